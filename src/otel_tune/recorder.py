@@ -100,7 +100,8 @@ class Recorder:
     # Called by the hooks, on the driver's thread
 
     def now(self) -> float:
-        return round(time.monotonic() - self.origin, 6)
+        # As `round` would give, which is slow because it goes by way of text.
+        return int((time.monotonic() - self.origin) * 1e6 + 0.5) / 1e6
 
     def parent_of(self, trial_id: str) -> Parent | None:
         traces = self._destinations.get("traces")

@@ -2,13 +2,18 @@
 
 import sys
 import threading
+from collections.abc import Callable
 from time import monotonic
+from typing import Any
+
+from ray.tune.experiment import Trial
 
 from otel_tune.events import Busy, DriverCall, Heartbeat, OpenCall, Work
+from otel_tune.guard import guard
 from otel_tune.hooks.sink import Sink
 from otel_tune.probe.stacks import positions, to_stack
 
-# Quick calls are only summed: a result passes some twenty of them.
+# Quick calls are only summed: a result passes more than a dozen of them.
 SLOW_CALL = 0.01
 FIRST_CALLS = 3
 # A smaller sum waits, so that an idle loop writes next to nothing.
@@ -19,12 +24,23 @@ SPINNING_CALL = 0.1
 
 
 class Account:
-    __slots__ = ("calls", "culprit", "is_span", "seconds", "told_calls", "told_seconds", "work")
+    __slots__ = (
+        "calls",
+        "culprit",
+        "is_notable",
+        "is_span",
+        "seconds",
+        "told_calls",
+        "told_seconds",
+        "work",
+    )
 
     def __init__(self, culprit: str, work: Work, is_span: bool) -> None:
         self.culprit = culprit
         self.work = work
         self.is_span = is_span
+        self.is_notable: Callable[[object], bool] | None = None
+        """Whether a call's value is reason enough to show it."""
         self.calls = self.told_calls = 0
         self.seconds = self.told_seconds = 0.0
 
@@ -32,17 +48,18 @@ class Account:
 class DriverClock:
     """Written by the driver's thread and read by the recorder's, with no lock between them."""
 
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, numbers: dict[str, int]) -> None:
         self.thread = threading.get_ident()
         self.waiting = Account("", Work.LOOP, is_span=False)
         self.spin_below = 0.0
+        """With no actor to wait for, Tune's loop spins. Calls this quick are then idle time."""
         self._sink = sink
+        self._numbers = numbers
         self._accounts: dict[str, Account] = {}
-        self._since = monotonic()
-        self._loop = self.account("TuneController.step", Work.LOOP, is_span=False)
-        self._stack = [(self._loop, self._since)]
-        self._shown_depth = 0
-        self._all_told_at = self._since
+        self._current = self.loop = self.account("TuneController.step", Work.LOOP, is_span=False)
+        self._since = self._all_told_at = monotonic()
+        self._depth = 0
+        self._shown = 0
 
     def account(self, culprit: str, work: Work, is_span: bool = True) -> Account:
         if culprit not in self._accounts:
@@ -51,59 +68,77 @@ class DriverClock:
 
     @property
     def is_inside_a_call(self) -> bool:
-        return len(self._stack) > 1
+        return self._current is not self.loop
 
-    def turn(self, *, has_actors: bool) -> None:
-        """With no actor to wait for, Tune's loop spins. Its quick calls are then idle time."""
-        self._loop.calls += 1
-        self.spin_below = 0.0 if has_actors else SPINNING_CALL
-
-    def enter(self, account: Account) -> None:
-        now = monotonic()
-        spent, self._since = now - self._since, now
-        (self.waiting if spent < self.spin_below else self._stack[-1][0]).seconds += spent
-        self._stack.append((account, now))
-
-    def leave(
+    def call(
         self,
-        trial: int | None = None,
-        decision: str | None = None,
-        error: BaseException | None = None,
-        notable: bool = False,
+        account: Account,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        """Make a call, and charge its time. Kept in one piece, since all our time is spent here."""
+        outer, depth, shown, began = self._current, self._depth, self._shown, monotonic()
+        spent = began - self._since
+        (self.waiting if spent < self.spin_below else outer).seconds += spent
+        value = error = None
+        try:
+            self._current, self._depth, self._since = account, depth + account.is_span, began
+            value = function(*args, **kwargs)
+            return value
+        except BaseException as raised:
+            error = type(raised).__name__
+            raise
+        finally:
+            now = monotonic()
+            spent = now - self._since
+            self._current, self._depth, self._since = outer, depth, now
+            (self.waiting if spent < self.spin_below else account).seconds += spent
+            account.calls += 1
+            if account.is_span and (
+                now - began >= SLOW_CALL
+                or account.calls <= FIRST_CALLS
+                or error
+                or self._shown != shown  # A call inside it was shown.
+                or (account.is_notable and account.is_notable(value))
+            ):
+                with guard("tracing the driver"):
+                    self._show(account, began, (*args, kwargs.get("trial")), value, error)
+
+    def number_among(self, arguments: tuple[Any, ...]) -> int | None:
+        """Of the trial that a call is about."""
+        trial = next((each for each in arguments if issubclass(type(each), Trial)), None)
+        return self._numbers.get(trial.trial_id) if trial else None
+
+    def _show(
+        self,
+        account: Account,
+        began: float,
+        arguments: tuple[Any, ...],
+        value: object,
+        error: str | None,
     ) -> None:
-        now = monotonic()
-        spent, self._since = now - self._since, now
-        account, began = self._stack.pop()
-        (self.waiting if spent < self.spin_below else account).seconds += spent
-        account.calls += 1
-        if account.is_span and (
-            now - began >= SLOW_CALL
-            or notable
-            or error is not None
-            or account.calls <= FIRST_CALLS
-            or len(self._stack) < self._shown_depth  # A call inside it was shown.
-        ):
-            self._shown_depth = len(self._stack)
-            self._sink.emit(
-                DriverCall(
-                    round(now - self._sink.origin, 6),
-                    round(now - began, 6),
-                    account.culprit,
-                    account.work,
-                    sum(outer.is_span for outer, _ in self._stack),
-                    trial,
-                    decision,
-                    None if error is None else type(error).__name__,
-                )
+        self._shown += 1
+        ended = self._since
+        decided = account.work is Work.SCHEDULER and account.is_notable
+        self._sink.emit(
+            DriverCall(
+                round(ended - self._sink.origin, 6),
+                round(ended - began, 6),
+                account.culprit,
+                account.work,
+                self._depth,
+                self.number_among(arguments),
+                value if decided and type(value) is str else None,
+                error,
             )
-            if not any(outer.is_span for outer, _ in self._stack):
-                self._shown_depth = 0
+        )
 
     def pulse(self, last: bool) -> Heartbeat:
         # A switch in the middle of this read moves a sliver to the next heartbeat, and no more.
         accounts = list(self._accounts.values())
         totals = {account: account.seconds for account in (self.waiting, *accounts)}
-        (current, began), since, now = self._stack[-1], self._since, monotonic()
+        current, since, now = self._current, self._since, monotonic()
         if now - since >= self.spin_below:
             totals[current] = totals.get(current, 0.0) + now - since
 
@@ -119,7 +154,7 @@ class DriverClock:
         open_call = None
         if current is not self.waiting and now - since >= OPEN_CALL_AFTER and not last:
             stack = to_stack(positions(sys._current_frames().get(self.thread)))
-            opened = round(max(began, since) - self._sink.origin, 6)
+            opened = round(since - self._sink.origin, 6)
             open_call = OpenCall(current.culprit, current.work, opened, stack)
         return Heartbeat(round(now - self._sink.origin, 6), waited, busy, open_call)
 

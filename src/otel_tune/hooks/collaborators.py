@@ -5,6 +5,7 @@ controller is given proxies, and the objects themselves are never touched.
 """
 
 import copy
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from threading import get_ident
@@ -25,6 +26,7 @@ _SCHEDULER_METHODS = (
     "on_trial_remove",
     "on_trial_result",
 )
+_MODULES_OF_NO_OPS = ("ray.tune.callback", "ray.tune.search.search_algorithm")
 
 
 def is_rays(thing: object) -> bool:
@@ -57,10 +59,9 @@ def scheduler_of(scheduler: Any) -> Any:
 
 
 class Collaborators:
-    def __init__(self, sink: Sink, clock: DriverClock, numbers: dict[str, int]) -> None:
+    def __init__(self, sink: Sink, clock: DriverClock) -> None:
         self._sink = sink
         self._clock = clock
-        self._numbers = numbers
         self._replaced: list[tuple[object, str, object]] = []
 
     def watch(self, controller: Any) -> None:
@@ -82,7 +83,11 @@ class Collaborators:
     def _searcher(self, search: Any) -> Any:
         searcher = searcher_of(search)
         shown_as = {"next_trial": "suggest"} if hasattr(searcher, "suggest") else {}
-        names = {name: shown_as.get(name, name) for name in _SEARCHER_METHODS}
+        names = {
+            name: shown_as.get(name, name)
+            for name in _SEARCHER_METHODS
+            if _does_something(search, name)
+        }
         return self._proxy(search, type(searcher).__name__, Work.SEARCHER, names)
 
     def _scheduler(self, scheduler: Any) -> Any:
@@ -112,7 +117,13 @@ class Collaborators:
     def _proxy(
         self, target: Any, label: str, work: Work, names: dict[str, str], callee: Any = None
     ) -> Any:
-        members: dict[str, object] = {"__reduce_ex__": _pickle_as_target}
+        # A proxy finds what it lacks by raising and catching an error, which is slow.
+        members: dict[str, object] = {
+            name: _forwarded(target, name)
+            for name in dir(type(target))
+            if not name.startswith("_") and inspect.isfunction(getattr(type(target), name, None))
+        }
+        members["__reduce_ex__"] = _pickle_as_target
         for name, shown in names.items():
             account = self._clock.account(f"{label}.{shown}", work)
             members[name] = staticmethod(
@@ -121,37 +132,43 @@ class Collaborators:
         return type("Timed", (wrapt.ObjectProxy,), members)(target)
 
     def _timed(self, target: Any, name: str, account: Account) -> Callable[..., Any]:
-        clock, numbers, sink = self._clock, self._numbers, self._sink
-        decides = account.work is Work.SCHEDULER and name == "on_trial_result"
-        suggests = name == "next_trial"
+        clock, sink = self._clock, self._sink
 
         def timed(*args: Any, **kwargs: Any) -> Any:
-            method = getattr(target, name)
             if get_ident() != clock.thread:
-                return method(*args, **kwargs)
-            clock.enter(account)
-            try:
-                value = method(*args, **kwargs)
-            except BaseException as error:
-                clock.leave(error=error)
-                raise
-            trial = args[1] if decides and len(args) > 1 else kwargs.get("trial")
-            number = numbers.get(getattr(trial, "trial_id", ""))
-            if decides and type(value) is str and number is not None:
-                clock.leave(number, value, notable=value != "CONTINUE")
-                if value != "CONTINUE":
-                    sink.emit(Decided(sink.now(), number, value))
-            else:
-                clock.leave(number, notable=suggests and value is not None)
-            return value
+                return getattr(target, name)(*args, **kwargs)
+            return clock.call(account, getattr(target, name), args, kwargs)
 
+        def decide(*args: Any, **kwargs: Any) -> Any:
+            decision = timed(*args, **kwargs)
+            if _changes_course(decision) and get_ident() == clock.thread:
+                number = clock.number_among((*args, kwargs.get("trial")))
+                if number is not None:
+                    sink.emit(Decided(sink.now(), number, decision))
+            return decision
+
+        if account.work is Work.SCHEDULER and name == "on_trial_result":
+            account.is_notable = _changes_course
+            return decide
+        if name == "next_trial":
+            account.is_notable = lambda trial: trial is not None
         return timed
 
 
-def _does_something(callback: Any, name: str) -> bool:
-    method = getattr(type(callback), name)
-    inherited_no_op = getattr(method, "__module__", "") == "ray.tune.callback"
-    return name in getattr(callback, "__dict__", ()) or (callable(method) and not inherited_no_op)
+def _changes_course(decision: object) -> bool:
+    return type(decision) is str and decision != "CONTINUE"
+
+
+def _forwarded(target: Any, name: str) -> property:
+    return property(
+        operator.attrgetter(f"__wrapped__.{name}"), lambda _, value: setattr(target, name, value)
+    )
+
+
+def _does_something(thing: Any, name: str) -> bool:
+    method = getattr(type(thing), name, None)
+    inherited_no_op = getattr(method, "__module__", "") in _MODULES_OF_NO_OPS
+    return name in getattr(thing, "__dict__", ()) or (callable(method) and not inherited_no_op)
 
 
 def _pickle_as_target(proxy: Any, protocol: int) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ import ray
 from otel_tune import events as e
 from otel_tune.evidence import Timing, Transfer
 from otel_tune.hooks import reading
-from otel_tune.hooks.clock import DriverClock
+from otel_tune.hooks.clock import SPINNING_CALL, Account, DriverClock
 from otel_tune.hooks.collaborators import Collaborators
 from otel_tune.hooks.sink import Sink
 from otel_tune.probe.actor import REPLY, TICKET, TRIAL_INFO, equip
@@ -25,18 +25,22 @@ _CALLS = {
     "restore": e.Call.RESTORE,
 }
 _ENDED = ("TERMINATED", "ERROR")
+# For the two events of every result: a named tuple's own constructor takes three times as long.
+_make = tuple.__new__
 
 
 class TracedExperiment:
     def __init__(self, sink: Sink, controller: Any, plan: e.Plan, probing: bool) -> None:
         self.sink = sink
         self.controller = controller
-        self.clock = DriverClock(sink)
         self.numbers: dict[str, int] = {}
+        self.clock = DriverClock(sink, self.numbers)
+        self.accounts: dict[str, Account] = {}
+        """Of the timed patches, by target."""
         self._emit, self._now = sink.emit, sink.now
         self._metric, self._is_function = plan.metric, plan.is_function
         self._probing = probing
-        self._collaborators = Collaborators(sink, self.clock, self.numbers)
+        self._collaborators = Collaborators(sink, self.clock)
         self._told_status: dict[int, str] = {}
         self._told_config: dict[int, int] = {}
         self._actor_numbers: dict[Any, int] = {}
@@ -73,9 +77,10 @@ class TracedExperiment:
         self.sink.finish(*self.ending)
 
     def loop_turns(self, *_: Any, **__: Any) -> None:
-        manager = self.controller._actor_manager
+        manager, clock = self.controller._actor_manager, self.clock
         actors = manager._live_actors_to_ray_actors_resources or manager._pending_actors_to_attrs
-        self.clock.turn(has_actors=bool(actors))
+        clock.spin_below = 0.0 if actors else SPINNING_CALL
+        clock.loop.calls += 1
 
     # Trials
 
@@ -168,6 +173,9 @@ class TracedExperiment:
             equip(cls.__ray_metadata__.modified_class)
             self._give_ticket(info, actor)
 
+    def awaits_placement(self) -> bool:
+        return bool(self._unplaced)
+
     def actors_placed(self, started: int, *_: Any, **__: Any) -> None:
         if not started:
             return
@@ -191,6 +199,7 @@ class TracedExperiment:
         self._emit(ready)
 
     def actor_removed(self, _: None, tracked_actor: Any) -> None:
+        self._unplaced.discard(tracked_actor)
         trial_ends_with_it = tracked_actor is self._leaving and self._passing_through is None
         if tracked_actor in self.controller._stopping_actors and not trial_ends_with_it:
             self._emit(e.ActorDismissed(self._now(), self._actor_numbers[tracked_actor]))
@@ -224,7 +233,7 @@ class TracedExperiment:
 
     def task_sent(self, trial: Any, method_name: str, args: Any = None, *_: Any, **__: Any) -> None:
         if call := _CALLS.get(method_name):
-            self._emit(e.CallSent(self._now(), self.numbers[trial.trial_id], call))
+            self._emit(_make(e.CallSent, (self._now(), self.numbers[trial.trial_id], call)))
         elif method_name == "reset":
             actor = self.controller._trial_to_actor[trial]
             self._assign(trial, actor, reused=True)
@@ -232,21 +241,25 @@ class TracedExperiment:
                 self._give_ticket(args[0][TRIAL_INFO], actor)
 
     def results_came(self, trial: Any, result: Any) -> None:
-        results = result if isinstance(result, list) else (result,)
-        # First of all, so that no fault of ours below can leave it for Tune to see.
-        replies = [each.pop(REPLY, None) for each in results]
-        now, number, left = self._now(), self.numbers[trial.trial_id], len(results)
-        for each, reply in zip(results, replies, strict=True):
-            left -= 1
-            seconds = None
-            transfers: tuple[Transfer, ...] = ()
-            if type(reply) is float:
-                seconds = round(reply, 6)
-            elif timing := self._heard(trial, reply):
-                seconds, transfers = timing.seconds, timing.transfers
-            iteration = None if "__duplicate__" in each else reading.iteration_of(each)
-            objective = reading.objective_of(each, self._metric)
-            self._emit(e.StepDone(now, number, seconds, iteration, objective, transfers, left > 0))
+        # Replies come off first of all, so that no fault of ours can leave one for Tune to see.
+        if not isinstance(result, list):
+            self._step_done(result.pop(REPLY, None), result, trial, self._now(), False)
+            return
+        replies, now = [each.pop(REPLY, None) for each in result], self._now()
+        for count, (reply, each) in enumerate(zip(replies, result, strict=True), 1):
+            self._step_done(reply, each, trial, now, count < len(result))
+
+    def _step_done(self, reply: object, result: Any, trial: Any, now: float, more: bool) -> None:
+        seconds = None
+        transfers: tuple[Transfer, ...] = ()
+        if type(reply) is float:
+            seconds = reply
+        elif timing := self._heard(trial, reply):
+            seconds, transfers = timing.seconds, timing.transfers
+        iteration = None if "__duplicate__" in result else reading.iteration_of(result)
+        objective = reading.objective_of(result, self._metric)
+        number = self.numbers[trial.trial_id]
+        self._emit(_make(e.StepDone, (now, number, seconds, iteration, objective, transfers, more)))
 
     def save_came(self, trial: Any, checkpoint_value: Any) -> None:
         timing = self._heard(trial, getattr(checkpoint_value, "__dict__", {}).pop(REPLY, None))

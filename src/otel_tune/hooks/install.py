@@ -4,7 +4,7 @@ import atexit
 import os
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from threading import get_ident
 from typing import Any
 
@@ -13,6 +13,7 @@ import wrapt
 
 from otel_tune.guard import guard, report_fault, warn_once
 from otel_tune.hooks import standalone
+from otel_tune.hooks.clock import Account, DriverClock
 from otel_tune.hooks.experiment import TracedExperiment
 from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.patches import BEGIN, END, OLDEST_RAY, PATCHES, STEP, Patch, Timed
@@ -43,12 +44,15 @@ def install(open_sink: OpenSink) -> None:
         return
     _open_sink = open_sink
     ship_by_value()
-    wrappers: list[tuple[Patch, Wrapper]] = [(BEGIN, _begin), (STEP, _step), (END, _end)]
-    wrappers += [(patch, _wrapper_for(patch)) for patch in PATCHES]
-    _missing[:] = [patch for patch, wrapper in wrappers if not _wrap(patch.target, wrapper)]
+    applied = [
+        (BEGIN, _wrap(BEGIN.target, _begin)),
+        (STEP, _patcher.patch(STEP.target, _ending_if_interrupted)),
+        (END, _wrap(END.target, _end)),
+        *((patch, _apply(patch)) for patch in PATCHES),
+    ]
+    _missing[:] = [patch for patch, found in applied if not found]
     for patch in _missing:
-        name = patch.target.partition(":")[2]
-        warn_once(f"Ray {ray.__version__} has no {name}; lost from recordings: {patch.lost}.")
+        warn_once(f"Ray {ray.__version__} has no {patch.name}; lost from recordings: {patch.lost}.")
     for target in _CLIENT_ENTRANCES:
         _wrap(target, _under_ray_client)
     standalone.install(_patcher, open_sink)
@@ -70,51 +74,60 @@ def _wrap(target: str, wrapper: Wrapper) -> bool:
     return _patcher.patch(target, partial(wrapt.FunctionWrapper, wrapper=wrapper))
 
 
-def _wrapper_for(patch: Patch) -> Wrapper:
-    before, after, timed = patch.before, patch.after, patch.timed
-    name = patch.target.partition(":")[2]
-    culprit, is_span = patch.culprit or name, timed is Timed.SPAN
-
+def _apply(patch: Patch) -> bool:
     def wrapper(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        run = _running.get(get_ident())
-        if run is None:
-            return wrapped(*args, **kwargs)
-        # Plain try blocks cost nothing, where `with guard` would cost a microsecond.
-        if before:
-            try:
-                before(run, *args, **kwargs)
-            except Exception as fault:
-                report_fault(f"tracing {name}", fault)
-        if timed is None:
-            value = wrapped(*args, **kwargs)
-        else:
-            clock = run.clock
-            waits = timed is Timed.WAITING
-            clock.enter(clock.waiting if waits else clock.account(culprit, patch.work, is_span))
-            try:
-                value = wrapped(*args, **kwargs)
-            except BaseException as error:
-                clock.leave()
-                # Tune does not clean up after these, and they may strike outside `step`.
-                if not isinstance(error, Exception) and not clock.is_inside_a_call:
-                    _finish(run)
-                raise
-            clock.leave(run.numbers.get(getattr(args[0], "trial_id", "")) if args else None)
-        if after:
-            try:
-                after(run, value, *args, **kwargs)
-            except Exception as fault:
-                report_fault(f"tracing {name}", fault)
-        return value
+        return _trace(patch, wrapped, args, kwargs, 0)
 
-    return wrapper
+    def plain(original: Any) -> Any:
+        @wraps(original)
+        def function(*args: Any, **kwargs: Any) -> Any:
+            return _trace(patch, original, args, kwargs, 1)
+
+        return function
+
+    return _patcher.patch(patch.target, plain) if patch.hot else _wrap(patch.target, wrapper)
+
+
+def _trace(
+    patch: Patch, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], first: int
+) -> Any:
+    """Hooks are given `args` from `first` on, which leaves out `self`."""
+    run = _running.get(get_ident())
+    if run is None or (patch.only_if and not patch.only_if(run)):
+        return function(*args, **kwargs)
+    # Plain try blocks cost nothing, where `with guard` would cost a microsecond.
+    if patch.before:
+        try:
+            patch.before(run, *args[first:], **kwargs)
+        except Exception as fault:
+            report_fault(f"tracing {patch.name}", fault)
+    if patch.timed is None:
+        value = function(*args, **kwargs)
+    else:
+        try:
+            value = run.clock.call(run.accounts[patch.target], function, args, kwargs)
+        except BaseException as error:
+            # Tune does not clean up after these, and they may strike outside `step`.
+            if not isinstance(error, Exception) and not run.clock.is_inside_a_call:
+                _finish(run)
+            raise
+    if patch.after:
+        try:
+            patch.after(run, value, *args[first:], **kwargs)
+        except Exception as fault:
+            report_fault(f"tracing {patch.name}", fault)
+    return value
 
 
 def _begin(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if _open_sink is not None:
         with guard("starting to record"):
             _start_run(_open_sink, controller, *args, **kwargs)
-    return _finishing_on(BaseException, wrapped, controller, args, kwargs)
+    try:
+        return wrapped(*args, **kwargs)
+    except BaseException as error:
+        _finish_with(error, controller)
+        raise
 
 
 def _start_run(
@@ -124,6 +137,7 @@ def _start_run(
     probing = not any(patch.carries_replies for patch in _missing)
     sink = open_sink(plan, controller._storage.storage_filesystem)
     run = TracedExperiment(sink, controller, plan, probing)
+    run.accounts = {p.target: _account_of(p, run.clock) for p in (*PATCHES, END) if p.timed}
     if outer := _running.get(get_ident()):
         if outer.clock.is_inside_a_call:
             _hidden.append(outer)
@@ -133,40 +147,44 @@ def _start_run(
     run.begin()
 
 
-def _step(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    # After any other exception Tune cleans up, and that ends the run.
-    return _finishing_on((KeyboardInterrupt, SystemExit), wrapped, controller, args, kwargs)
+def _account_of(patch: Patch, clock: DriverClock) -> Account:
+    if patch.timed is Timed.WAITING:
+        return clock.waiting
+    return clock.account(patch.culprit or patch.name, patch.work, patch.timed is Timed.SPAN)
 
 
-_timed_cleanup = _wrapper_for(END)
+def _ending_if_interrupted(original: Any) -> Any:
+    @wraps(original)
+    def step(controller: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(controller, *args, **kwargs)
+        except (KeyboardInterrupt, SystemExit) as error:
+            # After any other exception Tune cleans up, and that ends the run.
+            _finish_with(error, controller)
+            raise
+
+    return step
 
 
 def _end(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if run := _run_of(controller):
         with guard("ending the recording"):
             run.cleaning_up()
-    timed = partial(_timed_cleanup, wrapped, controller, args, kwargs)
-    value = _finishing_on(BaseException, timed, controller, (), {})
+    try:
+        value = _trace(END, wrapped, args, kwargs, 0)
+    except BaseException as error:
+        _finish_with(error, controller)
+        raise
     if run:
         _finish(run)
     return value
 
 
-def _finishing_on(
-    fatal: type[BaseException] | tuple[type[BaseException], ...],
-    wrapped: Any,
-    controller: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Any:
-    try:
-        return wrapped(*args, **kwargs)
-    except fatal as error:
-        if run := _run_of(controller):
-            with guard("ending the recording"):
-                run.raised(error)
-            _finish(run)
-        raise
+def _finish_with(error: BaseException, controller: Any) -> None:
+    if run := _run_of(controller):
+        with guard("ending the recording"):
+            run.raised(error)
+        _finish(run)
 
 
 def _run_of(controller: Any) -> TracedExperiment | None:

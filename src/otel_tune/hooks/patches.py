@@ -19,7 +19,7 @@ class Timed(Enum):
     SPAN = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Patch:
     target: str
     lost: str
@@ -32,6 +32,13 @@ class Patch:
     culprit: str = ""
     carries_replies: bool = False
     """It takes the probe's timings off a result, so there must be no probe without it."""
+    hot: bool = False
+    """Every result passes it. It is a plain function, since wrapt makes a proxy at each call."""
+    only_if: Callable[[Traced], bool] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.target.partition(":")[2]
 
 
 BEGIN = Patch(_CONTROLLER + "setup_experiments", "everything")
@@ -40,18 +47,22 @@ END = Patch(_CONTROLLER + "cleanup", "the closing summary", timed=Timed.SPAN, wo
 
 PATCHES = (
     # The executor
-    Patch(_ACTORS + "next", "the driver's idle time", Traced.loop_turns, timed=Timed.WAITING),
+    Patch(
+        _ACTORS + "next", "the driver's idle time", Traced.loop_turns, timed=Timed.WAITING, hot=True
+    ),
     Patch(
         _CONTROLLER + "_update_trial_queue",
         "time spent waiting for a searcher",
         after=Traced.queue_updated,
         timed=Timed.WAITING,
+        hot=True,
     ),
     Patch(
         "ray.air.execution._internal.event_manager:RayEventManager.resolve_future",
         "time spent fetching results",
         timed=Timed.SUM,
         work=Work.RESULT,
+        hot=True,
     ),
     Patch(
         _CONTROLLER + "checkpoint",
@@ -59,6 +70,7 @@ PATCHES = (
         timed=Timed.SPAN,
         work=Work.SNAPSHOT,
         culprit="experiment_snapshot",
+        hot=True,
     ),
     Patch(
         "ray.tune.search.search_generator:_create_trial_from_spec",
@@ -72,6 +84,7 @@ PATCHES = (
         timed=Timed.SPAN,
         work=Work.PROGRESS,
         culprit="ProgressReporter.report",
+        hot=True,
     ),
     Patch(
         "ray.tune.tune:_report_air_progress",
@@ -79,6 +92,7 @@ PATCHES = (
         timed=Timed.SPAN,
         work=Work.PROGRESS,
         culprit="ProgressReporter.print_heartbeat",
+        hot=True,
     ),
     # Trials
     Patch(_CONTROLLER + "add_trial", "trials", after=Traced.trial_added, timed=Timed.SUM),
@@ -110,6 +124,8 @@ PATCHES = (
         after=Traced.actors_placed,
         timed=Timed.SUM,
         work=Work.ACTORS,
+        hot=True,
+        only_if=Traced.awaits_placement,
     ),
     Patch(
         _ACTORS + "_actor_start_resolved",
@@ -122,7 +138,9 @@ PATCHES = (
     Patch(_CONTROLLER + "_remove_actor", "teardowns after pauses", after=Traced.actor_removed),
     Patch(_ACTORS + "_cleanup_actor", "the stopping phase", before=Traced.actor_ended),
     # Calls into trainables
-    Patch(_CONTROLLER + "_schedule_trial_task", "the beginnings of steps", Traced.task_sent),
+    Patch(
+        _CONTROLLER + "_schedule_trial_task", "the beginnings of steps", Traced.task_sent, hot=True
+    ),
     Patch(
         _CONTROLLER + "_on_training_result",
         "steps",
@@ -130,6 +148,7 @@ PATCHES = (
         timed=Timed.SPAN,
         work=Work.RESULT,
         carries_replies=True,
+        hot=True,
     ),
     Patch(
         _CONTROLLER + "_on_saving_result",

@@ -77,7 +77,8 @@ def objective_of(result: dict[str, Any], metric: str | None) -> float | None:
 
 
 def iteration_of(result: dict[str, Any]) -> int:
-    return _whole(result.get("training_iteration")) or 0
+    value = result.get("training_iteration")
+    return value if type(value) is int else _whole(value) or 0
 
 
 def finite(value: object) -> float | None:
@@ -87,7 +88,7 @@ def finite(value: object) -> float | None:
 
 
 def _whole(value: object) -> int | None:
-    return int(value) if type(value) is int or isinstance(value, numbers.Integral) else None
+    return int(value) if isinstance(value, numbers.Integral) else None
 
 
 def timing_of(reply: object) -> Timing | None:

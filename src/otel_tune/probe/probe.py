@@ -73,7 +73,7 @@ class Probe:
         self.restoring = False
         if self._transfers or self.watcher.fresh_vitals:
             return json.dumps(self.timing(seconds))
-        return seconds
+        return int(seconds * 1e6 + 0.5) / 1e6  # Quicker than `round`.
 
     def _note(self, is_save: bool, began: float, ended: float, size: int | None) -> None:
         call = self.watcher.call
