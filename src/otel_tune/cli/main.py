@@ -1,5 +1,6 @@
 """The command group."""
 
+import gc
 import importlib
 import pkgutil
 
@@ -13,6 +14,8 @@ from otel_tune.version import __version__
 @click.version_option(__version__, prog_name="otel-tune")
 def main() -> None:
     """See where a Ray Tune run's time goes. Record one with: OTEL_TUNE=1 python train.py"""
+    # Reading a journal makes millions of small objects and no cycles.
+    gc.set_threshold(50_000)
 
 
 for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from otel_tune import events as e
+from otel_tune.decoding import decoder
 
 FILE_NAME = "journal.jsonl"
 VERSION = 1
@@ -54,19 +55,53 @@ _LAYOUT = {
     shape: (tag, tuple(reversed(shape._field_defaults.values()))) for tag, shape in TYPES.items()
 }
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_TRAIN = e.Call.TRAIN
 
 
 def encode_block(events: Iterable[e.Event]) -> bytes:
     """One line an event, then a line with their checksum."""
-    block = "".join([_to_json(_row(event)) + "\n" for event in events]).encode()
+    block = "".join(map(_line, events)).encode()
     return block + f'["{CHECKSUM_TAG}",{zlib.crc32(block)}]\n'.encode()
 
 
-def _row(event: e.Event) -> list[Any]:
+def _line(event: e.Event) -> str:
+    # The two lines of an ordinary result are spelt out, which is three times as quick.
+    if type(event) is e.CallSent and event.call is _TRAIN:
+        return f'["c",{event.at},{event.trial}]\n'
+    if type(event) is e.StepDone:
+        at, trial, seconds, iteration, objective, transfers, more = event
+        if not (seconds is None or iteration is None or transfers or more):
+            ending = "]\n" if objective is None else f",{objective}]\n"
+            return f'["s",{at},{trial},{seconds},{iteration}{ending}'
     tag, defaults_from_end = _LAYOUT[type(event)]
     row: list[Any] = [tag, *event]
     for default in defaults_from_end:
         if row[-1] != default:
             break
         row.pop()
-    return row
+    return _to_json(row) + "\n"
+
+
+def events_of(rows: Iterable[Any]) -> list[e.Event]:
+    """From parsed lines. Raises ValueError, LookupError or TypeError at one that is no event."""
+    events: list[e.Event] = []
+    add, make = events.append, tuple.__new__
+    for row in rows:
+        tag, length = row[0], len(row)
+        # The same two lines are checked on the spot.
+        if tag == "c" and length == 3:
+            _, at, trial = row
+            if type(at) is float and type(trial) is int:
+                add(make(e.CallSent, (at, trial, _TRAIN)))
+                continue
+        elif tag == "s" and 5 <= length <= 6:
+            _, at, trial, seconds, iteration, objective = row if length == 6 else (*row, None)
+            if (
+                type(at) is type(seconds) is float
+                and type(trial) is type(iteration) is int
+                and (objective is None or type(objective) is float)
+            ):
+                add(make(e.StepDone, (at, trial, seconds, iteration, objective, (), False)))
+                continue
+        add(decoder(TYPES[tag])(row[1:]))
+    return events

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from otel_tune.decoding import decoder
 from otel_tune.events import Event, RunStarted
-from otel_tune.journal.format import CHECKSUM_TAG, MAGIC, MOST_RECORD_BYTES, TYPES, VERSION
+from otel_tune.journal.format import CHECKSUM_TAG, MAGIC, MOST_RECORD_BYTES, VERSION, events_of
 
 _CHECKSUM_PREFIX = f'["{CHECKSUM_TAG}",'.encode()
-_MOST_BLOCK_LINES = 5000
+_CHUNK_BYTES = 2**16
 
 
 class RecordingError(Exception):
@@ -27,7 +26,6 @@ class JournalReader:
         self._line = 0
         self._checksum = 0
         self._unchecked_from = 2
-        self._decoders = {tag: decoder(shape) for tag, shape in TYPES.items()}
 
     def read(self) -> Iterator[Event]:
         """Stop quietly at a torn last line, which a later call will find whole."""
@@ -35,8 +33,9 @@ class JournalReader:
             with self.path.open("rb") as file:
                 file.seek(self.position)
                 if self.position or self._read_header(file):
-                    while (block := self._read_block(file)) is not None:
-                        yield from block
+                    while chunk := self._read_chunk(file):
+                        for block in self._blocks(chunk):
+                            yield from block
         except OSError as error:
             raise RecordingError(f"can't read {self.path}: {error.strerror}") from error
 
@@ -58,30 +57,36 @@ class JournalReader:
         self.position, self._line = len(line), 1
         return True
 
-    def _read_block(self, file: BinaryIO) -> list[Event] | None:
-        lines: list[bytes] = []
-        first, start, checksum_line = self._line + 1, self.position, None
-        while len(lines) < _MOST_BLOCK_LINES and self.position - start < MOST_RECORD_BYTES:
-            line = file.readline(MOST_RECORD_BYTES + 1)
-            if len(line) > MOST_RECORD_BYTES:
+    def _read_chunk(self, file: BinaryIO) -> bytes:
+        """Whole lines only."""
+        file.seek(self.position)
+        chunk = file.read(_CHUNK_BYTES)
+        if b"\n" not in chunk:
+            chunk += file.readline(MOST_RECORD_BYTES + 1 - len(chunk))
+            if len(chunk) > MOST_RECORD_BYTES:
                 raise self._damaged(self._line + 1, f"a record passes {MOST_RECORD_BYTES:,} bytes")
-            if not line.endswith(b"\n"):
-                file.seek(self.position)
-                break
-            self.position += len(line)
-            self._line += 1
-            if line.startswith(_CHECKSUM_PREFIX):
-                checksum_line = line
-                break
-            lines.append(line)
-        if self.position == start:
-            return None
-        events = self._decode(lines, first)
-        # A copy made in text mode on Windows has gained carriage returns, and lost nothing.
-        self._checksum = zlib.crc32(b"".join(lines).replace(b"\r", b""), self._checksum)
-        if checksum_line:
-            self._verify(checksum_line)
-        return events
+        return chunk[: chunk.rfind(b"\n") + 1]
+
+    def _blocks(self, chunk: bytes) -> Iterator[list[Event]]:
+        """The events up to each checksum line, and those after the last."""
+        start = 0
+        while start < len(chunk):
+            end = after = start
+            if not chunk.startswith(_CHECKSUM_PREFIX, start):
+                end = after = chunk.find(b"\n" + _CHECKSUM_PREFIX, start) + 1 or len(chunk)
+            if end < len(chunk):
+                after = chunk.index(b"\n", end) + 1
+            block = chunk[start:end]
+            lines = block.split(b"\n")[:-1]
+            events = self._decode(lines, self._line + 1)
+            self.position += after - start
+            self._line += len(lines) + (after > end)
+            # A copy made in text mode on Windows has gained carriage returns, and lost nothing.
+            self._checksum = zlib.crc32(block.replace(b"\r", b""), self._checksum)
+            if after > end:
+                self._verify(chunk[end:after])
+            yield events
+            start = after
 
     def _verify(self, line: bytes) -> None:
         if line.rstrip() != _CHECKSUM_PREFIX + b"%d]" % self._checksum:
@@ -93,8 +98,7 @@ class JournalReader:
     def _decode(self, lines: list[bytes], first: int) -> list[Event]:
         # Parsing many lines at once is several times quicker; one by one finds the bad one.
         try:
-            rows = json.loads(b"[%b]" % b",".join(lines))
-            return [self._decoders[row[0]](row[1:]) for row in rows]
+            return events_of(json.loads(b"[%b]" % b",".join(lines)))
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             if len(lines) == 1:
                 unknown = isinstance(error, KeyError)
