@@ -62,12 +62,16 @@ class Chronicle(Observer):
         return [*ended, _attempt(trial, self.timeline.now)]
 
     def interval_closed(self, trial: Trial, interval: Interval) -> None:
-        lane = self.lanes[trial.number]
-        *earlier, last = interval.pieces()
-        for piece in earlier:
-            self._blocks += lane.add(*piece, 0, self.grain)
-        steps = interval.sum_of * (interval.phase is Phase.TRAINING)
-        self._blocks += lane.add(*last, steps or interval.iteration is not None, self.grain)
+        lane, start = self.lanes[trial.number], interval.start
+        if interval.parts:
+            *earlier, (_, start, _) = interval.pieces()
+            for piece in earlier:
+                self._blocks += lane.add(*piece, 0, self.grain)
+        steps = 0 if interval.iteration is None else 1
+        if interval.sum_of and interval.phase is Phase.TRAINING:
+            steps = interval.sum_of
+        if lane.add(interval.phase, start, interval.end, steps, self.grain):
+            self._blocks += 1
         # A lane can't have less than one block.
         while self._blocks > self._most_blocks + len(self.lanes):
             self._coarsen()

@@ -1,7 +1,9 @@
 """One trial's stretches of time, in a form that can be coarsened without losing any."""
 
+import math
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from otel_tune.timeline.phases import Phase
@@ -9,7 +11,8 @@ from otel_tune.timeline.phases import Phase
 PHASES = tuple(Phase)
 _START, _END, _STEPS, _SECONDS = range(4)
 _WIDTH = _SECONDS + len(PHASES)
-_COLUMN = {phase: _SECONDS + index for index, phase in enumerate(PHASES)}
+_LAST_START, _LAST_END, _LAST_STEPS = _START - _WIDTH, _END - _WIDTH, _STEPS - _WIDTH
+_LAST_SECONDS = {phase: _SECONDS + index - _WIDTH for index, phase in enumerate(PHASES)}
 _EMPTY = array("d", [0.0] * _WIDTH)
 
 
@@ -29,10 +32,11 @@ class Lane:
     take several times the memory and lengthen its garbage collections.
     """
 
-    __slots__ = ("_rows",)
+    __slots__ = ("_last_length", "_rows")
 
     def __init__(self) -> None:
         self._rows = array("d")
+        self._last_length = math.inf
 
     def __len__(self) -> int:
         return len(self._rows) // _WIDTH
@@ -48,26 +52,30 @@ class Lane:
 
     def add(self, phase: Phase, start: float, end: float, steps: int, grain: float) -> bool:
         """True if that took a new block."""
-        is_new = self._extend(start, end, grain)
-        self._rows[_STEPS - _WIDTH] += steps
-        self._rows[_COLUMN[phase] - _WIDTH] += end - start
+        rows = self._rows
+        is_new = end - start >= grain or self._last_length >= grain
+        if is_new:
+            rows += _EMPTY
+            rows[_LAST_START] = start
+        rows[_LAST_END] = end
+        self._last_length = end - rows[_LAST_START]
+        if steps:
+            rows[_LAST_STEPS] += steps
+        rows[_LAST_SECONDS[phase]] += end - start
         return is_new
 
     def coarsen(self, grain: float) -> None:
-        before, self._rows = self._rows, array("d")
-        for at in range(0, len(before), _WIDTH):
-            self._extend(before[at + _START], before[at + _END], grain)
-            for column in range(_STEPS, _WIDTH):
-                if value := before[at + column]:
-                    self._rows[column - _WIDTH] += value
-
-    def _extend(self, start: float, end: float, grain: float) -> bool:
-        rows = self._rows
-        merges = (
-            rows and end - start < grain and rows[_END - _WIDTH] - rows[_START - _WIDTH] < grain
-        )
-        if not merges:
-            rows += _EMPTY
-            rows[_START - _WIDTH] = start
-        rows[_END - _WIDTH] = end
-        return not merges
+        before, rows = self._rows, array("d")
+        starts, ends = before[_START::_WIDTH], before[_END::_WIDTH]
+        firsts, last_length = [], math.inf
+        for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            if end - start >= grain or last_length >= grain:
+                firsts.append(index)
+            last_length = end - starts[firsts[-1]]
+        for first, after in pairwise([*firsts, len(starts)]):
+            block = before[first * _WIDTH : after * _WIDTH]
+            if after > first + 1:
+                sums = [sum(block[column::_WIDTH]) for column in range(_STEPS, _WIDTH)]
+                block = array("d", [starts[first], ends[after - 1], *sums])
+            rows += block
+        self._rows, self._last_length = rows, last_length

@@ -162,8 +162,8 @@ class Timeline:
     # Folding
 
     def apply(self, event: e.Event) -> None:
-        if event.at > self.now:
-            self.now = event.at
+        if (at := event.at) > self.now:
+            self.now = at
         if type(event) is e.StepDone:
             if trial := self.live.get(event.trial):
                 trial.step_done(event)
@@ -185,13 +185,13 @@ class Timeline:
 
     def _interval_closed(self, trial: Trial, interval: Interval) -> None:
         for part in (interval, *interval.parts) if interval.parts else (interval,):
-            seconds = part.seconds
-            self.closed_seconds[part.phase] += seconds
+            phase = part.phase
+            self.closed_seconds[phase] += part.seconds
             if trial.resuming:
-                self.resume_seconds[part.phase] += seconds
-            if part.phase in self.checkpoint_bytes:
-                self.checkpoints[part.phase] += part.sum_of or 1
-                self.checkpoint_bytes[part.phase] += part.size or 0
+                self.resume_seconds[phase] += part.seconds
+            if phase in self.checkpoint_bytes:
+                self.checkpoints[phase] += part.sum_of or 1
+                self.checkpoint_bytes[phase] += part.size or 0
         for observer in self.observers:
             observer.interval_closed(trial, interval)
 

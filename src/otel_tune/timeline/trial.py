@@ -12,6 +12,9 @@ from otel_tune.evidence import Look, Sighting, Worker
 from otel_tune.timeline.pace import Expectation, History, expect
 from otel_tune.timeline.phases import PHASE_OF_CALL, Interval, Mark, Phase
 
+# Every result needs these, and before Python 3.12 an enum's members are slow to look up.
+_TRAINING, _WAITING, _TRAIN, _STOP = Phase.TRAINING, Phase.WAITING, e.Call.TRAIN, e.Call.STOP
+
 
 @dataclass(slots=True)
 class Watch:
@@ -187,37 +190,37 @@ class Trial:
         self.phase = Phase.WAITING
 
     def call_sent(self, event: e.CallSent) -> None:
-        if event.call is e.Call.STOP:
+        at, _, call = event
+        if call is _STOP:
             # The stop waits behind an abandoned call, so what is known of that still holds.
             watch = self.watch if self.calls else None
             behind_a_call = bool(self.calls)
-            self._leave(event.at, Phase.STOPPING)
+            self._leave(at, Phase.STOPPING)
             self.watch = watch if watch and not watch.sighting.finished else None
             self.calls = [e.Call.STOP] * (1 + behind_a_call)
             return
         if not self.calls:
-            self._close(Interval(self.phase, self.since, max(event.at, self.since)))
-            self.phase = PHASE_OF_CALL[event.call]
-        self.calls.append(event.call)
+            if at > self.since:
+                self._close(Interval(self.phase, self.since, at))
+            self.phase = PHASE_OF_CALL[call]
+        self.calls.append(call)
 
     def step_done(self, event: e.StepDone) -> None:
-        start, end = self.since, self._placed(event.seconds, event.at)
-        parts = self._place_transfers(event, end) if event.transfers else ()
-        step = Interval(Phase.TRAINING, start, end, event.iteration, event.objective, parts)
-        if not self._first_step:
-            usual = self.history.by_phase[Phase.TRAINING]
-            extra = end - start - (usual if usual.count else self.history.first_steps).mean
-            if extra > self._peers.longest_extra:
-                stood_still = bool(self.stalls) and (self.stalls[-1].ended or end) > start
-                self._peers.learn_extra(extra, stood_still)
-        self._finish(step, learn=event.iteration is not None)
-        if event.iteration is not None:
-            self.iterations = event.iteration
+        at, _, seconds, iteration, objective, transfers, more = event
+        start, end = self.since, self._placed(seconds, at)
+        parts = self._place_transfers(event, end) if transfers else ()
+        step = Interval(_TRAINING, start, end, iteration, objective, parts)
+        # A step can't add more to the mean than its own length.
+        if not self._first_step and end - start > self._peers.longest_extra:
+            self._learn_extra(start, end)
+        self._finish(step, iteration is not None)
+        if iteration is not None:
+            self.iterations = iteration
             self._first_step = self.resuming = False
-        if event.objective is not None:
-            self.objective = event.objective
-        if not event.more:
-            self._answered(e.Call.TRAIN)
+        if objective is not None:
+            self.objective = objective
+        if not more:
+            self._answered(_TRAIN)
 
     def call_done(self, event: e.CallDone) -> None:
         size = event.size
@@ -289,6 +292,13 @@ class Trial:
         self.end_stall(at, recovered=False)
         self.ended_at = self.since
 
+    def _learn_extra(self, start: float, end: float) -> None:
+        usual = self.history.by_phase[_TRAINING]
+        extra = end - start - (usual if usual.count else self.history.first_steps).mean
+        if extra > self._peers.longest_extra:
+            stood_still = bool(self.stalls) and (self.stalls[-1].ended or end) > start
+            self._peers.learn_extra(extra, stood_still)
+
     def _place_transfers(self, event: e.StepDone, end: float) -> tuple[Interval, ...]:
         parts, cursor = [], self.since
         for transfer in event.transfers:
@@ -308,11 +318,13 @@ class Trial:
     def _answered(self, call: e.Call) -> None:
         if call in self.calls:
             self.calls.remove(call)
-        self.phase = PHASE_OF_CALL[self.calls[0]] if self.calls else Phase.WAITING
+        self.phase = PHASE_OF_CALL[self.calls[0]] if self.calls else _WAITING
 
     def _placed(self, seconds: float | None, heard_at: float) -> float:
         """Where a call that began at the cursor ends. Untimed, it lasted until it was heard of."""
-        return self._clamp(heard_at if seconds is None else self.since + seconds, heard_at)
+        since = self.since
+        end = heard_at if seconds is None or since + seconds > heard_at else since + seconds
+        return end if end > since else since
 
     def _clamp(self, moment: float, latest: float) -> float:
         return max(self.since, min(moment, latest))
@@ -320,9 +332,10 @@ class Trial:
     def _finish(self, interval: Interval, learn: bool = True) -> None:
         """Close a call that the worker completed."""
         if learn:
-            first_step = self._first_step and interval.phase is Phase.TRAINING
-            self.history.of(interval.phase, first_step).add(interval.end - interval.start)
-            self._peers.of(interval.phase, first_step).add(interval.end - interval.start)
+            phase, seconds = interval.phase, interval.end - interval.start
+            first_step = self._first_step and phase is _TRAINING
+            for history in (self.history, self._peers):
+                (history.first_steps if first_step else history.by_phase[phase]).add(seconds)
         if self.watch or self.stalls:
             self.watch = None
             self.end_stall(interval.end, recovered=True)
@@ -342,8 +355,9 @@ class Trial:
     def _close(self, interval: Interval) -> None:
         self.since = interval.end
         self.closed_seconds[interval.phase] += interval.seconds
-        for part in interval.parts:
-            self.closed_seconds[part.phase] += part.seconds
+        if interval.parts:
+            for part in interval.parts:
+                self.closed_seconds[part.phase] += part.seconds
         if interval.end > interval.start or interval.failure or interval.iteration is not None:
             self._closed(self, interval)
             if self.marks:
