@@ -44,6 +44,8 @@ TICK = 0.5
 HEARTBEAT_EVERY = 1.0
 # Diagnosis takes at most this share of the time, so a huge run is looked over less often.
 REVIEW_SHARE = 0.01
+# Every other tick, or every one if stalls are to be named within seconds.
+SHORTEST_BETWEEN_REVIEWS = 0.75
 LONGEST_BETWEEN_REVIEWS = 4.0
 # The most by which we delay the end of a run, whatever hangs.
 CLOSING_DEADLINE = 4.5
@@ -173,8 +175,13 @@ class Recorder:
             if now >= self._next_review:
                 began = time.thread_time()
                 self._review()
-                pause = min(LONGEST_BETWEEN_REVIEWS, (time.thread_time() - began) / REVIEW_SHARE)
-                self._next_review = now + pause
+                affordable = (time.thread_time() - began) / REVIEW_SHARE
+                pause = max(
+                    affordable, min(SHORTEST_BETWEEN_REVIEWS, self.settings.stall_after / 40)
+                )
+                self._next_review = now + min(LONGEST_BETWEEN_REVIEWS, pause)
+            if time.monotonic() >= self._exporter.points_due:
+                self._publish_gauges()
         finally:
             self._write()
 
@@ -183,7 +190,6 @@ class Recorder:
         self._findings = diagnose(self._timeline)
         for event in self._announcer.review(self._findings):
             self._apply(event)
-        self._publish_gauges()
 
     def _conclude(self) -> None:
         timeline = self._timeline
@@ -245,7 +251,7 @@ class Recorder:
     def _publish_gauges(self) -> None:
         if self._exporter.active and "metrics" in self._destinations:
             merged, dropped = self._builder.merged_spans, self._exporter.dropped()
-            self._exporter.points = self._gauges.read(self._findings, merged, dropped)
+            self._exporter.show(self._gauges.read(self._findings, merged, dropped))
 
     def _find_previous(self) -> None:
         start = self._timeline.start

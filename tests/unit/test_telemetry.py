@@ -28,7 +28,7 @@ def export(monkeypatch):
             monkeypatch.setenv(name, value)
         exporter = Exporter(story.start, choose_destinations(Providers(), variables, pytest.fail))
         timeline = story.play(observe=lambda t: [RecordBuilder(t, exporter.accept)], live=True)
-        exporter.points = Gauges(timeline).read(diagnose(timeline), 0, exporter.dropped())
+        exporter.show(Gauges(timeline).read(diagnose(timeline), 0, exporter.dropped()))
         exporter.thread.start()
         return exporter
 

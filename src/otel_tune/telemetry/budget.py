@@ -5,7 +5,8 @@ in windows that keep doubling, each of which costs two spans: its sums, and its 
 tenth is kept for failures and findings.
 """
 
-from collections import Counter
+import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -24,25 +25,28 @@ SHORTEST_WINDOW = 2.0
 class Window(Generic[T]):
     start: float
     end: float
+    room: float
+    """How many spans fill it."""
     slowest: T | None = None
     slowest_seconds: float = -1.0
     spans: int = 0
-    counts: Counter[str] = field(default_factory=Counter)
-    seconds: dict[str, float] = field(default_factory=dict)
+    counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def add(self, label: str, seconds: float, spans: int = 1) -> None:
         self.spans += spans
         self.counts[label] += spans
-        self.seconds[label] = self.seconds.get(label, 0.0) + seconds
+        self.seconds[label] += seconds
 
 
 class Budget(Generic[T]):
     def __init__(self, spans: int) -> None:
         self.dropped = 0
-        self._plain = spans // 2
+        self.plain = spans // 2
+        """How many ordinary spans are still allowed."""
         self._vital = spans // 10
         # Three spans are left for the root and the last window.
-        self._windows = (spans - self._plain - self._vital - 3) // 2
+        self._windows = (spans - self.plain - self._vital - 3) // 2
         self._windows_of_a_size = max(1, self._windows // DOUBLINGS)
         self._burst = max(50, int(spans * BURST_SHARE))
         self._burst_began, self._in_burst = 0.0, 0
@@ -50,10 +54,10 @@ class Budget(Generic[T]):
         self._window: Window[T] | None = None
 
     def admits(self, spans: int = 1, *, vital: bool = False) -> bool:
-        if self._plain >= spans:
-            self._plain -= spans
+        if self.plain >= spans:
+            self.plain -= spans
             return True
-        self._plain = 0
+        self.plain = 0
         if vital and self._vital >= spans:
             self._vital -= spans
             return True
@@ -66,12 +70,14 @@ class Budget(Generic[T]):
             self._burst_began, self._in_burst = at, 0
         self._in_burst += 1
         if self._in_burst > self._burst:
-            self._plain = 0
+            self.plain = 0
 
     def merge(self, member: T | None, start: float, end: float) -> Window[T]:
         window = self._window
         if window is None:
-            window = self._window = Window(start, end)
+            room = 8 << (self._closed // self._windows_of_a_size)
+            is_last = self._closed >= self._windows
+            window = self._window = Window(start, end, math.inf if is_last else room)
         if member is not None and end - start > window.slowest_seconds:
             window.slowest, window.slowest_seconds = member, end - start
         if start < window.start:
@@ -85,11 +91,7 @@ class Budget(Generic[T]):
         window = self._window
         if window is None:
             return None
-        if not last and (
-            window.end - window.start < SHORTEST_WINDOW
-            or window.spans < 8 << (self._closed // self._windows_of_a_size)
-            or self._closed >= self._windows
-        ):
+        if not last and (window.spans < window.room or window.end - window.start < SHORTEST_WINDOW):
             return None
         self._window = None
         self._closed += 1

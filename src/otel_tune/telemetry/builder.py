@@ -9,7 +9,7 @@ from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.experiment_spans import MOST_LINKS, ExperimentSpans
 from otel_tune.telemetry.records import Attributes, LogRecord, Record, present
 from otel_tune.telemetry.trace import INSTANT
-from otel_tune.telemetry.trial_spans import TrialSpans
+from otel_tune.telemetry.trial_spans import Merged, TrialSpans
 from otel_tune.timeline.phases import Interval
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Observer, Timeline
 from otel_tune.timeline.trial import Trial
@@ -26,17 +26,22 @@ def common_attributes(start: e.RunStarted) -> Attributes:
 
 class RecordBuilder(Observer):
     def __init__(self, timeline: Timeline, send: Callable[[Record], None]) -> None:
-        self.merged_spans = 0
         self._timeline = timeline
         self._send = send
         self._common = common_attributes(timeline.start)
         self._experiment = ExperimentSpans(timeline, self._common, send)
         self._trials: dict[int, TrialSpans] = {}
+        self._merged = Merged()
+        self._merged_calls = 0
+
+    @property
+    def merged_spans(self) -> int:
+        return self._merged.count + self._merged_calls
 
     def interval_closed(self, trial: Trial, interval: Interval) -> None:
         # A trial that a scheduler revives has already sent its root.
         if spans := self._trials.get(trial.number):
-            self.merged_spans += spans.interval(interval)
+            spans.interval(interval)
 
     def trial_ended(self, trial: Trial) -> None:
         if spans := self._trials.pop(trial.number, None):
@@ -45,11 +50,12 @@ class RecordBuilder(Observer):
     def event_applied(self, event: e.Event) -> None:
         match event:
             case e.DriverCall():
-                self.merged_spans += self._experiment.call(event)
+                self._merged_calls += self._experiment.call(event)
             case e.Heartbeat():
                 self._experiment.heartbeat(event)
+                self._merged.send(self._send)
             case e.TrialAdded() if trial := self._timeline.live.get(event.trial):
-                spans = TrialSpans(self._timeline, trial, self._common, self._send)
+                spans = TrialSpans(self._timeline, trial, self._common, self._send, self._merged)
                 self._trials[event.trial] = spans
                 spans.announce(r.TRIAL_CREATED, event.at)
             case e.ConfigChanged() if event.trial in self._trials:
@@ -58,6 +64,7 @@ class RecordBuilder(Observer):
                 self._alerted(event)
             case e.RunEnded():
                 self._experiment.close(event)
+                self._merged.send(self._send)
 
     def _alerted(self, alert: e.Alerted) -> None:
         attributes = _alert_attributes(alert)

@@ -11,7 +11,15 @@ from otel_tune.guard import guard, warn_once
 from otel_tune.redaction import clean_text
 from otel_tune.telemetry.destinations import Destination, without_silent_guesses
 from otel_tune.telemetry.otlp import hush
-from otel_tune.telemetry.records import LogRecord, Measurement, Points, Record, SpanRecord
+from otel_tune.telemetry.outbox import BATCH
+from otel_tune.telemetry.records import (
+    LogRecord,
+    Measurement,
+    Measurements,
+    Points,
+    Record,
+    SpanRecord,
+)
 
 if TYPE_CHECKING:
     from otel_tune.telemetry.pipeline import Pipeline
@@ -20,16 +28,25 @@ THREAD_NAME = "otel-tune-export"
 TICK = 1.0
 # The standard 60 s would miss most of what a dashboard is opened to see.
 METRICS_EVERY = 5.0
+# As the SDK's own processor does. A request costs more than the few spans of one second.
+SPANS_EVERY_TICKS = 5
 MOST_WAITING = 100_000
 # A collector that has just failed is unlikely to be back, so the user is not kept waiting.
 PATIENCE_WHEN_FAILING = 1.5
-_SIGNAL_OF = {SpanRecord: "spans", Measurement: "measurements", LogRecord: "logs"}
+_SIGNAL_OF = {
+    SpanRecord: "spans",
+    Measurement: "measurements",
+    Measurements: "measurements",
+    LogRecord: "logs",
+}
 
 
 class Exporter:
     def __init__(self, start: RunStarted, destinations: dict[str, Destination]) -> None:
         self.active = bool(destinations)
         self.points: Points = {}
+        self.points_due = 0.0
+        """From this `time.monotonic()` on, fresh `points` are wanted."""
         self.cpu_seconds = 0.0
         self.thread = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
         self.opened = threading.Event()
@@ -46,7 +63,12 @@ class Exporter:
         if len(self._waiting) < MOST_WAITING or type(record) is LogRecord:
             self._waiting.append(record)
         else:
-            self._dropped[_SIGNAL_OF[type(record)]] += 1
+            count = len(record.seconds) if isinstance(record, Measurements) else 1
+            self._dropped[_SIGNAL_OF[type(record)]] += count
+
+    def show(self, points: Points) -> None:
+        # A user's reader may collect at any moment, so they never get much older than this.
+        self.points, self.points_due = points, time.monotonic() + METRICS_EVERY + TICK
 
     def dropped(self) -> dict[str, int]:
         dropped = dict(self._dropped)
@@ -94,17 +116,24 @@ class Exporter:
         return self._pipeline
 
     def _export(self, pipeline: "Pipeline") -> None:
-        metrics_every, metrics_due = _metrics_interval(), 0.0
+        metrics_every, metrics_due, spans_due = _metrics_interval(), 0.0, 0.0
         last = False
         while not last and not self._abandoned:
             last = self._ending.wait(TICK)
+            urgent = len(self._waiting) >= BATCH
             for _ in range(len(self._waiting)):
-                pipeline.write(self._waiting.popleft())
+                pipeline.write(record := self._waiting.popleft())
+                urgent = urgent or type(record) is LogRecord  # It tells of a finding.
             pipeline.show(self.points)
-            signals = ["traces", "logs"]
-            if last or time.monotonic() >= metrics_due:
-                metrics_due = time.monotonic() + metrics_every - TICK / 2
+            now, signals = time.monotonic(), ["logs"]
+            if last or urgent or "traces" in self._failing or now >= spans_due:
+                spans_due = now + (SPANS_EVERY_TICKS - 0.5) * TICK
+                signals.insert(0, "traces")
+            if last or now >= metrics_due:
+                metrics_due = now + metrics_every - TICK / 2
                 signals.append("metrics")
+            if now + TICK >= metrics_due:
+                self.points_due = now
             for signal in signals:
                 if signal in self._destinations and not self._abandoned:
                     self._flush(pipeline, signal, last)

@@ -20,9 +20,17 @@ from otel_tune.telemetry.builder import common_attributes
 from otel_tune.telemetry.destinations import Destination
 from otel_tune.telemetry.otlp import make_exporters
 from otel_tune.telemetry.outbox import Outbox
-from otel_tune.telemetry.records import Attributes, Measurement, Points, Record, SpanRecord
+from otel_tune.telemetry.records import (
+    Attributes,
+    Measurement,
+    Measurements,
+    Points,
+    Record,
+    SpanRecord,
+)
 from otel_tune.telemetry.sdk_metrics import instruments_of
 from otel_tune.telemetry.sdk_spans import Collect, SpanWriter
+from otel_tune.telemetry.tally import Tally
 
 # A user's BatchSpanProcessor drops what passes 2,048 in its queue.
 FLUSH_USERS_EVERY = 1000
@@ -42,7 +50,7 @@ class Pipeline:
         self._common = common_attributes(start)
         self._destinations = destinations
         self._resource = resource_of(start)
-        self._readers: list[tuple[InMemoryMetricReader, Any]] = []
+        self._readers: list[tuple[InMemoryMetricReader, Tally, Any]] = []
         self._unflushed = 0
         self._spans = self._instruments = self._logs = None
         if traces := destinations.get("traces"):
@@ -56,9 +64,12 @@ class Pipeline:
     def write(self, record: Record) -> None:
         if isinstance(record, Measurement):
             if self._instruments:
-                spans, trace_id = self._spans, record.root.trace_id
-                has_span = bool(record.span_id and spans and spans.is_sampled(trace_id))
-                self._instruments.record(record, self._common, has_span)
+                span = record.root._replace(span_id=record.span_id)
+                sent = self._spans and self._spans.is_sampled(span.trace_id)
+                attributes = self._common | {r.TRIAL_PHASE: record.phase}
+                self._instruments.record(record.seconds, attributes, span if sent else None)
+        elif isinstance(record, Measurements):
+            self._measure_many(record)
         elif isinstance(record, SpanRecord):
             if self._spans:
                 self._spans.write(record)
@@ -78,8 +89,8 @@ class Pipeline:
             return signal not in self.outboxes or self.outboxes[signal].send()
         try:
             return all(
-                exporter.export(data).name == "SUCCESS"
-                for reader, exporter in self._readers
+                exporter.export(tally.add_to(data)).name == "SUCCESS"
+                for reader, tally, exporter in self._readers
                 if (data := reader.get_metrics_data())
             )
         except OSError:
@@ -95,8 +106,19 @@ class Pipeline:
     def shutdown(self) -> None:
         for outbox in self.outboxes.values():
             outbox.shutdown()
-        for _, exporter in self._readers:
+        for _, _, exporter in self._readers:
             exporter.shutdown()
+
+    def _measure_many(self, record: Measurements) -> None:
+        if self._instruments is None:
+            return
+        # Our readers need only one, so as to have a point that the rest can be added to.
+        one_by_one = record.seconds[:1] if self._readers else record.seconds
+        attributes = self._common | {r.TRIAL_PHASE: record.phase}
+        for seconds in one_by_one:
+            self._instruments.record(seconds, attributes)
+        for _, tally, _ in self._readers:
+            tally.add(record.phase, record.seconds[1:])
 
     def _nanos(self, at: float) -> int:
         return (self._origin + math.floor(at * 1e6 + 0.5)) * 1000
@@ -109,13 +131,13 @@ class Pipeline:
 
     def _own_meters(self, destination: Destination) -> MeterProvider:
         self._readers = [
-            (InMemoryMetricReader(exporter._preferred_temporality), exporter)
+            (InMemoryMetricReader(exporter._preferred_temporality), Tally(), exporter)
             for exporter in self._exporters("metrics", destination)
         ]
         # Fixed buckets also keep exemplars off the global `random`.
         buckets = ExplicitBucketHistogramAggregation(r.BUCKETS)
         return MeterProvider(
-            [reader for reader, _ in self._readers],
+            [reader for reader, _, _ in self._readers],
             self._resource,
             shutdown_on_exit=False,
             views=[View(instrument_name=r.PHASE_DURATION.name, aggregation=buckets)],

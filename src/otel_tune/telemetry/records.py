@@ -38,8 +38,14 @@ class Measurement(NamedTuple):
     phase: str
     seconds: float
     root: Root
-    span_id: int | None
-    """None if its span was merged away."""
+    span_id: int
+
+
+class Measurements(NamedTuple):
+    """For the same histogram, of stretches whose spans were merged away."""
+
+    phase: str
+    seconds: list[float]
 
 
 class LogRecord(NamedTuple):
@@ -51,7 +57,7 @@ class LogRecord(NamedTuple):
     span_id: int
 
 
-Record = SpanRecord | Measurement | LogRecord
+Record = SpanRecord | Measurement | Measurements | LogRecord
 Points = Mapping[Metric, list[tuple[float, Attributes]]]
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from opentelemetry.metrics import CallbackOptions, Observation
 
+from otel_tune.ids import Root
 from otel_tune.telemetry import registry as r
-from otel_tune.telemetry.records import Attributes, Measurement, Points
+from otel_tune.telemetry.records import Attributes, Points
 from otel_tune.telemetry.sdk_spans import context_of
 from otel_tune.version import __version__
 
@@ -42,13 +43,11 @@ class Instruments:
         current = {run: shown for run, shown in self._runs.items() if now - shown[1] < LINGER}
         self._runs = current | {run_id: (points, now)}
 
-    def record(self, measurement: Measurement, common: Attributes, has_span: bool) -> None:
-        attributes = common | {r.TRIAL_PHASE: measurement.phase}
-        if has_span and self._has_exemplars:
-            context = context_of(measurement.root.trace_id, measurement.span_id or 0)
-            self._histogram.record(measurement.seconds, attributes, context)
+    def record(self, seconds: float, attributes: Attributes, span: Root | None = None) -> None:
+        if span and self._has_exemplars:
+            self._histogram.record(seconds, attributes, context_of(*span))
         else:
-            self._histogram.record(measurement.seconds, attributes)
+            self._histogram.record(seconds, attributes)
 
     def _observe(self, metric: r.Metric, options: CallbackOptions) -> Iterator[Observation]:
         for points, shown_at in list(self._runs.values()):

@@ -1,12 +1,22 @@
 """A trial's trace."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 
 from otel_tune import events as e
 from otel_tune.ids import experiment_root, trial_root
 from otel_tune.telemetry import registry as r
-from otel_tune.telemetry.records import Attributes, Measurement, Record, SpanEvent, present, tidy
+from otel_tune.telemetry.budget import SHORTEST_WINDOW
+from otel_tune.telemetry.records import (
+    Attributes,
+    Measurement,
+    Measurements,
+    Record,
+    SpanEvent,
+    present,
+    tidy,
+)
 from otel_tune.telemetry.trace import INSTANT, Trace
 from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
@@ -17,9 +27,34 @@ _WAIT_WITH_A_CULPRIT = 0.02
 _UNPLACED = (Phase.QUEUED, Phase.PAUSED)
 
 
+class Merged:
+    """The stretches of all trials that got no span of their own."""
+
+    def __init__(self) -> None:
+        self.durations: defaultdict[Phase, list[float]] = defaultdict(list)
+        self.unmeasured = 0
+        """Those known only as part of a sum."""
+        self._sent = 0
+
+    @property
+    def count(self) -> int:
+        return self._sent + self.unmeasured + sum(map(len, self.durations.values()))
+
+    def send(self, send: Callable[[Record], None]) -> None:
+        for phase, durations in self.durations.items():
+            self._sent += len(durations)
+            send(Measurements(phase.value, durations))
+        self.durations.clear()
+
+
 class TrialSpans:
     def __init__(
-        self, timeline: Timeline, trial: Trial, common: Attributes, send: Callable[[Record], None]
+        self,
+        timeline: Timeline,
+        trial: Trial,
+        common: Attributes,
+        send: Callable[[Record], None],
+        merged: Merged,
     ) -> None:
         start = timeline.start
         self.trace: Trace[Interval] = Trace(
@@ -31,6 +66,7 @@ class TrialSpans:
         self._timeline = timeline
         self._trial = trial
         self._send = send
+        self._merged = merged
         self._experiment = experiment_root(start.run_id)
         self._stall_drawn_until = 0.0
 
@@ -71,30 +107,33 @@ class TrialSpans:
             always_sampled=True,
         )
 
-    def interval(self, interval: Interval) -> int:
-        """Returns how many spans were merged away."""
-        trace = self.trace
+    def interval(self, interval: Interval) -> None:
+        budget = self.trace.budget
         if interval.sum_of:
-            window = trace.budget.merge(None, interval.start, interval.end)
-            window.add(interval.phase.value, interval.seconds, interval.sum_of)
+            window = budget.merge(None, interval.start, interval.end)
+            window.add(interval.phase, interval.seconds, interval.sum_of)
+            self._merged.unmeasured += interval.sum_of
             self._flush_window()
-            return interval.sum_of
-        spans = (interval, *interval.parts)
-        admitted = trace.budget.admits(len(spans), vital=interval.failure is not None)
-        if admitted:
-            trace.budget.pace(interval.end)
-            span_id = self._span(interval, None, self._marks(interval.start, interval.end))
-            ids = [span_id, *(self._span(part, span_id) for part in interval.parts)]
-            for span, span_id in zip(spans, ids, strict=True):
-                self._send(Measurement(span.phase.value, span.seconds, trace.root, span_id))
-            return 0
-        window = trace.budget.merge(interval, interval.start, interval.end)
+            return
+        spans = (interval, *interval.parts) if interval.parts else (interval,)
+        if (budget.plain or interval.failure) and budget.admits(
+            len(spans), vital=interval.failure is not None
+        ):
+            self._send_whole(interval)
+            return
+        window = budget.merge(interval, interval.start, interval.end)
         for span in spans:
-            phase, seconds = str(span.phase), span.seconds
-            window.add(phase, seconds)
-            self._send(Measurement(phase, seconds, trace.root, None))
-        self._flush_window()
-        return len(spans)
+            window.add(span.phase, span.seconds)
+            self._merged.durations[span.phase].append(span.seconds)
+        if window.end - window.start >= SHORTEST_WINDOW:
+            self._flush_window()
+
+    def _send_whole(self, interval: Interval) -> None:
+        self.trace.budget.pace(interval.end)
+        span_id = self._span(interval, None, self._marks(interval.start, interval.end))
+        ids = [span_id, *(self._span(part, span_id) for part in interval.parts)]
+        for span, span_id in zip((interval, *interval.parts), ids, strict=True):
+            self._send(Measurement(span.phase.value, span.seconds, self.trace.root, span_id))
 
     def close(self) -> None:
         self._flush_window(last=True)
@@ -129,7 +168,7 @@ class TrialSpans:
 
     def _flush_window(self, *, last: bool = False) -> None:
         if window := self.trace.budget.take_window(last=last):
-            steps: Attributes = {r.MERGED_STEPS: window.counts[Phase.TRAINING.value]}
+            steps: Attributes = {r.MERGED_STEPS: window.counts[Phase.TRAINING]}
             parent_id = self.trace.merged(r.TRIAL_MERGED, window, steps)
             if window.slowest:
                 self._span(window.slowest, parent_id, current=False)
