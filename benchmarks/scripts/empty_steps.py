@@ -1,36 +1,19 @@
-"""Two trials that only report. Prints the driver's wall and CPU time a result, for each turn."""
+"""Two trials that only report, until they are killed."""
 
-import json
 import os
 import threading
-import time
 
 import ray
 from ray import tune
 
-import otel_tune
 
-WARM_UP, MEASURED = 200, 2000
-
-
-class Stopwatch(tune.Callback):
-    def __init__(self):
-        self.results, self.laps = 0, []
-
-    def on_trial_result(self, iteration, trials, trial, result, **info):
-        self.results += 1
-        if self.results in (WARM_UP, WARM_UP + MEASURED):
-            self.laps.append((time.perf_counter(), time.thread_time(), our_threads_cpu()))
-
-
-def our_threads_cpu():
-
-    ours = [thread for thread in threading.enumerate() if thread.name.startswith("otel-tune")]
-    return sum(time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) for thread in ours)
+def name_our_threads():
+    ours = [each.native_id for each in threading.enumerate() if each.name.startswith("otel-tune")]
+    print("WARM", *ours)
 
 
 def train(config):
-    for _ in range(WARM_UP + MEASURED // 2):
+    while True:
         tune.report({"loss": 0.5})
 
 
@@ -48,11 +31,8 @@ def trace_to_file():
 
 
 if __name__ == "__main__":
-    turns = os.environ["TURNS"].split()
-    hook = {"_tracing_startup_hook": "train:trace_to_file"} if "ray_hook" in turns else {}
+    hook = {"_tracing_startup_hook": "train:trace_to_file"} if "RAY_HOOK" in os.environ else {}
     ray.init(num_cpus=2, include_dashboard=False, **hook)
-    for turn in turns:
-        otel_tune.instrument() if turn == "otel_tune" else otel_tune.uninstrument()
-        tune.run(train, num_samples=2, callbacks=[watch := Stopwatch()], verbose=0)
-        spent = [(end - start) / MEASURED for start, end in zip(*watch.laps, strict=True)]
-        print("FIGURE", json.dumps([turn, *spent]))
+    # Until about then Tune's heap is growing, and its first full collection is still to come.
+    threading.Timer(14, name_our_threads).start()
+    tune.run(train, num_samples=2, storage_path=os.path.abspath("results"), verbose=0)

@@ -4,9 +4,11 @@ import os
 import secrets
 import threading
 import time
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from otel_tune import events as e
@@ -116,8 +118,13 @@ class Recorder:
             self._is_sampled = root_sampling(traces.provider)
         return Parent(*root, self._is_sampled is None or self._is_sampled(root.trace_id))
 
-    def start(self, pulse: Pulse, local_post: Callable[[int], Sighting | None] | None) -> None:
-        self._pulse = pulse
+    def start(
+        self,
+        pulse: Pulse,
+        local_post: Callable[[int], Sighting | None] | None,
+        take_calls: Callable[[], list[e.DriverCall]] = list,
+    ) -> None:
+        self._pulse, self._take_calls = pulse, take_calls
         self._inspector = Inspector(self.run_id, self.settings, self.emit, self.now, local_post)
         for part in (self._journal, self._archivist, self._exporter, self._inspector):
             part.thread.start()
@@ -188,8 +195,7 @@ class Recorder:
     def _review(self) -> None:
         self._inspector.brief = make_brief(self._timeline)
         self._findings = diagnose(self._timeline)
-        for event in self._announcer.review(self._findings):
-            self._apply(event)
+        self._apply(self._announcer.review(self._findings))
 
     def _conclude(self) -> None:
         timeline = self._timeline
@@ -200,10 +206,9 @@ class Recorder:
             # The last findings belong inside the experiment's span, so they come before its end.
             timeline.status = self._ending[0]
             with guard("diagnosing"):
-                for event in self._announcer.review(diagnose(timeline), last=True):
-                    self._apply(event)
+                self._apply(self._announcer.review(diagnose(timeline), last=True))
         finally:
-            self._apply(e.RunEnded(self.now(), *self._ending))
+            self._apply([e.RunEnded(self.now(), *self._ending)])
             self._write()
         self._findings = diagnose(timeline)
         self._publish_gauges()
@@ -225,17 +230,25 @@ class Recorder:
     def _drain(self) -> None:
         if not self._exporter.active and self._builder in self._timeline.observers:
             self._timeline.observers.remove(self._builder)
-        for _ in range(len(self._events)):
-            self._apply(self._events.popleft())
+        events = [self._events.popleft() for _ in range(len(self._events))]
+        # Each in its place, so that a wait finds the calls that caused it.
+        place = 0
+        for call in self._take_calls():
+            place = bisect_right(events, call.at, place, key=attrgetter("at"))
+            events.insert(place, call)
+            place += 1
+        self._apply(events)
 
-    def _apply(self, event: e.Event) -> None:
-        try:
-            kept = self._abridger.in_place_of(event) if self._abridger else (event,)
-            self._timeline.apply(event)
-        except Exception as fault:
-            report_fault("recording", fault)  # Left out, so that the journal still replays.
-        else:
-            self._unwritten += kept
+    def _apply(self, events: Iterable[e.Event]) -> None:
+        apply, abridger = self._timeline.apply, self._abridger
+        for event in events:
+            try:
+                kept = abridger.in_place_of(event) if abridger else (event,)
+                apply(event)
+            except Exception as fault:
+                report_fault("recording", fault)  # Left out, so that the journal still replays.
+            else:
+                self._unwritten += kept
 
     def _write(self) -> None:
         events, self._unwritten = self._unwritten, []

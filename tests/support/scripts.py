@@ -46,12 +46,23 @@ class Script:
         wait_until(lambda: text in self.output or self.process.poll() is not None, repr(text))
         assert text in self.output, self.output
 
-    def kill(self):
-        """End the script and its Ray, which share the process session that it leads."""
+    def pids(self):
+        """The script and its Ray, which share the process session that it leads."""
+        found = []
         for pid in psutil.pids():
             with contextlib.suppress(OSError):
                 if os.getsid(pid) == self.process.pid:
-                    os.kill(pid, signal.SIGKILL)
+                    found.append(pid)
+        return found
+
+    def signal(self, number, pids):
+        for pid in pids:
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == self.process.pid:
+                    os.kill(pid, number)
+
+    def kill(self):
+        self.signal(signal.SIGKILL, self.pids())
         self.process.wait()
 
 

@@ -1,19 +1,21 @@
-"""Charge every moment of the driver's loop to one culprit."""
+"""Charge every moment of the driver's loop to one culprit.
+
+A result passes some ten timed calls. Between two of them Tune has emptied the processor's caches,
+so sums made on the spot cost several times what they do in bulk. The driver's thread therefore
+only logs, and the recorder's does the sums.
+"""
 
 import sys
 import threading
-from collections.abc import Callable
+from collections import deque
+from dataclasses import dataclass
 from time import monotonic
-from typing import Any
-
-from ray.tune.experiment import Trial
+from typing import Any, NamedTuple
 
 from otel_tune.events import Busy, DriverCall, Heartbeat, OpenCall, Work
-from otel_tune.guard import guard
-from otel_tune.hooks.sink import Sink
 from otel_tune.probe.stacks import positions, to_stack
 
-# Quick calls are only summed: a result passes more than a dozen of them.
+# Quicker calls are only summed.
 SLOW_CALL = 0.01
 FIRST_CALLS = 3
 # A smaller sum waits, so that an idle loop writes next to nothing.
@@ -21,126 +23,95 @@ WORTH_WRITING = 0.02
 WRITE_ALL_EVERY = 15.0
 OPEN_CALL_AFTER = 1.0
 SPINNING_CALL = 0.1
+# These two hold even if the recorder's thread has died.
+MOST_LOGGED = 100_000
+MOST_CALLS_WAITING = 50_000
 
 
+@dataclass(slots=True, eq=False)
 class Account:
-    __slots__ = (
-        "calls",
-        "culprit",
-        "is_notable",
-        "is_span",
-        "seconds",
-        "told_calls",
-        "told_seconds",
-        "work",
-    )
+    culprit: str
+    work: Work
+    is_span: bool
+    calls: int = 0
+    seconds: float = 0.0
+    told_calls: int = 0
+    told_seconds: float = 0.0
 
-    def __init__(self, culprit: str, work: Work, is_span: bool) -> None:
-        self.culprit = culprit
-        self.work = work
-        self.is_span = is_span
-        self.is_notable: Callable[[object], bool] | None = None
-        """Whether a call's value is reason enough to show it."""
-        self.calls = self.told_calls = 0
-        self.seconds = self.told_seconds = 0.0
+
+class Remark(NamedTuple):
+    """On the innermost open call."""
+
+    notable: bool = True
+    """It is shown however quick it is."""
+    decision: str | None = None
+    error_type: str | None = None
+
+
+_NO_REMARK = Remark(notable=False)
 
 
 class DriverClock:
-    """Written by the driver's thread and read by the recorder's, with no lock between them."""
-
-    def __init__(self, sink: Sink, numbers: dict[str, int]) -> None:
+    def __init__(self, origin: float, numbers: dict[str, int]) -> None:
         self.thread = threading.get_ident()
+        self.log: list[Any] = []
+        """A call adds its account, its trial and the time in one piece, and at its end the time.
+
+        Remarks go between, and a bool whenever the loop begins or ceases to spin. It is flat, to
+        give the garbage collector nothing to do.
+        """
         self.waiting = Account("", Work.LOOP, is_span=False)
-        self.spin_below = 0.0
-        """With no actor to wait for, Tune's loop spins. Calls this quick are then idle time."""
-        self._sink = sink
+        self._origin = origin
         self._numbers = numbers
         self._accounts: dict[str, Account] = {}
-        self._current = self.loop = self.account("TuneController.step", Work.LOOP, is_span=False)
+        self._loop = self.account("TuneController.step", Work.LOOP, is_span=False)
+        self._spins = False
+
+        self._settling = threading.Lock()
         self._since = self._all_told_at = monotonic()
-        self._depth = 0
-        self._shown = 0
+        self._open: list[tuple[Account, object, float]] = [(self._loop, None, self._since)]
+        self._remarks: dict[int, Remark] = {}
+        """By place in `_open`."""
+        self._spin_below = 0.0
+        self._shown: deque[DriverCall] = deque(maxlen=MOST_CALLS_WAITING)
+
+    # On the driver's thread
 
     def account(self, culprit: str, work: Work, is_span: bool = True) -> Account:
         if culprit not in self._accounts:
             self._accounts[culprit] = Account(culprit, work, is_span)
         return self._accounts[culprit]
 
-    @property
     def is_inside_a_call(self) -> bool:
-        return self._current is not self.loop
+        self._settle()
+        return len(self._open) > 1
 
-    def call(
-        self,
-        account: Account,
-        function: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> Any:
-        """Make a call, and charge its time. Kept in one piece, since all our time is spent here."""
-        outer, depth, shown, began = self._current, self._depth, self._shown, monotonic()
-        spent = began - self._since
-        (self.waiting if spent < self.spin_below else outer).seconds += spent
-        value = error = None
-        try:
-            self._current, self._depth, self._since = account, depth + account.is_span, began
-            value = function(*args, **kwargs)
-            return value
-        except BaseException as raised:
-            error = type(raised).__name__
-            raise
-        finally:
-            now = monotonic()
-            spent = now - self._since
-            self._current, self._depth, self._since = outer, depth, now
-            (self.waiting if spent < self.spin_below else account).seconds += spent
-            account.calls += 1
-            if account.is_span and (
-                now - began >= SLOW_CALL
-                or account.calls <= FIRST_CALLS
-                or error
-                or self._shown != shown  # A call inside it was shown.
-                or (account.is_notable and account.is_notable(value))
-            ):
-                with guard("tracing the driver"):
-                    self._show(account, began, (*args, kwargs.get("trial")), value, error)
+    def turn(self, spins: bool) -> None:
+        """With no actor to wait for, Tune's loop spins. Its quick calls are then idle time."""
+        self._loop.calls += 1
+        if spins is not self._spins:
+            self._spins = spins
+            self.log.append(spins)
+        if len(self.log) > MOST_LOGGED:
+            self._settle()
 
-    def number_among(self, arguments: tuple[Any, ...]) -> int | None:
-        """Of the trial that a call is about."""
-        trial = next((each for each in arguments if issubclass(type(each), Trial)), None)
-        return self._numbers.get(trial.trial_id) if trial else None
+    # On the recorder's thread
 
-    def _show(
-        self,
-        account: Account,
-        began: float,
-        arguments: tuple[Any, ...],
-        value: object,
-        error: str | None,
-    ) -> None:
-        self._shown += 1
-        ended = self._since
-        decided = account.work is Work.SCHEDULER and account.is_notable
-        self._sink.emit(
-            DriverCall(
-                round(ended - self._sink.origin, 6),
-                round(ended - began, 6),
-                account.culprit,
-                account.work,
-                self._depth,
-                self.number_among(arguments),
-                value if decided and type(value) is str else None,
-                error,
-            )
-        )
+    def take_calls(self) -> list[DriverCall]:
+        """Those worth showing that have ended since the last time, in the order that they did."""
+        self._settle()
+        return [self._shown.popleft() for _ in range(len(self._shown))]
 
     def pulse(self, last: bool) -> Heartbeat:
-        # A switch in the middle of this read moves a sliver to the next heartbeat, and no more.
-        accounts = list(self._accounts.values())
-        totals = {account: account.seconds for account in (self.waiting, *accounts)}
-        current, since, now = self._current, self._since, monotonic()
-        if now - since >= self.spin_below:
-            totals[current] = totals.get(current, 0.0) + now - since
+        now = monotonic()
+        self._settle()
+        with self._settling:
+            accounts = list(self._accounts.values())
+            totals = {account: account.seconds for account in (self.waiting, *accounts)}
+            current, since = self._open[-1][0], self._since
+        now = max(now, since)
+        if now - since >= self._spin_below:
+            totals[current] += now - since
 
         least = WORTH_WRITING
         if last or now - self._all_told_at >= WRITE_ALL_EVERY:
@@ -154,9 +125,67 @@ class DriverClock:
         open_call = None
         if current is not self.waiting and now - since >= OPEN_CALL_AFTER and not last:
             stack = to_stack(positions(sys._current_frames().get(self.thread)))
-            opened = round(since - self._sink.origin, 6)
-            open_call = OpenCall(current.culprit, current.work, opened, stack)
-        return Heartbeat(round(now - self._sink.origin, 6), waited, busy, open_call)
+            open_call = OpenCall(current.culprit, current.work, self._at(since), stack)
+        return Heartbeat(self._at(now), waited, busy, open_call)
+
+    def _settle(self) -> None:
+        with self._settling:
+            # The driver may be adding to the end meanwhile.
+            entries = self.log[:]
+            del self.log[: len(entries)]
+            self._charge(entries)
+
+    def _charge(self, entries: list[Any]) -> None:
+        stack, remarks, waiting = self._open, self._remarks, self.waiting
+        current, since, spin_below = stack[-1][0], self._since, self._spin_below
+        unread = iter(entries)
+        for entry in unread:
+            if type(entry) is Account:
+                trial, now = next(unread), next(unread)
+                (waiting if now - since < spin_below else current).seconds += now - since
+                stack.append((entry, trial, now))
+                current, since = entry, now
+            elif type(entry) is float:
+                (waiting if entry - since < spin_below else current).seconds += entry - since
+                since = entry
+                if len(stack) == 1:  # An interrupt has struck between two lines of a hook.
+                    continue
+                _, trial, began = stack.pop()
+                current.calls += 1
+                if remarks or entry - began >= SLOW_CALL or current.calls <= FIRST_CALLS:
+                    self._show_if_worth_it(current, trial, began, entry)
+                current = stack[-1][0]
+            elif type(entry) is bool:
+                spin_below = SPINNING_CALL if entry else 0.0
+            else:
+                remarks[len(stack) - 1] = entry
+        self._since, self._spin_below = since, spin_below
+
+    def _show_if_worth_it(
+        self, account: Account, trial: object, began: float, ended: float
+    ) -> None:
+        remark = self._remarks.pop(len(self._open), _NO_REMARK)
+        worth_it = remark.notable or ended - began >= SLOW_CALL or account.calls <= FIRST_CALLS
+        if not (account.is_span and worth_it):
+            return
+        around = [place for place, (outer, _, _) in enumerate(self._open) if outer.is_span]
+        for place in around:  # A span needs its parents.
+            self._remarks[place] = self._remarks.get(place, _NO_REMARK)._replace(notable=True)
+        self._shown.append(
+            DriverCall(
+                self._at(ended),
+                round(ended - began, 6),
+                account.culprit,
+                account.work,
+                len(around),
+                self._numbers.get(getattr(trial, "trial_id", "")),
+                remark.decision,
+                remark.error_type,
+            )
+        )
+
+    def _at(self, moment: float) -> float:
+        return round(moment - self._origin, 6)
 
 
 def _tell(account: Account, seconds: float) -> Busy:

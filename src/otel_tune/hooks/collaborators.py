@@ -9,12 +9,13 @@ import inspect
 import operator
 from collections.abc import Callable, Iterator
 from threading import get_ident
+from time import monotonic
 from typing import Any
 
 import wrapt
 
 from otel_tune.events import Decided, Work
-from otel_tune.hooks.clock import Account, DriverClock
+from otel_tune.hooks.clock import Account, DriverClock, Remark
 from otel_tune.hooks.sink import Sink
 
 _SEARCHER_METHODS = ("next_trial", "on_trial_result", "on_trial_complete")
@@ -27,6 +28,7 @@ _SCHEDULER_METHODS = (
     "on_trial_result",
 )
 _MODULES_OF_NO_OPS = ("ray.tune.callback", "ray.tune.search.search_algorithm")
+_CONTINUED = Remark(notable=False, decision="CONTINUE")
 
 
 def is_rays(thing: object) -> bool:
@@ -59,9 +61,10 @@ def scheduler_of(scheduler: Any) -> Any:
 
 
 class Collaborators:
-    def __init__(self, sink: Sink, clock: DriverClock) -> None:
+    def __init__(self, sink: Sink, clock: DriverClock, numbers: dict[str, int]) -> None:
         self._sink = sink
         self._clock = clock
+        self._numbers = numbers
         self._replaced: list[tuple[object, str, object]] = []
 
     def watch(self, controller: Any) -> None:
@@ -92,6 +95,8 @@ class Collaborators:
 
     def _scheduler(self, scheduler: Any) -> Any:
         names = {name: name for name in _SCHEDULER_METHODS}
+        if type(scheduler).__name__ == "FIFOScheduler" and is_rays(scheduler):
+            del names["on_trial_result"]  # It always says to continue.
         return self._proxy(scheduler, type(scheduler_of(scheduler)).__name__, Work.SCHEDULER, names)
 
     def _stopper(self, stopper: Any) -> Any:
@@ -132,31 +137,40 @@ class Collaborators:
         return type("Timed", (wrapt.ObjectProxy,), members)(target)
 
     def _timed(self, target: Any, name: str, account: Account) -> Callable[..., Any]:
-        clock, sink = self._clock, self._sink
+        log, thread = self._clock.log, self._clock.thread
+        decides = account.work is Work.SCHEDULER and name == "on_trial_result"
+        remark_on = self._decided if decides else _suggested if name == "next_trial" else None
 
         def timed(*args: Any, **kwargs: Any) -> Any:
-            if get_ident() != clock.thread:
+            if get_ident() != thread:
                 return getattr(target, name)(*args, **kwargs)
-            return clock.call(account, getattr(target, name), args, kwargs)
+            trial = args[1] if decides and len(args) > 1 else kwargs.get("trial")
+            log.extend((account, trial, monotonic()))
+            try:
+                value = getattr(target, name)(*args, **kwargs)
+                if remark_on and (remark := remark_on(trial, value)):
+                    log.append(remark)
+                return value
+            except BaseException as error:
+                log.append(Remark(error_type=type(error).__name__))
+                raise
+            finally:
+                log.append(monotonic())
 
-        def decide(*args: Any, **kwargs: Any) -> Any:
-            decision = timed(*args, **kwargs)
-            if _changes_course(decision) and get_ident() == clock.thread:
-                number = clock.number_among((*args, kwargs.get("trial")))
-                if number is not None:
-                    sink.emit(Decided(sink.now(), number, decision))
-            return decision
-
-        if account.work is Work.SCHEDULER and name == "on_trial_result":
-            account.is_notable = _changes_course
-            return decide
-        if name == "next_trial":
-            account.is_notable = lambda trial: trial is not None
         return timed
 
+    def _decided(self, trial: object, decision: object) -> Remark | None:
+        if type(decision) is not str:
+            return None
+        if decision == "CONTINUE":
+            return _CONTINUED
+        if (number := self._numbers.get(getattr(trial, "trial_id", ""))) is not None:
+            self._sink.emit(Decided(self._sink.now(), number, decision))
+        return Remark(decision=decision)
 
-def _changes_course(decision: object) -> bool:
-    return type(decision) is str and decision != "CONTINUE"
+
+def _suggested(_: object, trial: object) -> Remark | None:
+    return None if trial is None else Remark()
 
 
 def _forwarded(target: Any, name: str) -> property:

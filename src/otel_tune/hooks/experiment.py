@@ -10,7 +10,7 @@ import ray
 from otel_tune import events as e
 from otel_tune.evidence import Timing, Transfer
 from otel_tune.hooks import reading
-from otel_tune.hooks.clock import SPINNING_CALL, Account, DriverClock
+from otel_tune.hooks.clock import Account, DriverClock
 from otel_tune.hooks.collaborators import Collaborators
 from otel_tune.hooks.sink import Sink
 from otel_tune.probe.actor import REPLY, TICKET, TRIAL_INFO, equip
@@ -34,13 +34,13 @@ class TracedExperiment:
         self.sink = sink
         self.controller = controller
         self.numbers: dict[str, int] = {}
-        self.clock = DriverClock(sink, self.numbers)
+        self.clock = DriverClock(sink.origin, self.numbers)
         self.accounts: dict[str, Account] = {}
         """Of the timed patches, by target."""
         self._emit, self._now = sink.emit, sink.now
         self._metric, self._is_function = plan.metric, plan.is_function
         self._probing = probing
-        self._collaborators = Collaborators(sink, self.clock)
+        self._collaborators = Collaborators(sink, self.clock, self.numbers)
         self._told_status: dict[int, str] = {}
         self._told_config: dict[int, int] = {}
         self._actor_numbers: dict[Any, int] = {}
@@ -56,7 +56,7 @@ class TracedExperiment:
         self.ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
 
     def begin(self) -> None:
-        self.sink.start(self.clock.pulse, None)
+        self.sink.start(self.clock.pulse, None, self.clock.take_calls)
         for trial in self.controller.get_trials():
             self.trial_added(None, trial)
         self._collaborators.watch(self.controller)
@@ -77,10 +77,9 @@ class TracedExperiment:
         self.sink.finish(*self.ending)
 
     def loop_turns(self, *_: Any, **__: Any) -> None:
-        manager, clock = self.controller._actor_manager, self.clock
+        manager = self.controller._actor_manager
         actors = manager._live_actors_to_ray_actors_resources or manager._pending_actors_to_attrs
-        clock.spin_below = 0.0 if actors else SPINNING_CALL
-        clock.loop.calls += 1
+        self.clock.turn(not actors)
 
     # Trials
 
@@ -240,14 +239,15 @@ class TracedExperiment:
             if self._probing:
                 self._give_ticket(args[0][TRIAL_INFO], actor)
 
-    def results_came(self, trial: Any, result: Any) -> None:
+    def results_came(self, trial: Any, result: Any) -> Any:
         # Replies come off first of all, so that no fault of ours can leave one for Tune to see.
         if not isinstance(result, list):
             self._step_done(result.pop(REPLY, None), result, trial, self._now(), False)
-            return
+            return trial
         replies, now = [each.pop(REPLY, None) for each in result], self._now()
         for count, (reply, each) in enumerate(zip(replies, result, strict=True), 1):
             self._step_done(reply, each, trial, now, count < len(result))
+        return trial
 
     def _step_done(self, reply: object, result: Any, trial: Any, now: float, more: bool) -> None:
         seconds = None
@@ -261,7 +261,7 @@ class TracedExperiment:
         number = self.numbers[trial.trial_id]
         self._emit(_make(e.StepDone, (now, number, seconds, iteration, objective, transfers, more)))
 
-    def save_came(self, trial: Any, checkpoint_value: Any) -> None:
+    def save_came(self, trial: Any, checkpoint_value: Any) -> Any:
         timing = self._heard(trial, getattr(checkpoint_value, "__dict__", {}).pop(REPLY, None))
         done = e.CallDone(self._now(), self.numbers[trial.trial_id], e.Call.SAVE)
         if timing and timing.transfers:
@@ -269,6 +269,7 @@ class TracedExperiment:
         elif timing:  # A function has saved already, and only hands over the address.
             done = done._replace(seconds=0.0)
         self._emit(done)
+        return trial
 
     def restore_came(self, trial: Any, result: Any) -> None:
         done = e.CallDone(self._now(), self.numbers[trial.trial_id], e.Call.RESTORE)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from functools import partial, wraps
 from threading import get_ident
+from time import monotonic
 from typing import Any
 
 import ray
@@ -75,48 +76,49 @@ def _wrap(target: str, wrapper: Wrapper) -> bool:
 
 
 def _apply(patch: Patch) -> bool:
-    def wrapper(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return _trace(patch, wrapped, args, kwargs, 0)
-
-    def plain(original: Any) -> Any:
-        @wraps(original)
-        def function(*args: Any, **kwargs: Any) -> Any:
-            return _trace(patch, original, args, kwargs, 1)
-
-        return function
-
-    return _patcher.patch(patch.target, plain) if patch.hot else _wrap(patch.target, wrapper)
+    if patch.hot:
+        return _patcher.patch(patch.target, lambda plain: wraps(plain)(_traced(patch, plain, 1)))
+    return _wrap(
+        patch.target, lambda bound, _, args, kwargs: _traced(patch, bound)(*args, **kwargs)
+    )
 
 
-def _trace(
-    patch: Patch, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], first: int
-) -> Any:
-    """Hooks are given `args` from `first` on, which leaves out `self`."""
-    run = _running.get(get_ident())
-    if run is None or (patch.only_if and not patch.only_if(run)):
-        return function(*args, **kwargs)
-    # Plain try blocks cost nothing, where `with guard` would cost a microsecond.
-    if patch.before:
-        try:
-            patch.before(run, *args[first:], **kwargs)
-        except Exception as fault:
-            report_fault(f"tracing {patch.name}", fault)
-    if patch.timed is None:
-        value = function(*args, **kwargs)
-    else:
-        try:
-            value = run.clock.call(run.accounts[patch.target], function, args, kwargs)
-        except BaseException as error:
-            # Tune does not clean up after these, and they may strike outside `step`.
-            if not isinstance(error, Exception) and not run.clock.is_inside_a_call:
-                _finish(run)
-            raise
-    if patch.after:
-        try:
-            patch.after(run, value, *args[first:], **kwargs)
-        except Exception as fault:
-            report_fault(f"tracing {patch.name}", fault)
-    return value
+def _traced(patch: Patch, function: Any, first: int = 0) -> Callable[..., Any]:
+    """Hooks are given the arguments from `first` on, which leaves out `self`."""
+
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        run = _running.get(get_ident())
+        if run is None or (patch.only_if and not patch.only_if(run)):
+            return function(*args, **kwargs)
+        trial = None
+        # Plain try blocks cost nothing, where `with guard` would cost a microsecond.
+        if patch.before:
+            try:
+                trial = patch.before(run, *args[first:], **kwargs)
+            except Exception as fault:
+                report_fault(f"tracing {patch.name}", fault)
+        if patch.timed is None:
+            value = function(*args, **kwargs)
+        else:
+            log = run.clock.log
+            log.extend((run.accounts[patch.target], trial, monotonic()))
+            try:
+                value = function(*args, **kwargs)
+            except BaseException as error:
+                log.append(monotonic())
+                # Tune does not clean up after these, and they may strike outside `step`.
+                if not isinstance(error, Exception) and not run.clock.is_inside_a_call():
+                    _finish(run)
+                raise
+            log.append(monotonic())
+        if patch.after:
+            try:
+                patch.after(run, value, *args[first:], **kwargs)
+            except Exception as fault:
+                report_fault(f"tracing {patch.name}", fault)
+        return value
+
+    return traced
 
 
 def _begin(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -139,7 +141,7 @@ def _start_run(
     run = TracedExperiment(sink, controller, plan, probing)
     run.accounts = {p.target: _account_of(p, run.clock) for p in (*PATCHES, END) if p.timed}
     if outer := _running.get(get_ident()):
-        if outer.clock.is_inside_a_call:
+        if outer.clock.is_inside_a_call():
             _hidden.append(outer)
         else:  # It was left between two steps, by an exception that we did not see.
             _finish(outer)
@@ -171,7 +173,7 @@ def _end(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str,
         with guard("ending the recording"):
             run.cleaning_up()
     try:
-        value = _trace(END, wrapped, args, kwargs, 0)
+        value = _traced(END, wrapped)(*args, **kwargs)
     except BaseException as error:
         _finish_with(error, controller)
         raise

@@ -23,8 +23,8 @@ class Timed(Enum):
 class Patch:
     target: str
     lost: str
-    before: Callable[..., None] | None = None
-    """Takes the experiment, then the call's arguments."""
+    before: Callable[..., object] | None = None
+    """Takes the experiment, then the call's arguments. May give the trial that they are about."""
     after: Callable[..., None] | None = None
     """Takes the experiment, the call's value, then its arguments."""
     timed: Timed | None = None

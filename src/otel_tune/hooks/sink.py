@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from otel_tune.events import Event, Failure, Heartbeat, Plan, RunStatus
+from otel_tune.events import DriverCall, Event, Failure, Heartbeat, Plan, RunStatus
 from otel_tune.evidence import Sighting
 from otel_tune.probe.parenting import Parent
 from otel_tune.settings import Settings
@@ -23,7 +23,12 @@ class Sink(Protocol):
 
     def parent_of(self, trial_id: str) -> Parent | None: ...
 
-    def start(self, pulse: Pulse, local_post: Callable[[int], Sighting | None] | None) -> None:
+    def start(
+        self,
+        pulse: Pulse,
+        local_post: Callable[[int], Sighting | None] | None,
+        take_calls: Callable[[], list[DriverCall]] = list,
+    ) -> None:
         """`local_post` stands in for the cluster's mailbox when trials run in this process."""
 
     def finish(self, status: RunStatus, failure: Failure | None) -> None: ...
