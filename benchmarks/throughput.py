@@ -28,7 +28,7 @@ SIDES = {
     # Not run unless asked for. It shows what the method makes of no difference at all.
     "plain-again": {},
 }
-ROUNDS, TURNS, TURN_SECONDS = 6, 100, 0.2
+ROUNDS, TURNS, TURN_SECONDS = 5, 30, 1.0
 
 
 class Reading(NamedTuple):
@@ -102,7 +102,7 @@ def whole(turns: list[Reading]) -> Reading:
     return Reading(results, *means)
 
 
-def main(rounds: int = ROUNDS, *others: str) -> None:
+def throughput(rounds: int = ROUNDS, *others: str) -> None:
     names = ["plain", *(others or ("otel-tune", "ray-hook"))]
     # Every other round goes backwards, so that no side always follows the same one.
     played = [take_turns(names[:: -1 if index % 2 else 1]) for index in range(rounds)]
@@ -127,4 +127,4 @@ def main(rounds: int = ROUNDS, *others: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:2]), *sys.argv[2:])
+    throughput(*map(int, sys.argv[1:2]), *sys.argv[2:])

@@ -8,6 +8,7 @@ import copy
 import inspect
 import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 from threading import get_ident
 from time import monotonic
 from typing import Any
@@ -174,9 +175,8 @@ def _suggested(_: object, trial: object) -> Remark | None:
 
 
 def _forwarded(target: Any, name: str) -> property:
-    return property(
-        operator.attrgetter(f"__wrapped__.{name}"), lambda _, value: setattr(target, name, value)
-    )
+    # The proxy arrives as `getattr`'s default, which is never needed. No Python code runs.
+    return property(partial(getattr, target, name), lambda _, value: setattr(target, name, value))
 
 
 def _does_something(thing: Any, name: str) -> bool:

@@ -1,0 +1,35 @@
+"""Count the bytecode instructions that Tune's thread runs for a result, by whose they are."""
+
+import json
+import sys
+from collections import Counter
+
+import ray
+from ray import tune
+
+SKIPPED, COUNTED = 200, 200
+counts, results = Counter(), 0
+
+
+def count(frame, event, _):
+    global results
+    code = frame.f_code
+    frame.f_trace_opcodes = True
+    results += event == "call" and code.co_name == "_process_trial_result"
+    if event == "opcode" and SKIPPED < results <= SKIPPED + COUNTED:
+        _, ours, module = code.co_filename.rpartition("/otel_tune/")
+        counts[module if ours else "Tune and its libraries"] += 1 / COUNTED
+    return count
+
+
+def train(config):
+    for _ in range(SKIPPED + COUNTED):
+        tune.report({"loss": 0.5})
+
+
+ray.init(num_cpus=2, include_dashboard=False)
+sys.settrace(count)
+tune.run(train, num_samples=2, verbose=0)
+sys.settrace(None)
+for figure in counts.most_common():
+    print("FIGURE", json.dumps(figure))
