@@ -24,9 +24,10 @@ def fixed() -> None:
 
 def overdue() -> None:
     with running("all_overdue.py") as run:
-        ((_, share),) = run.figures()
+        ((share, idle),) = run.figures()
         sizes = [len(finding["trials"]) for finding in run.workspace.report()["findings"]]
-        print(f"Watching: {share:.1%} of a core. Trials in each finding: {sizes}")
+        print(f"Watching: {share - idle:.1%} of a core, beside {idle:.1%} for an idle Ray driver")
+        print(f"Trials in each finding: {sizes}")
 
 
 def thousand() -> None:

@@ -62,6 +62,7 @@ class Inspector:
         self._local_post = local_post
         self._store: Any = None if local_post else control_store()
         self._stopped = threading.Event()
+        self._subjects: tuple[Subject, ...] = ()
         self._vigils: dict[tuple[int, float], Vigil] = {}
         self._looks: dict[Vigil, PendingLook] = {}
         self._looked_at: dict[object, int] = {}
@@ -143,35 +144,39 @@ class Inspector:
                 self._tell_if_changed(cluster.read_spill(self._now()))
 
     def _follow_calls(self) -> None:
-        known, self._vigils = self._vigils, {}
-        for subject in self.brief.subjects:
-            key = (subject.trial, subject.began)
-            vigil = self._vigils[key] = known.get(key) or Vigil(subject, self._settings.stall_after)
-            vigil.subject = subject
+        if (subjects := self.brief.subjects) is not self._subjects:
+            self._subjects = subjects
+            self._keep_vigils()
         now = self._now()
-        due = sorted(
-            (vigil for vigil in self._vigils.values() if vigil.next_read <= now),
-            key=lambda vigil: vigil.next_read,
-        )
-        for vigil in due[:MOST_READS_A_TICK]:
+        due = [vigil for vigil in self._vigils.values() if vigil.next_read <= now]
+        due = sorted(due, key=lambda vigil: vigil.next_read)[:MOST_READS_A_TICK]
+        for vigil in due:
             crowd = len(self._vigils) / STILL_READS_A_SECOND if vigil.is_known_still else 0.0
             vigil.next_read = now + max(crowd, min(3.0, self._settings.stall_after / 20))
-            try:
-                post = self._read_post(vigil.subject.actor)
-            except Exception:  # With the control store away, silence would prove nothing.
-                return
+        try:
+            posts = self._read_posts([vigil.subject.actor for vigil in due])
+        except Exception:  # With the control store away, silence would prove nothing.
+            return
+        for vigil, post in zip(due, posts, strict=True):
             for event in vigil.read(post, self._now()):
                 if not (self._local_post and isinstance(event, e.WentSilent)):
                     self._emit(event)
         if self._store is not None and not self._stopped.is_set():
             self._look_from_outside()
 
-    def _read_post(self, actor: int) -> Sighting | None:
+    def _keep_vigils(self) -> None:
+        known, self._vigils = self._vigils, {}
+        for subject in self._subjects:
+            key = (subject.trial, subject.began)
+            vigil = self._vigils[key] = known.get(key) or Vigil(subject, self._settings.stall_after)
+            vigil.subject = subject
+
+    def _read_posts(self, actors: list[int]) -> list[Sighting | None]:
         if self._local_post:
-            return self._local_post(actor)
-        key = actor_key(self._run_id, actor)
-        value = self._store.internal_kv_get(key, NAMESPACE, timeout=TIMEOUT)
-        return decode(Sighting, json.loads(value)) if value else None
+            return list(map(self._local_post, actors))
+        keys = [actor_key(self._run_id, actor) for actor in actors]
+        found = self._store.internal_kv_multi_get(keys, NAMESPACE, timeout=TIMEOUT) if keys else {}
+        return [decode(Sighting, json.loads(found[key])) if key in found else None for key in keys]
 
     def _look_from_outside(self) -> None:
         now = self._now()

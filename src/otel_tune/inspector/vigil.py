@@ -2,6 +2,7 @@
 
 import linecache
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from otel_tune import events as e
@@ -89,6 +90,7 @@ class Vigil:
         return post.finished, still, post.deadlocked, min(spins, 6), spins.bit_length()
 
 
+@lru_cache(maxsize=64)  # Trials that stall together share a stack.
 def with_source(stack: Stack) -> Stack:
     """Add the text of the user's lines, from the driver's copy of each file."""
     return tuple(
