@@ -3,6 +3,8 @@
 Half the budget goes to the first spans, or less if they come thick and fast. Later ones are merged
 in windows that keep doubling, each of which costs two spans: its sums, and its slowest member. A
 tenth is kept for failures and findings.
+
+Many trials can be too much for the driver together, so a run also has an allowance of spans.
 """
 
 import math
@@ -19,6 +21,8 @@ DOUBLINGS = 24
 BURST_SHARE = 0.05
 BURST_SECONDS = 2.0
 SHORTEST_WINDOW = 2.0
+# One trace's budget in this many seconds: by default 100 spans a second, or 1% of a core.
+ALLOWANCE_SECONDS = 30.0
 
 
 @dataclass(slots=True)
@@ -33,10 +37,30 @@ class Window(Generic[T]):
     counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
+    def is_full(self) -> bool:
+        return self.spans >= self.room and self.end - self.start >= SHORTEST_WINDOW
+
     def add(self, label: str, seconds: float, spans: int = 1) -> None:
         self.spans += spans
         self.counts[label] += spans
         self.seconds[label] += seconds
+
+
+class Allowance:
+    """A token bucket on the run's own clock, so that a replay makes the same spans."""
+
+    def __init__(self, spans: int) -> None:
+        self._most = self._left = float(spans)
+        self._at = 0.0
+
+    def take(self, spans: int, at: float) -> bool:
+        if at > self._at:
+            earned = (at - self._at) * self._most / ALLOWANCE_SECONDS
+            self._left, self._at = min(self._most, self._left + earned), at
+        if self._left < spans:
+            return False
+        self._left -= spans
+        return True
 
 
 class Budget(Generic[T]):
@@ -91,7 +115,7 @@ class Budget(Generic[T]):
         window = self._window
         if window is None:
             return None
-        if not last and (window.spans < window.room or window.end - window.start < SHORTEST_WINDOW):
+        if not (last or window.is_full()):
             return None
         self._window = None
         self._closed += 1

@@ -6,6 +6,7 @@ from otel_tune import events as e
 from otel_tune.evidence import Stack
 from otel_tune.ids import trial_root
 from otel_tune.telemetry import registry as r
+from otel_tune.telemetry.budget import Allowance
 from otel_tune.telemetry.experiment_spans import MOST_LINKS, ExperimentSpans
 from otel_tune.telemetry.records import Attributes, LogRecord, Record, present
 from otel_tune.telemetry.trace import INSTANT
@@ -31,6 +32,7 @@ class RecordBuilder(Observer):
         self._common = common_attributes(timeline.start)
         self._experiment = ExperimentSpans(timeline, self._common, send)
         self._trials: dict[int, TrialSpans] = {}
+        self._allowance = Allowance(timeline.start.span_budget)
         self._merged = Merged()
         self._merged_calls = 0
 
@@ -55,7 +57,9 @@ class RecordBuilder(Observer):
                 self._experiment.heartbeat(event)
                 self._merged.send(self._send)
             case e.TrialAdded() if trial := self._timeline.live.get(event.trial):
-                spans = TrialSpans(self._timeline, trial, self._common, self._send, self._merged)
+                spans = TrialSpans(
+                    self._timeline, trial, self._common, self._send, self._merged, self._allowance
+                )
                 self._trials[event.trial] = spans
                 spans.announce(r.TRIAL_CREATED, event.at)
             case e.ConfigChanged() if event.trial in self._trials:

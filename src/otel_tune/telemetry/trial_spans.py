@@ -7,7 +7,7 @@ from collections.abc import Callable
 from otel_tune import events as e
 from otel_tune.ids import experiment_root, trial_root
 from otel_tune.telemetry import registry as r
-from otel_tune.telemetry.budget import SHORTEST_WINDOW
+from otel_tune.telemetry.budget import Allowance
 from otel_tune.telemetry.records import (
     Attributes,
     Measurement,
@@ -22,6 +22,9 @@ from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import Trial
 
+# However crowded the run, a trial goes on keeping its steps while they are this few or this slow.
+FEW_STEPS = 5
+SLOW_STEP = 10.0
 # A shorter wait is the round trip itself, and has no culprit.
 _WAIT_WITH_A_CULPRIT = 0.02
 _UNPLACED = (Phase.QUEUED, Phase.PAUSED)
@@ -55,6 +58,7 @@ class TrialSpans:
         common: Attributes,
         send: Callable[[Record], None],
         merged: Merged,
+        allowance: Allowance,
     ) -> None:
         start = timeline.start
         self.trace: Trace[Interval] = Trace(
@@ -67,8 +71,11 @@ class TrialSpans:
         self._trial = trial
         self._send = send
         self._merged = merged
+        self._allowance = allowance
+        self._steps_kept = 0
         self._experiment = experiment_root(start.run_id)
-        self._stall_drawn_until = 0.0
+        self._stall_drawn_until = self._told_at = 0.0
+        self._told: tuple[object, ...] = ()
 
     def _config(self) -> Attributes:
         items = self._trial.config.items()
@@ -86,9 +93,13 @@ class TrialSpans:
             self.trace.child(name, at, at + INSTANT, attributes, links=(self._experiment,))
 
     def alert(self, alert: e.Alerted, attributes: Attributes) -> int | None:
-        """Returns the span's id, if the budget had room."""
-        if not self.trace.budget.admits(vital=True):
+        """Returns the span's id, if it made one."""
+        news = (alert.key, alert.severity, alert.stack)
+        # A finding is told again whenever a trial joins it, which is no news to the others.
+        is_recent = alert.at - self._told_at < self._timeline.start.stall_after
+        if (news == self._told and is_recent) or not self.trace.budget.admits(vital=True):
             return None
+        self._told, self._told_at = news, alert.at
         name, start = r.TRIAL_FINDING, alert.at
         if is_stall := alert.kind in TRIAL_STANDSTILLS:
             # The open step has no span yet, so these, end to end, are what draws the stall.
@@ -125,11 +136,16 @@ class TrialSpans:
         for span in spans:
             window.add(span.phase, span.seconds)
             self._merged.durations[span.phase].append(span.seconds)
-        if window.end - window.start >= SHORTEST_WINDOW:
+        if window.is_full() and self._allowance.take(2, interval.end):
             self._flush_window()
 
     def _send_whole(self, interval: Interval) -> None:
         self.trace.budget.pace(interval.end)
+        affordable = self._allowance.take(1 + len(interval.parts), interval.end)
+        if interval.iteration is not None:
+            self._steps_kept += 1
+            if not affordable and self._steps_kept >= FEW_STEPS and interval.seconds < SLOW_STEP:
+                self.trace.budget.plain = 0
         span_id = self._span(interval, None, self._marks(interval.start, interval.end))
         ids = [span_id, *(self._span(part, span_id) for part in interval.parts)]
         for span, span_id in zip((interval, *interval.parts), ids, strict=True):
