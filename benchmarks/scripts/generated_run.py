@@ -1,0 +1,46 @@
+"""Feed TRIALS trials of RESULTS results each through the real recorder."""
+
+import json
+import os
+import time
+
+import psutil
+
+from otel_tune import events as e
+from otel_tune.recorder import Recorder
+from otel_tune.telemetry.destinations import Providers
+
+TRIALS, RESULTS = int(os.environ["TRIALS"]), int(os.environ["RESULTS"])
+AT_ONCE = 100
+# Some ten times what Tune's driver can read.
+RESULTS_A_SECOND = 4000
+
+process = psutil.Process()
+memory = most_memory = process.memory_info().rss
+recorder = Recorder(Providers(), e.Plan("scale", total_trials=TRIALS), None)
+recorder.start(lambda _: e.Heartbeat(recorder.now(), 1.0), lambda _: None)
+emit, now, request = recorder.emit, recorder.now, e.Request(({"CPU": 1.0},))
+for first in range(0, TRIALS, AT_ONCE):
+    wave = range(first, min(first + AT_ONCE, TRIALS))
+    for trial in wave:
+        config = {"lr": 1 / (trial + 1), "width": trial % 512, "model": "resnet"}
+        emit(e.TrialAdded(now(), trial, f"3f2a1_{trial:05d}", config, request=request))
+        emit(e.ActorAssigned(now(), trial, trial))
+        emit(e.ActorReady(now(), trial, 0.0))
+        emit(e.StatusChanged(now(), trial, e.Status.RUNNING))
+        emit(e.CallSent(now(), trial))
+    for iteration in range(1, RESULTS + 1):
+        time.sleep(len(wave) / RESULTS_A_SECOND)
+        for trial in wave:
+            emit(e.StepDone(now(), trial, 0.024321, iteration, 1 / (iteration + trial + 0.1)))
+            if iteration < RESULTS:
+                emit(e.CallSent(now(), trial))
+        most_memory = max(most_memory, process.memory_info().rss)
+    for trial in wave:
+        emit(e.StatusChanged(now(), trial, e.Status.TERMINATED))
+        emit(e.TrialEnded(now(), trial))
+        emit(e.ActorEnded(now(), trial))
+cpu, began = time.process_time() - time.thread_time(), time.monotonic()
+recorder.finish(e.RunStatus.FINISHED, None)
+ending, at_the_end = time.monotonic() - began, process.memory_info().rss
+print("FIGURE", json.dumps([cpu, most_memory - memory, at_the_end - memory, ending]))
