@@ -11,8 +11,6 @@ from otel_tune.timeline.timeline import Observer, Timeline
 
 AnObserver = TypeVar("AnObserver", bound=Observer)
 
-_EVENTS_BETWEEN_PROGRESS = 10_000
-
 
 class Recording:
     def __init__(
@@ -41,12 +39,13 @@ class Recording:
         return timeline
 
     def _fold(self, progress: Callable[[int], None]) -> None:
-        for count, event in enumerate(self.reader.read()):
-            if not count % _EVENTS_BETWEEN_PROGRESS:
-                progress(self.reader.position)
+        apply = self.timeline.apply
+        for block in self.reader.read_blocks():
+            progress(self.reader.position)
             try:
-                if type(event) is not RunStarted:
-                    self.timeline.apply(event)
+                for event in block:
+                    if type(event) is not RunStarted:
+                        apply(event)
             except (LookupError, ValueError, ArithmeticError) as error:
                 raise RecordingError(
                     f"{self.journal} is damaged: its {type(event).__name__} record at "

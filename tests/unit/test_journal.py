@@ -6,12 +6,14 @@ import subprocess
 import sys
 import time
 import typing
+from itertools import product
 
 import psutil
 import pytest
 
 from otel_tune import events as e
 from otel_tune.diagnosis.rules import diagnose
+from otel_tune.evidence import Transfer
 from otel_tune.journal.format import FILE_NAME, HEADER, MOST_RECORD_BYTES, TYPES, encode_block
 from otel_tune.journal.liveness import is_alive, this_driver
 from otel_tune.journal.reader import JournalReader, RecordingError
@@ -19,6 +21,8 @@ from otel_tune.journal.writer import JournalWriter
 from otel_tune.recording import Recording
 from tests.support.story import Story
 from tests.support.waiting import wait_until
+
+SAVED = Transfer(True, 0.5, 0.25, 10)
 
 
 @pytest.fixture
@@ -42,6 +46,16 @@ def test_events_come_back_as_they_were_written(story, tmp_path):
     assert events == story.events
     assert list(map(type, events)) == list(map(type, story.events))
     assert e.Alerted in map(type, events)
+
+
+def test_every_form_of_a_result_comes_back_across_chunks(tmp_path):
+    forms = product((None, 0.0, 1e-6), (None, 0, 7), (None, 0.0, -1e300), ((), (SAVED,)), (0, 1))
+    events = [e.StepDone(1e-6, 3, *form, bool(more)) for *form, more in forms]
+    events += [e.CallSent(2.0, 0, call) for call in e.Call]
+    longer_than_a_chunk = e.ConfigChanged(3.0, 0, {"text": "x" * 200_000})
+    blocks = [events * 30, [longer_than_a_chunk], events]
+    (path := tmp_path / FILE_NAME).write_bytes(HEADER + b"".join(map(encode_block, blocks)))
+    assert read(path) == [event for block in blocks for event in block]
 
 
 def test_a_journal_cut_at_any_byte_reads_up_to_the_cut_and_on_from_there(story, tmp_path):
@@ -70,11 +84,22 @@ def test_a_changed_digit_is_found_by_the_checksum(story, tmp_path):
         (b"\x80\x04\x95 a pickle", "is not an otel-tune journal"),
         (b'["otel-tune journal", 99]\n', "has journal format 99.*upgrade otel-tune"),
         (HEADER + b'["h",1]\n["h","soon"]\n', "line 3: found str in place of float"),
+        (HEADER + b'["s",1.5,0,0.5,1,"low"]\n', "line 2: found str in place of"),
+        (HEADER + b'["c",1.5,0.5]\n', "line 2: found float in place of int"),
         (HEADER + b'["wat",1]\n', "line 2: unknown record 'wat'"),
         (HEADER + b"[" * 100_000 + b"\n", "line 2"),
         (HEADER + b"x" * (MOST_RECORD_BYTES + 1), "a record passes 4,000,000 bytes"),
     ],
-    ids=["foreign", "newer", "wrong type", "unknown", "deep", "huge"],
+    ids=[
+        "foreign",
+        "newer",
+        "wrong type",
+        "wrong objective",
+        "wrong trial",
+        "unknown",
+        "deep",
+        "huge",
+    ],
 )
 def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, content, message):
     (path := tmp_path / FILE_NAME).write_bytes(content)

@@ -3,17 +3,20 @@
 import random
 import ssl
 import subprocess
+from collections import Counter
 
 import pytest
 
 from otel_tune import events as e
 from otel_tune.diagnosis.rules import diagnose
+from otel_tune.ids import Root
 from otel_tune.telemetry import exporting, outbox, registry
 from otel_tune.telemetry.builder import RecordBuilder
 from otel_tune.telemetry.destinations import Providers, choose_destinations
 from otel_tune.telemetry.exporting import Exporter
 from otel_tune.telemetry.gauges import Gauges
-from otel_tune.telemetry.records import SpanRecord
+from otel_tune.telemetry.pipeline import Pipeline
+from otel_tune.telemetry.records import LogRecord, Measurement, Measurements, SpanRecord
 from tests.support.receiver import Receiver, assert_whole_trees
 from tests.support.story import Story
 from tests.support.waiting import wait_until
@@ -177,3 +180,75 @@ def test_the_experiments_trace_keeps_to_the_budget_too():
     spans = spans_of(story)
     assert len(spans) <= 3000
     assert {span.parent_id for span in spans} - {None} <= {span.span_id for span in spans}
+
+
+def crowd(seconds_a_step, budget=300):
+    """A hundred trials side by side. None comes near its own budget."""
+    story = Story([{"CPU": 100.0}], beat=5, start={"span_budget": budget})
+    for _ in range(100):
+        story.trial().begin().steps(40, seconds_a_step, wait=0.01).end()
+    return story
+
+
+def steps_in(spans):
+    """By trace: how many steps have a span under the root, and how many were merged."""
+    whole, merged = Counter(), Counter()
+    for span in spans:
+        whole[span.root] += span.name == "tune.trial.step" and span.parent_id == span.root.span_id
+        merged[span.root] += span.attributes.get(registry.MERGED_STEPS, 0)
+    return [(whole[root], merged[root]) for root in whole if whole[root]]
+
+
+def test_a_crowd_of_quick_trials_keeps_first_steps_and_counts_the_rest():
+    spans = spans_of(crowd(1))
+    steps = steps_in(spans)
+    assert [whole + merged for whole, merged in steps] == [40] * 100
+    assert min(steps) == (5, 35)
+    assert len(spans) < len(spans_of(crowd(1, budget=10_000))) / 3
+
+
+@pytest.mark.parametrize(("seconds_a_step", "budget"), [(12, 300), (1, 10_000)])
+def test_a_crowd_keeps_every_step_if_they_are_slow_or_the_budget_is_raised(seconds_a_step, budget):
+    assert steps_in(spans_of(crowd(seconds_a_step, budget))) == [(40, 0)] * 100
+
+
+def test_trials_that_join_a_stall_do_not_repeat_it_for_the_others():
+    story = Story([{"CPU": 100.0}], beat=2)
+    for late in range(10):
+        trial = story.trial().begin().steps(3, 1).steps(late * 2, 1)
+        trial.send().seen(40, still_for=39.0).answer(60).end()
+    records = []
+    story.play(observe=lambda timeline: [RecordBuilder(timeline, records.append)], live=True)
+    stalls = Counter(r.root for r in records if getattr(r, "name", "") == "tune.trial.stall")
+    assert sum(isinstance(record, LogRecord) for record in records) >= 10
+    assert len(stalls) == 10
+    assert max(stalls.values()) <= 2
+
+
+@pytest.mark.parametrize("temporality", ["cumulative", "delta"])
+def test_durations_counted_in_bulk_are_as_the_sdk_would_count_them(
+    receiver, monkeypatch, temporality
+):
+    variables = receiver.variables()
+    variables["OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"] = temporality
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    start = Story().start
+    pipeline = Pipeline(start, choose_destinations(Providers(), variables, pytest.fail))
+    for durations in ([0.5, 0.0, *registry.BUCKETS, 1e6], [], [2.0], [0.25, 0.125, 7.0]):
+        if durations:
+            pipeline.write(Measurements("training", list(map(float, durations))))
+        for seconds in durations:
+            pipeline.write(Measurement("saving", float(seconds), Root(1, 1), 1))
+        assert pipeline.flush("metrics")
+    pipeline.shutdown()
+
+    def series(phase):
+        return [
+            (point.count, round(point.sum, 6), point.min, point.max, list(point.bucket_counts))
+            for _, labels, point in receiver.points(registry.PHASE_DURATION.name)
+            if labels[registry.TRIAL_PHASE] == phase
+        ]
+
+    assert series("training") == series("saving")
+    assert series("training")[-1][0] == (3 if temporality == "delta" else 24)

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,14 +29,16 @@ class JournalReader:
         self._unchecked_from = 2
 
     def read(self) -> Iterator[Event]:
+        return chain.from_iterable(self.read_blocks())
+
+    def read_blocks(self) -> Iterator[list[Event]]:
         """Stop quietly at a torn last line, which a later call will find whole."""
         try:
             with self.path.open("rb") as file:
                 file.seek(self.position)
                 if self.position or self._read_header(file):
                     while chunk := self._read_chunk(file):
-                        for block in self._blocks(chunk):
-                            yield from block
+                        yield from self._blocks(chunk)
         except OSError as error:
             raise RecordingError(f"can't read {self.path}: {error.strerror}") from error
 

@@ -210,9 +210,12 @@ class Trial:
         start, end = self.since, self._placed(seconds, at)
         parts = self._place_transfers(event, end) if transfers else ()
         step = Interval(_TRAINING, start, end, iteration, objective, parts)
-        # A step can't add more to the mean than its own length.
-        if not self._first_step and end - start > self._peers.longest_extra:
-            self._learn_extra(start, end)
+        if not self._first_step:
+            usual = self.history.by_phase[_TRAINING]
+            mean = usual.total / usual.count if usual.count else self.history.first_steps.mean
+            if (extra := end - start - mean) > self._peers.longest_extra:
+                stood_still = bool(self.stalls) and (self.stalls[-1].ended or end) > start
+                self._peers.learn_extra(extra, stood_still)
         self._finish(step, iteration is not None)
         if iteration is not None:
             self.iterations = iteration
@@ -291,13 +294,6 @@ class Trial:
         self.watch = None
         self.end_stall(at, recovered=False)
         self.ended_at = self.since
-
-    def _learn_extra(self, start: float, end: float) -> None:
-        usual = self.history.by_phase[_TRAINING]
-        extra = end - start - (usual if usual.count else self.history.first_steps).mean
-        if extra > self._peers.longest_extra:
-            stood_still = bool(self.stalls) and (self.stalls[-1].ended or end) > start
-            self._peers.learn_extra(extra, stood_still)
 
     def _place_transfers(self, event: e.StepDone, end: float) -> tuple[Interval, ...]:
         parts, cursor = [], self.since

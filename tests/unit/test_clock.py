@@ -1,0 +1,94 @@
+from time import monotonic
+from types import SimpleNamespace
+
+import pytest
+
+from otel_tune.events import Work
+from otel_tune.hooks import clock as clock_module
+from otel_tune.hooks.clock import FIRST_CALLS, DriverClock, Remark
+
+
+class Loop:
+    """Writes a clock's log as the hooks do, on a time of its own."""
+
+    def __init__(self, monkeypatch):
+        self.now = monotonic()
+        monkeypatch.setattr(clock_module, "monotonic", lambda: self.now)
+        self.clock = DriverClock(self.now, {"a_00001": 1})
+
+    def enter(self, culprit, trial=None, is_span=True):
+        account = self.clock.account(culprit, Work.CALLBACK, is_span)
+        self.clock.log.extend((account, trial, self.now))
+
+    def leave(self, after, *remarks):
+        self.now += after
+        self.clock.log.extend((*remarks, self.now))
+
+    def result(self, inner_seconds, *remarks):
+        self.enter("fetch", is_span=False)
+        self.enter("result", SimpleNamespace(trial_id="a_00001"))
+        self.enter("upload")
+        self.leave(inner_seconds, *remarks)
+        self.leave(0.002)
+        self.leave(0.001)
+
+    def busy(self, last=True):
+        return {row.culprit: (row.calls, row.seconds) for row in self.clock.pulse(last).busy}
+
+
+@pytest.fixture
+def loop(monkeypatch):
+    return Loop(monkeypatch)
+
+
+def test_quick_calls_are_summed_exactly_and_only_the_first_are_shown(loop):
+    for _ in range(1000):
+        loop.result(0.004)
+    assert loop.busy() == {"fetch": (1000, 1.0), "result": (1000, 2.0), "upload": (1000, 4.0)}
+    assert [call.culprit for call in loop.clock.take_calls()] == ["upload", "result"] * FIRST_CALLS
+
+
+@pytest.mark.parametrize(
+    ("seconds", "remarks"), [(0.5, ()), (0.0, [Remark(error_type="OSError")]), (0.0, [Remark()])]
+)
+def test_a_slow_failed_or_notable_call_is_shown_with_its_parent(loop, seconds, remarks):
+    for _ in range(FIRST_CALLS):
+        loop.result(0.0)
+    loop.clock.take_calls()
+    loop.result(seconds, *remarks)
+    loop.result(0.0)
+    inner, outer = loop.clock.take_calls()
+    assert (inner.culprit, inner.depth, inner.seconds) == ("upload", 1, seconds)
+    assert inner.error_type == (remarks[0].error_type if remarks else None)
+    assert (outer.culprit, outer.depth, outer.trial, outer.error_type) == ("result", 0, 1, None)
+
+
+def test_a_call_that_has_not_returned_is_charged_as_it_goes_and_only_once(loop):
+    loop.enter("upload")
+    loop.now += 3
+    beat = loop.clock.pulse(False)
+    assert beat.open_call.culprit == "upload"
+    assert [(row.calls, row.seconds) for row in beat.busy] == [(0, 3.0)]
+    assert loop.clock.is_inside_a_call()
+    loop.leave(2)
+    assert loop.busy() == {"upload": (1, 2.0)}
+    assert not loop.clock.is_inside_a_call()
+
+
+def test_quick_calls_of_a_spinning_loop_are_idle_time(loop):
+    loop.clock.turn(spins=True)
+    for seconds in (0.01, 0.01, 2.0):
+        loop.enter("suggest")
+        loop.leave(seconds)
+    beat = loop.clock.pulse(True)
+    assert beat.waited == 0.02
+    assert [(row.culprit, row.seconds) for row in beat.busy] == [("suggest", 2.0)]
+
+
+def test_the_log_is_bounded_when_nothing_reads_it(loop, monkeypatch):
+    monkeypatch.setattr(clock_module, "MOST_LOGGED", 100)
+    for _ in range(1000):
+        loop.result(0.004)
+        loop.clock.turn(spins=False)
+        assert len(loop.clock.log) <= 100
+    assert loop.busy()["upload"] == (1000, 4.0)
