@@ -18,7 +18,7 @@ print(*sorted(m for m in sys.modules if m.lstrip("_").startswith(
 """
 IS_PATCHED = """
 from ray.tune.execution.tune_controller import TuneController
-print("patched:", type(vars(TuneController)["step"]).__name__ != "function")
+print("patched:", hasattr(TuneController.step, "__wrapped__"))
 """
 
 

@@ -9,7 +9,7 @@ from otel_tune import events as e
 from otel_tune.journal.reader import JournalReader
 from otel_tune.journal.store import stored_runs
 from tests.support.receiver import Receiver, assert_whole_trees
-from tests.support.scripts import Workspace
+from tests.support.scripts import ENDLESS, Workspace
 
 TRACING_HOOK = """
 import os
@@ -136,30 +136,13 @@ def test_a_fork_that_trains_on_and_runs_exit_handlers_writes_nothing(workspace, 
     assert_written_once(workspace, receiver, steps=3)
 
 
-ENDLESS = """
-    import atexit, time
-    import ray
-    from ray import tune
-
-    class Tell(tune.Callback):
-        def on_trial_result(self, iteration, trials, trial, result, **info):
-            print("result", result["training_iteration"])
-
-    def train(config):
-        while True:
-            time.sleep(0.1)
-            tune.report({"loss": 0})
-
-    atexit.register(print, "exit handlers ran")
-    ray.init(num_cpus=1, include_dashboard=False)
-    tune.run(train, callbacks=[Tell()], verbose=0)
-"""
-
-
 def test_sigterm_ends_the_driver_as_it_does_without_us_and_is_recorded(workspace):
+    # Ray's handler raises SystemExit, and the exit status depends on where that strikes.
+    pause = 'print("result", n := result["training_iteration"]); time.sleep(600 * (n == 3))'
+    source = ENDLESS.replace('print("result", result["training_iteration"])', pause)
     endings = []
     for switch in ("0", "1"):
-        script = workspace.start(ENDLESS, OTEL_TUNE=switch)
+        script = workspace.start(source, OTEL_TUNE=switch)
         script.wait_for_output("result 3")
         script.process.terminate()
         endings.append((script.process.wait(120), "exit handlers ran" in script.output))
@@ -167,3 +150,41 @@ def test_sigterm_ends_the_driver_as_it_does_without_us_and_is_recorded(workspace
     report = workspace.report()
     assert report["experiment"]["status"] == "interrupted"
     assert report["trials"][0]["iterations"] >= 3
+
+
+def test_another_librarys_patches_and_a_users_mocks_work_beside_ours(workspace):
+    workspace.run(
+        """
+        from unittest import mock
+        import ray, wrapt
+        from ray import tune
+        from ray.tune.execution.tune_controller import TuneController
+        import otel_tune
+
+        heard = set()
+
+        def theirs(wrapped, instance, args, kwargs):
+            heard.add((wrapped.__name__, type(instance).__name__))
+            return wrapped(*args, **kwargs)
+
+        for name in ("step", "_on_training_result"):
+            wrapt.wrap_function_wrapper(TuneController, name, theirs)
+        otel_tune.instrument()
+
+        class Mocking(tune.schedulers.FIFOScheduler):
+            def helper(self):
+                return "real"
+
+            def on_trial_result(self, tune_controller, trial, result):
+                with mock.patch.object(tune_controller._tune_controller.scheduler_alg, "helper"):
+                    assert self.helper() != "real"
+                assert self.helper() == "real"
+                return "CONTINUE"
+
+        ray.init(num_cpus=1, include_dashboard=False)
+        tune.run(lambda config: {"loss": 7}, scheduler=Mocking(), verbose=0)
+        assert heard == {("step", "TuneController"), ("_on_training_result", "TuneController")}
+        """,
+        OTEL_TUNE=None,
+    )
+    assert workspace.report()["trials"][0]["iterations"] == 1

@@ -6,25 +6,8 @@ import sys
 import pytest
 
 from tests.support.environments import OURS, python_without
+from tests.support.scripts import ENDLESS
 from tests.support.waiting import wait_until
-
-ENDLESS = """
-    import time
-    import ray
-    from ray import tune
-
-    class Tell(tune.Callback):
-        def on_trial_result(self, iteration, trials, trial, result, **info):
-            print("result", result["training_iteration"])
-
-    def train(config):
-        while True:
-            time.sleep(0.1)
-            tune.report({"loss": 0})
-
-    ray.init(num_cpus=1, include_dashboard=False)
-    tune.run(train, callbacks=[Tell()], verbose=0)
-"""
 
 
 def test_ctrl_c_ends_the_run_as_tune_does_and_is_recorded(workspace):

@@ -14,6 +14,24 @@ from otel_tune.demo.loopback import loopback
 from tests.support.waiting import wait_until
 
 NO_EXPORT = {f"OTEL_{name}_EXPORTER": "none" for name in ("TRACES", "METRICS", "LOGS")}
+ENDLESS = """
+    import atexit, time
+    import ray
+    from ray import tune
+
+    class Tell(tune.Callback):
+        def on_trial_result(self, iteration, trials, trial, result, **info):
+            print("result", result["training_iteration"])
+
+    def train(config):
+        while True:
+            time.sleep(0.1)
+            tune.report({"loss": 0})
+
+    atexit.register(print, "exit handlers ran")
+    ray.init(num_cpus=1, include_dashboard=False)
+    tune.run(train, callbacks=[Tell()], verbose=0)
+"""
 
 
 class Script:

@@ -148,8 +148,6 @@ class DriverClock:
             elif type(entry) is float:
                 (waiting if entry - since < spin_below else current).seconds += entry - since
                 since = entry
-                if len(stack) == 1:  # An interrupt has struck between two lines of a hook.
-                    continue
                 _, trial, began = stack.pop()
                 current.calls += 1
                 if remarks or entry - began >= SLOW_CALL or current.calls <= FIRST_CALLS:

@@ -176,7 +176,11 @@ def _suggested(_: object, trial: object) -> Remark | None:
 
 def _forwarded(target: Any, name: str) -> property:
     # The proxy arrives as `getattr`'s default, which is never needed. No Python code runs.
-    return property(partial(getattr, target, name), lambda _, value: setattr(target, name, value))
+    return property(
+        partial(getattr, target, name),
+        lambda _, value: setattr(target, name, value),
+        lambda _: delattr(target, name),
+    )
 
 
 def _does_something(thing: Any, name: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from threading import get_ident
 from time import monotonic
+from types import FunctionType
 from typing import Any
 
 import ray
@@ -47,7 +48,7 @@ def install(open_sink: OpenSink) -> None:
     ship_by_value()
     applied = [
         (BEGIN, _wrap(BEGIN.target, _begin)),
-        (STEP, _patcher.patch(STEP.target, _ending_if_interrupted)),
+        (STEP, _wrap_hot(STEP.target, _ending_if_interrupted, _step)),
         (END, _wrap(END.target, _end)),
         *((patch, _apply(patch)) for patch in PATCHES),
     ]
@@ -76,11 +77,22 @@ def _wrap(target: str, wrapper: Wrapper) -> bool:
 
 
 def _apply(patch: Patch) -> bool:
+    def wrapper(bound: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return _traced(patch, bound)(*args, **kwargs)
+
     if patch.hot:
-        return _patcher.patch(patch.target, lambda plain: wraps(plain)(_traced(patch, plain, 1)))
-    return _wrap(
-        patch.target, lambda bound, _, args, kwargs: _traced(patch, bound)(*args, **kwargs)
-    )
+        return _wrap_hot(patch.target, partial(_traced, patch, first=1), wrapper)
+    return _wrap(patch.target, wrapper)
+
+
+def _wrap_hot(target: str, around: Callable[[Any], Any], wrapper: Wrapper) -> bool:
+    def wrap(original: Any) -> Any:
+        # Another library's wrapper may only pass for a function, and need binding as wrapt does it.
+        if type(original) is FunctionType:
+            return wraps(original)(around(original))
+        return wrapt.FunctionWrapper(original, wrapper)
+
+    return _patcher.patch(target, wrap)
 
 
 def _traced(patch: Patch, function: Any, first: int = 0) -> Callable[..., Any]:
@@ -107,8 +119,8 @@ def _traced(patch: Patch, function: Any, first: int = 0) -> Callable[..., Any]:
             except BaseException as error:
                 log.append(monotonic())
                 # Tune does not clean up after these, and they may strike outside `step`.
-                if not isinstance(error, Exception) and not run.clock.is_inside_a_call():
-                    _finish(run)
+                if not isinstance(error, Exception):
+                    _finish_if_outermost(run)
                 raise
             log.append(monotonic())
         if patch.after:
@@ -155,17 +167,22 @@ def _account_of(patch: Patch, clock: DriverClock) -> Account:
     return clock.account(patch.culprit or patch.name, patch.work, patch.timed is Timed.SPAN)
 
 
-def _ending_if_interrupted(original: Any) -> Any:
-    @wraps(original)
-    def step(controller: Any, *args: Any, **kwargs: Any) -> Any:
+def _ending_if_interrupted(function: Any, controller: Any = None) -> Any:
+    """`controller` is given if the function is already bound to it."""
+
+    def step(*args: Any, **kwargs: Any) -> Any:
         try:
-            return original(controller, *args, **kwargs)
+            return function(*args, **kwargs)
         except (KeyboardInterrupt, SystemExit) as error:
             # After any other exception Tune cleans up, and that ends the run.
-            _finish_with(error, controller)
+            _finish_with(error, controller or args[0])
             raise
 
     return step
+
+
+def _step(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return _ending_if_interrupted(wrapped, controller)(*args, **kwargs)
 
 
 def _end(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -186,6 +203,12 @@ def _finish_with(error: BaseException, controller: Any) -> None:
     if run := _run_of(controller):
         with guard("ending the recording"):
             run.raised(error)
+        _finish(run)
+
+
+def _finish_if_outermost(run: TracedExperiment) -> None:
+    # A forked child has no run, and may have been left with the clock's lock held.
+    if _running.get(get_ident()) is run and not run.clock.is_inside_a_call():
         _finish(run)
 
 
