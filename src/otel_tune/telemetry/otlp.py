@@ -75,7 +75,8 @@ hush = _Hush()
 
 
 def _tame_exporter_modules() -> None:
-    for name, module in list(sys.modules.items()):
+    # Another thread may be importing, and only `copy` can't be interrupted.
+    for name, module in sys.modules.copy().items():
         if name.startswith("opentelemetry.exporter."):
             logging.getLogger(name).addFilter(hush)
             # They draw jitter on every export, which would shift a seeded search.
