@@ -194,8 +194,10 @@ class Recorder:
 
     def _review(self) -> None:
         self._inspector.brief = make_brief(self._timeline)
-        self._findings = diagnose(self._timeline)
+        before, self._findings = self._findings, diagnose(self._timeline)
         self._apply(self._announcer.review(self._findings))
+        if _gist(before) != _gist(self._findings):
+            self._publish_gauges()
 
     def _conclude(self) -> None:
         timeline = self._timeline
@@ -233,10 +235,11 @@ class Recorder:
         events = [self._events.popleft() for _ in range(len(self._events))]
         # Each in its place, so that a wait finds the calls that caused it.
         place = 0
-        for call in self._take_calls():
-            place = bisect_right(events, call.at, place, key=attrgetter("at"))
-            events.insert(place, call)
-            place += 1
+        with guard("timing the driver"):
+            for call in self._take_calls():
+                place = bisect_right(events, call.at, place, key=attrgetter("at"))
+                events.insert(place, call)
+                place += 1
         self._apply(events)
 
     def _apply(self, events: Iterable[e.Event]) -> None:
@@ -274,3 +277,7 @@ class Recorder:
     def _say(self, text: str) -> None:
         if not self.settings.quiet:
             say(text)
+
+
+def _gist(findings: list[Finding]) -> set[object]:
+    return {(finding.key, finding.severity, finding.is_past) for finding in findings}

@@ -130,7 +130,7 @@ def test_a_run_that_is_still_going_is_not_given_an_ending(workspace, receiver):
 def test_more_spans_than_an_outbox_holds_all_arrive(workspace, receiver):
     story = Story(nodes=({"CPU": 16.0},), beat=100.0)
     for _ in range(15):
-        story.trial().begin().steps(1400, 0.125).end()
+        story.trial().begin().steps(1400, 0.25).end()
     story.write(workspace.runs, live=False)
 
     export(workspace, "--signal", "traces", **receiver.variables())

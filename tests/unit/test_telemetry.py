@@ -6,6 +6,8 @@ import subprocess
 from collections import Counter
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from otel_tune import events as e
 from otel_tune.diagnosis.rules import diagnose
@@ -210,6 +212,41 @@ def test_a_crowd_of_quick_trials_keeps_first_steps_and_counts_the_rest():
 @pytest.mark.parametrize(("seconds_a_step", "budget"), [(12, 300), (1, 10_000)])
 def test_a_crowd_keeps_every_step_if_they_are_slow_or_the_budget_is_raised(seconds_a_step, budget):
     assert steps_in(spans_of(crowd(seconds_a_step, budget))) == [(40, 0)] * 100
+
+
+def test_a_trial_that_was_crowded_out_gets_its_slow_steps_and_later_ones_back():
+    story = crowd(1)
+    story.trial().begin().steps(8, 1, wait=0.01).steps(3, 60).steps(10, 1).end()
+    whole = {
+        span.attributes[registry.ITERATION]
+        for span in spans_of(story)
+        if span.attributes.get(registry.TRIAL_ID, "").endswith("100")
+        and span.name == "tune.trial.step"
+        and span.parent_id == span.root.span_id
+    }
+    assert set(range(1, 22)) - whole == {6, 7, 8}
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.tuples(st.integers(1, 80), st.sampled_from([0.01, 1, 12])), max_size=30))
+def test_no_mix_of_steps_in_a_crowd_passes_the_budget_or_loses_a_step(stretches):
+    story = Story([{"CPU": 100.0}], beat=1e6, start={"span_budget": 100})
+    for _ in range(8):
+        trial = story.trial().begin().steps(1, 1)
+        for steps, seconds in stretches:
+            trial.steps(steps, seconds, wait=0.01)
+        trial.end()
+    spans = spans_of(story)
+    assert max(Counter(span.root for span in spans).values()) <= 100
+    assert list(map(sum, steps_in(spans))) == [1 + sum(steps for steps, _ in stretches)] * 8
+
+
+def test_durations_that_wait_in_bulk_count_one_by_one_towards_the_bound(monkeypatch):
+    monkeypatch.setattr(exporting, "MOST_WAITING", 100)
+    exporter = Exporter(Story().start, {})
+    for _ in range(5):
+        exporter.accept(Measurements("training", [1.0] * 60))
+    assert exporter.dropped()["measurements"] == 180
 
 
 def test_trials_that_join_a_stall_do_not_repeat_it_for_the_others():

@@ -176,7 +176,7 @@ class Inspector:
             return list(map(self._local_post, actors))
         keys = [actor_key(self._run_id, actor) for actor in actors]
         found = self._store.internal_kv_multi_get(keys, NAMESPACE, timeout=TIMEOUT) if keys else {}
-        return [decode(Sighting, json.loads(found[key])) if key in found else None for key in keys]
+        return [_decoded(found.get(key)) for key in keys]
 
     def _look_from_outside(self) -> None:
         now = self._now()
@@ -199,3 +199,10 @@ class Inspector:
             self._looks[vigil] = PendingLook(
                 vigil.latest, silent=silent, may_signal=self._settings.signals, now=now
             )
+
+
+def _decoded(post: bytes | None) -> Sighting | None:
+    try:
+        return decode(Sighting, json.loads(post)) if post else None
+    except ValueError:  # It must not cost the other trials their posts.
+        return None

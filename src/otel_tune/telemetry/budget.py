@@ -4,7 +4,8 @@ Half the budget goes to the first spans, or less if they come thick and fast. La
 in windows that keep doubling, each of which costs two spans: its sums, and its slowest member. A
 tenth is kept for failures and findings.
 
-Many trials can be too much for the driver together, so a run also has an allowance of spans.
+Many trials can be too much for the driver together, so a run also has an allowance of spans. When
+that runs out, routine steps are merged.
 """
 
 import math
@@ -21,7 +22,7 @@ DOUBLINGS = 24
 BURST_SHARE = 0.05
 BURST_SECONDS = 2.0
 SHORTEST_WINDOW = 2.0
-# One trace's budget in this many seconds: by default 100 spans a second, or 1% of a core.
+# One trace's budget in this many seconds: by default 100 spans a second.
 ALLOWANCE_SECONDS = 30.0
 
 
@@ -110,12 +111,12 @@ class Budget(Generic[T]):
             window.end = end
         return window
 
-    def take_window(self, *, last: bool = False) -> Window[T] | None:
-        """The window, if it is full or the trace is ending."""
+    def take_window(self, *, early: bool = False) -> Window[T] | None:
+        """The window, if it is full. The last may be taken early, and any that is paid for."""
         window = self._window
         if window is None:
             return None
-        if not (last or window.is_full()):
+        if not (early or window.is_full()):
             return None
         self._window = None
         self._closed += 1

@@ -149,7 +149,7 @@ class ExperimentSpans:
         return len(members)
 
     def _flush_window(self, *, last: bool = False) -> None:
-        if (window := self.trace.budget.take_window(last=last)) and window.slowest:
+        if (window := self.trace.budget.take_window(early=last)) and window.slowest:
             parent_id = self.trace.merged(r.DRIVER_MERGED, window, {})
             self._send_call(CallTree(window.slowest, ()), parent_id, (window.start, window.end))
 

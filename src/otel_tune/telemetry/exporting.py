@@ -53,6 +53,8 @@ class Exporter:
         self._start = start
         self._destinations = destinations
         self._waiting: deque[Record] = deque()
+        # Two counts, so that each has one thread that writes it.
+        self._accepted = self._written = 0
         self._dropped = Counter(dict.fromkeys(_SIGNAL_OF.values(), 0))
         self._ending = threading.Event()
         self._abandoned = False
@@ -60,11 +62,11 @@ class Exporter:
         self._pipeline: Pipeline | None = None
 
     def accept(self, record: Record) -> None:
-        if len(self._waiting) < MOST_WAITING or type(record) is LogRecord:
+        if self._accepted - self._written < MOST_WAITING or type(record) is LogRecord:
+            self._accepted += _size(record)
             self._waiting.append(record)
         else:
-            count = len(record.seconds) if isinstance(record, Measurements) else 1
-            self._dropped[_SIGNAL_OF[type(record)]] += count
+            self._dropped[_SIGNAL_OF[type(record)]] += _size(record)
 
     def show(self, points: Points) -> None:
         # A user's reader may collect at any moment, so they never get much older than this.
@@ -123,6 +125,7 @@ class Exporter:
             urgent = len(self._waiting) >= BATCH
             for _ in range(len(self._waiting)):
                 pipeline.write(record := self._waiting.popleft())
+                self._written += _size(record)
                 urgent = urgent or type(record) is LogRecord  # It tells of a finding.
             pipeline.show(self.points)
             now, signals = time.monotonic(), ["logs"]
@@ -155,6 +158,10 @@ class Exporter:
                 "retried.",
                 key=f"export {self._start.run_id}",
             )
+
+
+def _size(record: Record) -> int:
+    return len(record.seconds) if type(record) is Measurements else 1
 
 
 def _metrics_interval() -> float:

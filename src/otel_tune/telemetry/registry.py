@@ -78,7 +78,7 @@ CUT_SHORT = _attribute(
 )
 MERGED_COUNT = _attribute("merged.count", "How many spans this one stands for.")
 MERGED_STEPS = _attribute("merged.steps", "How many of those were steps.")
-DROPPED = _attribute("dropped_spans", "Failure and finding spans that did not fit in the trace.")
+DROPPED = _attribute("dropped_spans", "Failure, finding and config spans that did not fit.")
 
 CULPRIT = _attribute("driver.culprit", "`Class.method`. On a trial's wait, what the driver was in.")
 WORK = _attribute("driver.work", "The sort of work, as in `tune.driver.<work>`.")

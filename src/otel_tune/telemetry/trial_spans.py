@@ -25,6 +25,8 @@ from otel_tune.timeline.trial import Trial
 # However crowded the run, a trial goes on keeping its steps while they are this few or this slow.
 FEW_STEPS = 5
 SLOW_STEP = 10.0
+# A full window waits for the allowance, but not for ever: a live trace should show progress.
+LONGEST_HELD_BACK = 120.0
 # A shorter wait is the round trip itself, and has no culprit.
 _WAIT_WITH_A_CULPRIT = 0.02
 _UNPLACED = (Phase.QUEUED, Phase.PAUSED)
@@ -73,6 +75,8 @@ class TrialSpans:
         self._merged = merged
         self._allowance = allowance
         self._steps_kept = 0
+        self._crowded_out = False
+        """The allowance ran out, so it merges until its next window is sent."""
         self._experiment = experiment_root(start.run_id)
         self._stall_drawn_until = self._told_at = 0.0
         self._told: tuple[object, ...] = ()
@@ -91,6 +95,8 @@ class TrialSpans:
         if self.trace.budget.admits():
             attributes = self._config() | self._experiment_trace()
             self.trace.child(name, at, at + INSTANT, attributes, links=(self._experiment,))
+        else:
+            self.trace.budget.dropped += 1
 
     def alert(self, alert: e.Alerted, attributes: Attributes) -> int | None:
         """Returns the span's id, if it made one."""
@@ -127,16 +133,21 @@ class TrialSpans:
             self._flush_window()
             return
         spans = (interval, *interval.parts) if interval.parts else (interval,)
-        if (budget.plain or interval.failure) and budget.admits(
-            len(spans), vital=interval.failure is not None
-        ):
+        # The window that this ends early is paid for as two ordinary spans.
+        if self._crowded_out and interval.seconds >= SLOW_STEP and budget.admits(2):
+            self._flush_window(early=True)
+        vital = interval.failure is not None
+        has_room = budget.plain and not self._crowded_out
+        if (has_room or vital) and budget.admits(len(spans), vital=vital):
             self._send_whole(interval)
             return
         window = budget.merge(interval, interval.start, interval.end)
         for span in spans:
             window.add(span.phase, span.seconds)
             self._merged.durations[span.phase].append(span.seconds)
-        if window.is_full() and self._allowance.take(2, interval.end):
+        if window.is_full() and (
+            self._allowance.take(2, interval.end) or window.end - window.start >= LONGEST_HELD_BACK
+        ):
             self._flush_window()
 
     def _send_whole(self, interval: Interval) -> None:
@@ -144,15 +155,15 @@ class TrialSpans:
         affordable = self._allowance.take(1 + len(interval.parts), interval.end)
         if interval.iteration is not None:
             self._steps_kept += 1
-            if not affordable and self._steps_kept >= FEW_STEPS and interval.seconds < SLOW_STEP:
-                self.trace.budget.plain = 0
+            is_routine = self._steps_kept >= FEW_STEPS and interval.seconds < SLOW_STEP
+            self._crowded_out = is_routine and not affordable
         span_id = self._span(interval, None, self._marks(interval.start, interval.end))
         ids = [span_id, *(self._span(part, span_id) for part in interval.parts)]
         for span, span_id in zip((interval, *interval.parts), ids, strict=True):
             self._send(Measurement(span.phase.value, span.seconds, self.trace.root, span_id))
 
     def close(self) -> None:
-        self._flush_window(last=True)
+        self._flush_window(early=True)
         trial, end = self._trial, self._trial.since
         attributes = present(
             {
@@ -182,8 +193,9 @@ class TrialSpans:
     def _experiment_trace(self) -> Attributes:
         return {r.EXPERIMENT_TRACE_ID: f"{self._experiment.trace_id:032x}"}
 
-    def _flush_window(self, *, last: bool = False) -> None:
-        if window := self.trace.budget.take_window(last=last):
+    def _flush_window(self, *, early: bool = False) -> None:
+        self._crowded_out = False
+        if window := self.trace.budget.take_window(early=early):
             steps: Attributes = {r.MERGED_STEPS: window.counts[Phase.TRAINING]}
             parent_id = self.trace.merged(r.TRIAL_MERGED, window, steps)
             if window.slowest:
