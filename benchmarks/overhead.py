@@ -11,9 +11,11 @@ from tests.support.receiver import assert_whole_trees
 
 
 def profile() -> None:
-    with running("instructions.py", OTEL_TUNE="1") as run:
-        for owner, instructions in run.figures():
-            print(f"{instructions:8,.0f} bytecode instructions a result in {owner}")
+    for scheduler in ("FIFO", "ASHA"):
+        print(f"Bytecode instructions a result on Tune's thread, with {scheduler}")
+        with running("instructions.py", OTEL_TUNE="1", SCHEDULER=scheduler) as run:
+            for owner, instructions in run.figures():
+                print(f"{instructions:8,.0f} {owner}")
 
 
 def fixed() -> None:

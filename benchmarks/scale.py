@@ -40,7 +40,7 @@ def report_cost(workspace: Workspace) -> list[float]:
 def measure(trials: int, results: int) -> None:
     count = trials * results
     with running("generated_run.py", TRIALS=str(trials), RESULTS=str(results)) as run:
-        ((cpu, memory, memory_at_end, ending),) = run.figures()
+        ((cpu, memory, ending),) = run.figures()
         (journal,) = run.workspace.runs.glob("*/journal.jsonl")
         traces = Counter(
             span.trace_id
@@ -53,7 +53,7 @@ def measure(trials: int, results: int) -> None:
         print(
             f"{trials:,} trials, {count:,} results",
             f"Our threads' CPU: {cpu:.1f} s, {cpu / count * 1e6:.0f} µs a result",
-            f"Driver memory: {memory / 1e6:.0f} MB at most, {memory_at_end / 1e6:.0f} at the end",
+            f"Driver memory: {memory / 1e6:.0f} MB at its peak",
             f"Ending the run: {ending:.1f} s",
             f"Journal: {os.path.getsize(journal) / count:.0f} bytes a result",
             f"Spans: {traces.total():,}, at most {max(traces.values()):,} in a trace",

@@ -121,7 +121,7 @@ def throughput(rounds: int = ROUNDS, *others: str) -> None:
             ("The same, turn by turn", [p.wall / s.wall for p, s in turns], ".3f"),
             ("CPU added to Tune's thread, µs", [each * 1e6 for each in added], ".0f"),
             ("CPU on otel-tune's threads, µs", [each * 1e6 for each in ours], ".0f"),
-            ("Both, against Tune's own", shares, ".1%"),
+            ("Both, against Tune's thread in the driver", shares, ".1%"),
         ):
             print(f"  {label}: {spread(values, form)}")
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import time
+from pathlib import Path
 
 import psutil
 
@@ -15,8 +17,7 @@ AT_ONCE = 100
 # Some ten times what Tune's driver can read.
 RESULTS_A_SECOND = 4000
 
-process = psutil.Process()
-memory = most_memory = process.memory_info().rss
+memory = psutil.Process().memory_info().rss
 recorder = Recorder(Providers(), e.Plan("scale", total_trials=TRIALS), None)
 recorder.start(lambda _: e.Heartbeat(recorder.now(), 1.0), lambda _: None)
 emit, now, request = recorder.emit, recorder.now, e.Request(({"CPU": 1.0},))
@@ -35,12 +36,12 @@ for first in range(0, TRIALS, AT_ONCE):
             emit(e.StepDone(now(), trial, 0.024321, iteration, 1 / (iteration + trial + 0.1)))
             if iteration < RESULTS:
                 emit(e.CallSent(now(), trial))
-        most_memory = max(most_memory, process.memory_info().rss)
     for trial in wave:
         emit(e.StatusChanged(now(), trial, e.Status.TERMINATED))
         emit(e.TrialEnded(now(), trial))
         emit(e.ActorEnded(now(), trial))
-cpu, began = time.process_time() - time.thread_time(), time.monotonic()
+began = time.monotonic()
 recorder.finish(e.RunStatus.FINISHED, None)
-ending, at_the_end = time.monotonic() - began, process.memory_info().rss
-print("FIGURE", json.dumps([cpu, most_memory - memory, at_the_end - memory, ending]))
+ending, cpu = time.monotonic() - began, time.process_time() - time.thread_time()
+peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+print("FIGURE", json.dumps([cpu, peak - memory, ending]))

@@ -1,11 +1,13 @@
 """Count the bytecode instructions that Tune's thread runs for a result, by whose they are."""
 
 import json
+import os
 import sys
 from collections import Counter
 
 import ray
 from ray import tune
+from ray.tune.schedulers import ASHAScheduler
 
 SKIPPED, COUNTED = 200, 200
 counts, results = Counter(), 0
@@ -28,8 +30,11 @@ def train(config):
 
 
 ray.init(num_cpus=2, include_dashboard=False)
+options = {}
+if os.environ["SCHEDULER"] == "ASHA":
+    options = {"metric": "loss", "mode": "min", "scheduler": ASHAScheduler(max_t=10_000)}
 sys.settrace(count)
-tune.run(train, num_samples=2, verbose=0)
+tune.run(train, num_samples=2, verbose=0, **options)
 sys.settrace(None)
 for figure in counts.most_common():
     print("FIGURE", json.dumps(figure))
