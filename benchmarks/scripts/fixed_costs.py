@@ -1,5 +1,6 @@
 """Time our own code directly, where a difference between two runs would drown in noise."""
 
+import gc
 import json
 import statistics
 import sysconfig
@@ -28,6 +29,8 @@ start_up = Path(sysconfig.get_path("purelib"), "otel_tune.pth")
 figure(
     "python_start", statistics.median(timed(lambda: exec(start_up.read_text())) for _ in range(99))
 )
+# Importing Ray leaves a full collection of 0.1 s due, which falls on whatever allocates next.
+gc.collect()
 figure("switching_on", timed(otel_tune.instrument))
 
 from otel_tune.hooks import install  # noqa: E402
@@ -65,6 +68,7 @@ def in_a_fresh_worker(pickled, ticket):
         made.extend([actor_class.train, actor_class(config={TRIAL_INFO: info})])
 
     made = []
+    gc.collect()
     starting = timed(start)
     train, trainable = made
     return starting, min(timeit.repeat(lambda: train(trainable), number=1000, repeat=9)) / 1000
