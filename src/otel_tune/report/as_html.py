@@ -4,7 +4,7 @@ import base64
 import gzip
 import hashlib
 import html
-import json
+import io
 import re
 from collections.abc import Sequence
 from importlib.resources import files
@@ -23,13 +23,15 @@ _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
 def report_html(chronicle: Chronicle, findings: Sequence[Finding], settings: Settings) -> str:
     timeline = chronicle.timeline
     script = _bundle("main.js", set())
-    data = json.dumps(page_data(chronicle, findings, settings), separators=(",", ":"))
+    data = io.BytesIO()
+    with gzip.GzipFile(fileobj=data, mode="wb", compresslevel=3, mtime=0) as zipped:
+        zipped.writelines(piece.encode() for piece in page_data(chronicle, findings, settings))
     return Template(_asset("page.html")).substitute(
         title=html.escape(printable(timeline.plan.name)),
         verdict=html.escape(printable(verdict(timeline, findings))),
         style=f"<style>\n{_asset('page.css')}</style>",
         # In base 64, nothing that a user wrote can end the element that holds it.
-        data=_base64(gzip.compress(data.encode(), compresslevel=3, mtime=0)),
+        data=_base64(data.getvalue()),
         script=f'<script type="module">{script}</script>',
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )

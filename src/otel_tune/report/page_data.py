@@ -1,5 +1,6 @@
 """What the page's script is given. Private to the two of them, unlike the JSON report."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -26,10 +27,20 @@ TICKS = 10_000
 _TRAINING = PHASES.index(Phase.TRAINING)
 
 Json = dict[str, Any]
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def page_data(chronicle: Chronicle, findings: Sequence[Finding], settings: Settings) -> Json:
-    return _Page(chronicle, findings).data(settings)
+def page_data(
+    chronicle: Chronicle, findings: Sequence[Finding], settings: Settings
+) -> Iterator[str]:
+    """One JSON object, in pieces: all trials at once would double the driver's memory."""
+    page, timeline = _Page(chronicle, findings), chronicle.timeline
+    began = timeline.start.started_unix
+    links = trace_links(settings, began, began + timeline.now)
+    yield '{"trials":['
+    for index, trial in enumerate(timeline.trials.values()):
+        yield "," * bool(index) + _to_json(page.trial(trial, bool(links)))
+    yield "]," + _to_json(page.rest() | {"links": links}).removeprefix("{")
 
 
 class _Page:
@@ -46,10 +57,9 @@ class _Page:
         self.workers: dict[str, Worker] = {}
         """One for each node."""
 
-    def data(self, settings: Settings) -> Json:
+    def rest(self) -> Json:
+        """To be called after `trial`, which finds the nodes and what has been left out."""
         timeline, start = self.timeline, self.timeline.start
-        links = trace_links(settings, start.started_unix, start.started_unix + self.now)
-        trials = [self._trial(trial, bool(links)) for trial in timeline.trials.values()]
         return {
             "name": timeline.plan.name,
             "runId": start.run_id,
@@ -66,12 +76,10 @@ class _Page:
             "phases": PHASES,
             "ticks": TICKS,
             "statuses": list(Status),
-            "trials": trials,
             "sharedConfig": _as_text(self.shared_config.items()),
             "nodes": self._node_names(),
             "driver": self._driver(),
             "moments": list(self._moments()),
-            "links": links,
             "trace": f"{experiment_root(start.run_id).trace_id:032x}",
             "thinned": list(self._thinned()),
         }
@@ -123,7 +131,7 @@ class _Page:
         spans = spans or [(0.0, self.now)]
         return min(start for start, _ in spans), max(end for _, end in spans)
 
-    def _trial(self, trial: Trial, linked: bool) -> Json:
+    def trial(self, trial: Trial, linked: bool) -> Json:
         run_id = self.timeline.start.run_id
         own = [item for item in trial.config.items() if item[0] not in self.shared_config]
         self.has_cut_config |= len(own) > self.most_config_values
