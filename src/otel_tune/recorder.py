@@ -46,8 +46,9 @@ TICK = 0.5
 HEARTBEAT_EVERY = 1.0
 # Diagnosis takes at most this share of the time, so a huge run is looked over less often.
 REVIEW_SHARE = 0.01
-# Every other tick, or every one if stalls are to be named within seconds.
-SHORTEST_BETWEEN_REVIEWS = 0.75
+# Every other tick, or every one if `stall_after` is so short that half a second matters.
+USUAL_BETWEEN_REVIEWS = 0.75
+SHORT_STALL = 20.0
 LONGEST_BETWEEN_REVIEWS = 4.0
 # The most by which we delay the end of a run, whatever hangs.
 CLOSING_DEADLINE = 4.5
@@ -183,10 +184,8 @@ class Recorder:
                 began = time.thread_time()
                 self._review()
                 affordable = (time.thread_time() - began) / REVIEW_SHARE
-                pause = max(
-                    affordable, min(SHORTEST_BETWEEN_REVIEWS, self.settings.stall_after / 40)
-                )
-                self._next_review = now + min(LONGEST_BETWEEN_REVIEWS, pause)
+                usual = USUAL_BETWEEN_REVIEWS if self.settings.stall_after > SHORT_STALL else 0.0
+                self._next_review = now + min(LONGEST_BETWEEN_REVIEWS, max(usual, affordable))
             if time.monotonic() >= self._exporter.points_due:
                 self._publish_gauges()
         finally:
