@@ -2,7 +2,8 @@
 
 `at` is seconds since the run began, on the driver's monotonic clock. Trials and actors are
 numbered in order of appearance. Journals store fields by position: add new ones at the end,
-with defaults.
+with defaults. For speed, the hooks, the journal and the fold spell out every field of `CallSent`
+and `StepDone`, so a new field of those needs adding in all three.
 """
 
 from enum import Enum

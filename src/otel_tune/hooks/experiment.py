@@ -25,7 +25,7 @@ _CALLS = {
     "restore": e.Call.RESTORE,
 }
 _ENDED = ("TERMINATED", "ERROR")
-# For the two events of every result: a named tuple's own constructor takes three times as long.
+# For the two events of every result: it skips the Python code of a named tuple's constructor.
 _make = tuple.__new__
 
 

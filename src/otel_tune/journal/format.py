@@ -65,7 +65,7 @@ def encode_block(events: Iterable[e.Event]) -> bytes:
 
 
 def _line(event: e.Event) -> str:
-    # The two lines of an ordinary result are spelt out, which is three times as quick.
+    # The two lines of an ordinary result are spelt out, since the encoder is slow to set up.
     if type(event) is e.CallSent and event.call is _TRAIN:
         return f'["c",{event.at},{event.trial}]\n'
     if type(event) is e.StepDone:

@@ -318,7 +318,7 @@ class Trial:
 
     def _placed(self, seconds: float | None, heard_at: float) -> float:
         """Where a call that began at the cursor ends. Untimed, it lasted until it was heard of."""
-        since = self.since
+        since = self.since  # `_clamp` without its three calls, since every result comes here.
         end = heard_at if seconds is None or since + seconds > heard_at else since + seconds
         return end if end > since else since
 
