@@ -9,9 +9,19 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
 
+FATES = {"hangs": "RUNNING", "fails": "ERROR", "pauses": "PAUSED", "steady": "RUNNING"}
+
+
+def has_met_its_fate(trial):
+    steps = trial.last_result.get("training_iteration", 0)
+    return steps >= 2 and trial.status == FATES[trial.config["role"]]
+
+
 class Upload(tune.Callback):
-    def on_trial_result(self, *args, **info):
-        time.sleep(0.5)
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        # Not before, since a driver that is never idle can pass over a trial for ever.
+        if all(map(has_met_its_fate, trials)):
+            time.sleep(0.5)
 
 
 class Pauser(FIFOScheduler):
