@@ -44,6 +44,24 @@ def test_a_slow_callback_is_blamed_for_about_the_time_that_it_costs():
     assert finding.lost_resource_seconds["CPU"] == pytest.approx(600, rel=0.05)
 
 
+def backlog_with_one_unread_answer(*, usual_wait):
+    story = in_lanes(Story(), 3, 3, lambda trial: trial.steps(100, 1, wait=usual_wait))
+    story.trial().begin().steps(1, 1).send().seen(1, finished=True)
+    for call in range(200):
+        story.driver_busy("Upload.on_trial_result", e.Work.CALLBACK, call, call + 0.99)
+    return only(story.findings(until=150), "driver_backlog").summary
+
+
+def test_a_trial_that_the_busy_driver_never_gets_to_is_named():
+    assert "Trial t00003 has been passed over for 2 min" in backlog_with_one_unread_answer(
+        usual_wait=2
+    )
+
+
+def test_a_trial_in_a_long_queue_is_not_said_to_be_passed_over():
+    assert "passed over" not in backlog_with_one_unread_answer(usual_wait=40)
+
+
 def test_a_busy_driver_that_nobody_waits_for_is_no_finding():
     story = in_lanes(Story(), 4, 4, lambda trial: trial.steps(2, 100))
     for call in range(190):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from otel_tune.diagnosis.finding import Finding, frames, place
-from otel_tune.diagnosis.run import Run, ids
+from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.events import Kind, OpenCall, Severity, Work
 from otel_tune.text import duration, plural
 from otel_tune.timeline.driver import Culprit
@@ -13,6 +13,8 @@ from otel_tune.timeline.phases import Phase
 
 # A call that has not moved for this many times the least standstill is taken for a hang.
 HOPELESS = 4
+# Missing this many turns is more than being at the back of the queue.
+PASSED_OVER = 10
 # Tune's loggers run for every result, so they count with its own handling of results.
 _TUNES_LOGGERS = ("CSVLoggerCallback.", "JsonLoggerCallback.", "TBXLoggerCallback.")
 # Tune hands these two to the trainable in each other's place, so they are given one value.
@@ -77,7 +79,7 @@ def _slow(run: Run) -> Finding | None:
         Kind.DRIVER_BACKLOG,
         severity,
         f"Trials waited {waited / (run.held or 1):.0%} of their time for the driver, which spent "
-        f"{duration(top.seconds)} in {top.name}{each}.",
+        f"{duration(top.seconds)} in {top.name}{each}.{_passed_over(run)}",
         _advice(run, top),
         run.most_affected(Phase.WAITING),
         lost,
@@ -89,6 +91,24 @@ def _slow(run: Run) -> Finding | None:
             "driver_busy_share": min(1.0, timeline.driver.busy / run.now),
         },
         top.name,
+    )
+
+
+def _passed_over(run: Run) -> str:
+    """Of several answers that are ready, `ray.wait` may choose against the same one every time."""
+    holding = run.timeline.holding.values()
+    unread = [
+        trial
+        for trial in holding
+        if trial.overtaken_by >= PASSED_OVER * len(holding)
+        and trial.current(run.now)[1] >= run.stall_after
+    ]
+    if not unread:
+        return ""
+    waited = min(trial.current(run.now)[1] for trial in unread)
+    return (
+        f" {subject(ids(unread), 'has', 'have')} been passed over for {duration(waited)}: "
+        "a driver that is never idle serves trials in no fair order."
     )
 
 

@@ -24,6 +24,8 @@ class Watch:
     seen_at: float
     silent_since: float | None = None
     look: Look | None = None
+    steps_at_finish: int | None = None
+    """How many of all trials' steps the driver had read when this call was seen to be done."""
 
     def moved_by(self, later: Sighting) -> bool:
         """Whether it has stirred between the two sightings."""
@@ -102,6 +104,13 @@ class Trial:
     @property
     def open_stall(self) -> Stall | None:
         return self.stalls[-1] if self.stalls and self.stalls[-1].ended is None else None
+
+    @property
+    def overtaken_by(self) -> int:
+        """How many steps the driver has read while this trial's answer lay ready."""
+        if self.watch is None or self.watch.steps_at_finish is None:
+            return 0
+        return self._peers.by_phase[_TRAINING].count - self.watch.steps_at_finish
 
     def open_pieces(self, now: float) -> list[tuple[Phase, float, float]]:
         """The time since the cursor, split where the probe has seen more than the driver."""
@@ -265,7 +274,10 @@ class Trial:
         moved = seen.finished or bool(seen.advancing_by) or bool(before and before.moved_by(seen))
         # A look describes one standstill.
         look = before.look if before and not moved else None
+        overtaken_by = self.overtaken_by
         self.watch = Watch(seen, event.at, look=look)
+        if seen.finished:
+            self.watch.steps_at_finish = self._peers.by_phase[_TRAINING].count - overtaken_by
         if moved:
             self.end_stall(event.at, recovered=True)
 
