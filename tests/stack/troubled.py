@@ -8,7 +8,6 @@ import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
-
 FATES = {"hangs": "RUNNING", "fails": "ERROR", "pauses": "PAUSED", "steady": "RUNNING"}
 
 

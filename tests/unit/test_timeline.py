@@ -1,12 +1,15 @@
+from itertools import product
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_tune import events as e
 from otel_tune.evidence import Sighting, Transfer, Worker
-from otel_tune.timeline.phases import Phase
+from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.timeline import Observer, Timeline
+from otel_tune.timeline.trial import Trial
 from tests.support.story import ONE_CPU, Story
 
 
@@ -134,3 +137,63 @@ def test_whatever_happens_phases_never_overlap_and_always_add_up(script):
         cursor = end
     assert cursor == now
     assert set(trial.seconds(now)) == set(Phase)
+
+
+def everything_folded(script):
+    told = []
+
+    class Collect(Observer):
+        def interval_closed(self, trial, interval):
+            fields = [getattr(interval, name) for name in Interval.__slots__ if name != "parts"]
+            told.append((fields, list(interval.pieces()), trial.marks[:], trial.iterations))
+
+    story = Story()
+    story.trial().begin().steps(3, 1)
+    timeline = story.play(until=4)
+    timeline.observers.append(Collect())
+    trial, now = timeline.trials[0], 4.0
+    for shape, *fields in script:
+        now += 2
+        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.Sighted), *fields))
+    state = {name: value for name, value in vars(trial).items() if name != "_listeners"}
+    return told, state | {"_totals": vars(timeline.totals)}
+
+
+INTERRUPTIONS = [
+    [],
+    [(e.CallSent, e.Call.SAVE)],
+    [(e.Decided, "NOOP")],
+    [(e.CallSent,), (e.StepDone, 1.9, 4)],
+    [(e.Sighted, Sighting(1, Worker("h", 1, "n"), 1.0, 1.0))],
+    [(e.StatusChanged, e.Status.PAUSED)],
+    [(e.StatusChanged, e.Status.PAUSED), (e.CallSent,), (e.CallDone, e.Call.TRAIN)],
+    [(e.ActorAssigned, 9, True), (e.ActorReady,)],
+]
+RESULTS = [
+    (0.5, 4),
+    (0.5, 4, 0.25),
+    (1.5, 4),
+    (2.1, 4),
+    (-1.0, 4),
+    (None, 4),
+    (0.5, None),
+    (0.5, 4, None, (Transfer(True, 0.1, 0.2, 7),)),
+    (0.5, 4, None, (), True),
+]
+
+
+def test_the_short_cut_for_routine_results_changes_nothing():
+    scripts = [
+        [*before, (e.CallSent,), *during, (e.StepDone, *result), (e.CallSent,)]
+        for before, during, result in product(INTERRUPTIONS, INTERRUPTIONS, RESULTS)
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trial, "step_done", Trial._any_step_done)
+        patch.setattr(
+            Trial,
+            "_close_routine",
+            lambda trial, phase, end: trial._close(Interval(phase, trial.since, end)),
+        )
+        the_long_way = list(map(everything_folded, scripts))
+    for script, expected in zip(scripts, the_long_way, strict=True):
+        assert everything_folded(script) == expected, script

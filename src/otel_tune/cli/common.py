@@ -1,6 +1,7 @@
 """What the commands share: finding and reading a recording, printing, and failing clearly."""
 
 import contextlib
+import gc
 import os
 import re
 import sys
@@ -17,8 +18,10 @@ if TYPE_CHECKING:
     from otel_tune.recording import Recording
     from otel_tune.timeline.timeline import Timeline
 
+# More objects than one chunk of a journal makes, so that they are gone before they are looked at.
+COLLECT_GARBAGE_EVERY = 20_000
 # About a second of reading.
-SHOW_PROGRESS_FROM_BYTES = 5_000_000
+SHOW_PROGRESS_FROM_BYTES = 10_000_000
 
 _COLORS = {
     "critical": "red",
@@ -65,6 +68,7 @@ def open_run(run: str | None) -> "Recording":
 
 def read_through(recording: "Recording") -> "Timeline":
     """Catch up, with a progress bar if that takes long and somebody is looking."""
+    gc.set_threshold(COLLECT_GARBAGE_EVERY)
     size = recording.journal.stat().st_size
     if size < SHOW_PROGRESS_FROM_BYTES or not sys.stderr.isatty():
         return recording.catch_up()

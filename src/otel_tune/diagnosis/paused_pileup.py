@@ -69,7 +69,9 @@ def churn_is_the_cause(run: Run) -> bool:
 
 def _costs(run: Run) -> dict[Phase, float]:
     resuming = (Phase.STARTING, Phase.SETUP, Phase.RESTORING)
-    return {Phase.SAVING: pause_saves(run)} | {p: run.timeline.resume_seconds[p] for p in resuming}
+    return {Phase.SAVING: pause_saves(run)} | {
+        p: run.timeline.totals.resume_seconds[p] for p in resuming
+    }
 
 
 def _churn_advice(run: Run) -> str:

@@ -17,15 +17,17 @@ def find(run: Run) -> Iterator[Finding]:
     timeline = run.timeline
     for phase, name in ((Phase.SAVING, "save"), (Phase.RESTORING, "restore")):
         # Closed ones only: a save that never ends is a stall.
-        seconds, count = timeline.closed_seconds[phase], timeline.checkpoints[phase]
+        seconds, count = timeline.totals.seconds[phase], timeline.totals.checkpoints[phase]
         if churn_is_the_cause(run):
-            seconds -= pause_saves(run) if phase is Phase.SAVING else timeline.resume_seconds[phase]
+            seconds -= (
+                pause_saves(run) if phase is Phase.SAVING else timeline.totals.resume_seconds[phase]
+            )
         # A restored run reads each checkpoint once at its start, which fades as it goes on.
         too_early = run.is_live and count < (3 if phase is Phase.SAVING else 2 * run.lanes)
         if too_early or (severity := run.grade(seconds / run.lanes)) is None:
             continue
-        mean = timeline.closed_seconds[phase] / count
-        weight = timeline.checkpoint_bytes[phase] / count
+        mean = timeline.totals.seconds[phase] / count
+        weight = timeline.totals.checkpoint_bytes[phase] / count
         yield Finding(
             Kind.SLOW_CHECKPOINT,
             severity,
@@ -49,7 +51,7 @@ _RESTORE_ADVICE = (
 def _save_advice(run: Run, mean: float) -> str:
     history = run.timeline.history
     steps = history.by_phase[Phase.TRAINING].count + history.first_steps.count
-    step = run.timeline.closed_seconds[Phase.TRAINING] / max(1, steps)
+    step = run.timeline.totals.seconds[Phase.TRAINING] / max(1, steps)
     every = max(2, 2 * run.plan.checkpoint_frequency, round(mean / (AIM * step)) if step else 0)
     if run.plan.is_function:
         change = f"Pass a checkpoint to tune.report only every {every} steps"

@@ -35,7 +35,8 @@ def find(run: Run) -> Iterator[Finding]:
     }
     if churn_is_the_cause(run):
         spent = {
-            phase: total - run.timeline.resume_seconds[phase] for phase, total in spent.items()
+            phase: total - run.timeline.totals.resume_seconds[phase]
+            for phase, total in spent.items()
         }
     starts = run.timeline.history.by_phase[Phase.STARTING].count
     # What a retry costs belongs to the failure.

@@ -80,10 +80,9 @@ class JournalReader:
             if end < len(chunk):
                 after = chunk.index(b"\n", end) + 1
             block = chunk[start:end]
-            lines = block.split(b"\n")[:-1]
-            events = self._decode(lines, self._line + 1)
+            events = self._decode(block, self._line + 1)
             self.position += after - start
-            self._line += len(lines) + (after > end)
+            self._line += block.count(b"\n") + (after > end)
             # A copy made in text mode on Windows has gained carriage returns, and lost nothing.
             self._checksum = zlib.crc32(block.replace(b"\r", b""), self._checksum)
             if after > end:
@@ -98,19 +97,19 @@ class JournalReader:
             )
         self._checksum, self._unchecked_from = 0, self._line + 1
 
-    def _decode(self, lines: list[bytes], first: int) -> list[Event]:
+    def _decode(self, block: bytes, first: int) -> list[Event]:
         # Parsing many lines at once is several times quicker; one by one finds the bad one.
         try:
-            return events_of(json.loads(b"[%b]" % b",".join(lines)))
+            return events_of(json.loads(b"[%b]" % block[:-1].replace(b"\n", b",")))
         except (ValueError, LookupError, TypeError, RecursionError) as error:
-            if len(lines) == 1:
+            if block.count(b"\n") == 1:
                 unknown = isinstance(error, KeyError)
                 problem = f"unknown record {str(error)[:40]}" if unknown else str(error)[:100]
                 raise self._damaged(first, problem) from error
         return [
             event
-            for number, line in enumerate(lines, first)
-            for event in self._decode([line], number)
+            for number, line in enumerate(block.split(b"\n")[:-1], first)
+            for event in self._decode(line + b"\n", number)
         ]
 
     def _damaged(self, line: int, problem: str) -> RecordingError:

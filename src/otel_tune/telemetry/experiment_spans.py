@@ -79,7 +79,7 @@ class ExperimentSpans:
                 r.CUT_SHORT: ended.status is e.RunStatus.KILLED or None,
             }
         )
-        attributes |= {r.SECONDS + p.value: tidy(s) for p, s in timeline.closed_seconds.items()}
+        attributes |= {r.SECONDS + p.value: tidy(s) for p, s in timeline.totals.seconds.items()}
         run_id = timeline.start.run_id
         trials = [trial_root(run_id, t.id) for t in timeline.trials.values() if t.attempts]
         self.trace.close(

@@ -71,8 +71,8 @@ class Gauges:
             put(r.TRAINING, training.get(name, 0.0), name)
             if usage and running:
                 put(r.FREE, usage.free.get(name, 0.0), name)
-        put(r.CHECKPOINT_IO, timeline.checkpoint_bytes[Phase.SAVING], "save")
-        put(r.CHECKPOINT_IO, timeline.checkpoint_bytes[Phase.RESTORING], "restore")
+        put(r.CHECKPOINT_IO, timeline.totals.checkpoint_bytes[Phase.SAVING], "save")
+        put(r.CHECKPOINT_IO, timeline.totals.checkpoint_bytes[Phase.RESTORING], "restore")
         put(r.PAUSED_BYTES, timeline.paused_bytes)
 
         held = Counter((f.kind, f.severity, f.is_past) for f in findings)

@@ -14,6 +14,7 @@ from otel_tune.timeline.idle import IdleLedger, Load
 from otel_tune.timeline.pace import History
 from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.series import Series
+from otel_tune.timeline.totals import Totals
 from otel_tune.timeline.trial import Stall, Trial, Watch
 
 TRIAL_STANDSTILLS = (e.Kind.TRIAL_STALLED, e.Kind.NESTED_STARVATION)
@@ -71,11 +72,7 @@ class Timeline:
         self.last_trial_event = start.at
 
         self.history = History()
-        self.closed_seconds = dict.fromkeys(Phase, 0.0)
-        self.resume_seconds = dict.fromkeys(Phase, 0.0)
-        """Spent between a pause and the end of the next step."""
-        self.checkpoint_bytes = {Phase.SAVING: 0, Phase.RESTORING: 0}
-        self.checkpoints: Counter[Phase] = Counter()
+        self.totals = Totals()
         self.paused_bytes = 0
         self.most_paused = (0, 0)
         """Bytes and trials, at the peak."""
@@ -145,7 +142,7 @@ class Timeline:
 
     def seconds(self) -> dict[Phase, float]:
         """Trial-seconds by phase, open ones included."""
-        seconds = self.closed_seconds.copy()
+        seconds = self.totals.seconds.copy()
         for trial in self.live.values():
             for phase, start, end in trial.open_pieces(self.now):
                 seconds[phase] += end - start
@@ -183,18 +180,6 @@ class Timeline:
 
         return handle
 
-    def _interval_closed(self, trial: Trial, interval: Interval) -> None:
-        for part in (interval, *interval.parts) if interval.parts else (interval,):
-            phase = part.phase
-            self.closed_seconds[phase] += part.seconds
-            if trial.resuming:
-                self.resume_seconds[phase] += part.seconds
-            if phase in self.checkpoint_bytes:
-                self.checkpoints[phase] += part.sum_of or 1
-                self.checkpoint_bytes[phase] += part.size or 0
-        for observer in self.observers:
-            observer.interval_closed(trial, interval)
-
     def _run_resumes(self, event: e.RunResumes) -> None:
         self.previous_run_id = event.previous_run_id
 
@@ -206,7 +191,7 @@ class Timeline:
         self.status, self.failure = event.status, event.failure
 
     def _trial_added(self, event: e.TrialAdded) -> None:
-        trial = Trial(event, self.history, self._interval_closed)
+        trial = Trial(event, self.history, self.totals, self.observers)
         self.trials[trial.number] = self.by_id[trial.id] = trial
         self.statuses[trial.status] += 1
         if trial.status in (e.Status.TERMINATED, e.Status.ERROR):

@@ -4,16 +4,19 @@ The driver sees only when a call was sent and when its answer was read. The work
 the call took. So the call is placed at the sending, and the rest is waiting for the driver.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from otel_tune import events as e
 from otel_tune.evidence import Look, Sighting, Worker
 from otel_tune.timeline.pace import Expectation, History, expect
 from otel_tune.timeline.phases import PHASE_OF_CALL, Interval, Mark, Phase
+from otel_tune.timeline.totals import Totals
 
 # Every result needs these, and before Python 3.12 an enum's members are slow to look up.
 _TRAINING, _WAITING, _TRAIN, _STOP = Phase.TRAINING, Phase.WAITING, e.Call.TRAIN, e.Call.STOP
+_ONE_STEP = [_TRAIN]
 
 
 @dataclass(slots=True)
@@ -53,9 +56,13 @@ class Crash:
     """Seconds of holding resources since the last checkpoint."""
 
 
+class Listener(Protocol):
+    def interval_closed(self, trial: "Trial", interval: Interval) -> None: ...
+
+
 class Trial:
     def __init__(
-        self, added: e.TrialAdded, peers: History, closed: "Callable[[Trial, Interval], None]"
+        self, added: e.TrialAdded, peers: History, totals: Totals, listeners: Sequence[Listener]
     ) -> None:
         self.number = added.trial
         self.id = added.id
@@ -90,7 +97,8 @@ class Trial:
         self.stalls: list[Stall] = []
 
         self._peers = peers
-        self._closed = closed
+        self._totals = totals
+        self._listeners = listeners
         self._first_step = True
         self._safe_until = added.at
 
@@ -210,18 +218,44 @@ class Trial:
             return
         if not self.calls:
             if at > self.since:
-                self._close(Interval(self.phase, self.since, at))
+                if self.phase is _WAITING and not self.resuming:
+                    self._close_routine(_WAITING, at)
+                else:
+                    self._close(Interval(self.phase, self.since, at))
             self.phase = PHASE_OF_CALL[call]
         self.calls.append(call)
 
     def step_done(self, event: e.StepDone) -> None:
+        """Nearly every result is routine: it needs only a part of `_any_step_done`."""
         at, _, seconds, iteration, objective, transfers, more = event
+        start, own, peers = self.since, self.history.by_phase[_TRAINING], self._peers
+        if (
+            (self._first_step or self.resuming or self.watch or not own.count)
+            or (transfers or more or seconds is None or iteration is None)
+            or self.calls != _ONE_STEP
+            or not start <= (end := start + seconds) <= at
+            or end - start - own.total / own.count > peers.longest_extra
+        ):
+            self._any_step_done(event)
+            return
+        own.add(end - start)
+        peers.by_phase[_TRAINING].add(end - start)
+        self._close_routine(_TRAINING, end, iteration, objective)
+        self.iterations = iteration
+        if objective is not None:
+            self.objective = objective
+        self.calls.clear()
+        self.phase = _WAITING
+
+    def _any_step_done(self, event: e.StepDone) -> None:
+        at, _, seconds, iteration, objective, _, more = event
         start, end = self.since, self._placed(seconds, at)
-        parts = self._place_transfers(event, end) if transfers else ()
-        step = Interval(_TRAINING, start, end, iteration, objective, parts)
+        step = Interval(
+            _TRAINING, start, end, iteration, objective, self._place_transfers(event, end)
+        )
         if not self._first_step:
             usual = self.history.by_phase[_TRAINING]
-            mean = usual.total / usual.count if usual.count else self.history.first_steps.mean
+            mean = usual.mean if usual.count else self.history.first_steps.mean
             if (extra := end - start - mean) > self._peers.longest_extra:
                 stood_still = bool(self.stalls) and (self.stalls[-1].ended or end) > start
                 self._peers.learn_extra(extra, stood_still)
@@ -330,9 +364,7 @@ class Trial:
 
     def _placed(self, seconds: float | None, heard_at: float) -> float:
         """Where a call that began at the cursor ends. Untimed, it lasted until it was heard of."""
-        since = self.since  # `_clamp` without its three calls, since every result comes here.
-        end = heard_at if seconds is None or since + seconds > heard_at else since + seconds
-        return end if end > since else since
+        return self._clamp(heard_at if seconds is None else self.since + seconds, heard_at)
 
     def _clamp(self, moment: float, latest: float) -> float:
         return max(self.since, min(moment, latest))
@@ -340,13 +372,11 @@ class Trial:
     def _finish(self, interval: Interval, learn: bool = True) -> None:
         """Close a call that the worker completed."""
         if learn:
-            phase, seconds = interval.phase, interval.end - interval.start
-            first_step = self._first_step and phase is _TRAINING
+            first_step = self._first_step and interval.phase is _TRAINING
             for history in (self.history, self._peers):
-                (history.first_steps if first_step else history.by_phase[phase]).add(seconds)
-        if self.watch or self.stalls:
-            self.watch = None
-            self.end_stall(interval.end, recovered=True)
+                history.of(interval.phase, first_step).add(interval.end - interval.start)
+        self.watch = None
+        self.end_stall(interval.end, recovered=True)
         self._close(interval)
 
     def _leave(self, at: float, phase: Phase, failure: e.Failure | None = None) -> None:
@@ -362,11 +392,24 @@ class Trial:
 
     def _close(self, interval: Interval) -> None:
         self.since = interval.end
-        self.closed_seconds[interval.phase] += interval.seconds
-        if interval.parts:
-            for part in interval.parts:
-                self.closed_seconds[part.phase] += part.seconds
+        for part in (interval, *interval.parts):
+            self.closed_seconds[part.phase] += part.seconds
         if interval.end > interval.start or interval.failure or interval.iteration is not None:
-            self._closed(self, interval)
-            if self.marks:
-                self.marks = []
+            self._totals.add(interval, resuming=self.resuming)
+            for listener in self._listeners:
+                listener.interval_closed(self, interval)
+            self.marks = []
+
+    def _close_routine(
+        self, phase: Phase, end: float, iteration: int | None = None, objective: float | None = None
+    ) -> None:
+        """`_close` for a plain step or wait, which needs an interval only if somebody listens."""
+        start, self.since = self.since, end
+        self.closed_seconds[phase] += end - start
+        self._totals.seconds[phase] += end - start
+        if self._listeners:
+            interval = Interval(phase, start, end, iteration, objective)
+            for listener in self._listeners:
+                listener.interval_closed(self, interval)
+        if self.marks:
+            self.marks = []

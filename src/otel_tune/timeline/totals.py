@@ -1,0 +1,24 @@
+"""What the closed stretches of all trials add up to."""
+
+from collections import Counter
+
+from otel_tune.timeline.phases import Interval, Phase
+
+
+class Totals:
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(Phase, 0.0)
+        self.resume_seconds = dict.fromkeys(Phase, 0.0)
+        """Spent between a pause and the end of the next step."""
+        self.checkpoint_bytes = {Phase.SAVING: 0, Phase.RESTORING: 0}
+        self.checkpoints: Counter[Phase] = Counter()
+
+    def add(self, interval: Interval, *, resuming: bool) -> None:
+        for part in (interval, *interval.parts):
+            phase = part.phase
+            self.seconds[phase] += part.seconds
+            if resuming:
+                self.resume_seconds[phase] += part.seconds
+            if phase in self.checkpoint_bytes:
+                self.checkpoints[phase] += part.sum_of or 1
+                self.checkpoint_bytes[phase] += part.size or 0
