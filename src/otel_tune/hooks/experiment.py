@@ -49,6 +49,7 @@ class TracedExperiment:
         self._stopping: dict[Any, Any] = {}
         self._passing_through: Any = None
         self._leaving: Any = None
+        self._stop_sent_at: float | None = None
         self._last_error: int | None = None
         self._search_finished = False
         # fit() may itself be called inside an `except` block.
@@ -128,7 +129,7 @@ class TracedExperiment:
     def stopping_trial(self, trial: Any, exception: BaseException | None = None) -> None:
         if exception is not None:
             self.trial_failed(trial, exception)
-        self._leaving = self.controller._trial_to_actor.get(trial)
+        self._leaving, self._stop_sent_at = self.controller._trial_to_actor.get(trial), None
 
     def stopped_trial(self, _: None, trial: Any, exception: object = None) -> None:
         actor, self._leaving, self._last_error = self._leaving, None, None
@@ -136,7 +137,8 @@ class TracedExperiment:
             return
         if actor in self.controller._stopping_actors:
             self._stopping[actor] = trial
-            self._emit(e.CallSent(self._now(), self.numbers[trial.trial_id], e.Call.STOP))
+            sent_at = self._stop_sent_at or self._now()
+            self._emit(e.CallSent(sent_at, self.numbers[trial.trial_id], e.Call.STOP))
         elif trial not in self._stopping.values():
             self._trial_ended(trial)
 
@@ -196,6 +198,10 @@ class TracedExperiment:
             lag = round(time.time() - timing.ended_unix, 6)
             ready = e.ActorReady(ready.at, ready.trial, timing.seconds, lag, timing.worker)
         self._emit(ready)
+
+    def removing_actor(self, *_: Any, **__: Any) -> None:
+        """Afterwards would be too late: the worker may have begun to stop by then."""
+        self._stop_sent_at = self._now()
 
     def actor_removed(self, _: None, tracked_actor: Any) -> None:
         self._unplaced.discard(tracked_actor)

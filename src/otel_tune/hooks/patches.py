@@ -135,7 +135,12 @@ PATCHES = (
         work=Work.ACTORS,
         culprit="TuneController._actor_started",
     ),
-    Patch(_CONTROLLER + "_remove_actor", "teardowns after pauses", after=Traced.actor_removed),
+    Patch(
+        _CONTROLLER + "_remove_actor",
+        "teardowns after pauses",
+        before=Traced.removing_actor,
+        after=Traced.actor_removed,
+    ),
     Patch(_ACTORS + "_cleanup_actor", "the stopping phase", before=Traced.actor_ended),
     # Calls into trainables
     Patch(
