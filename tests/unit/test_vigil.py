@@ -1,7 +1,9 @@
 """What the driver makes of the posts in a probe's mailbox."""
 
+import pytest
+
 from otel_tune import events as e
-from otel_tune.evidence import Sighting, Worker
+from otel_tune.evidence import Look, Sighting, Worker
 from otel_tune.inspector.vigil import Subject, Vigil
 
 WORKER = Worker("node", 7, "n0")
@@ -27,6 +29,14 @@ def test_a_post_left_from_the_previous_call_is_not_believed():
     vigil, events = follow(lambda now: Sighting(3, WORKER, 5.5, 6.0, finished=True), until=40)
     assert [type(event) for event in events] == [e.WentSilent]
     assert (vigil.wants_look(30), vigil.wants_look(37)) == (False, True)
+
+
+@pytest.mark.parametrize(("state", "again"), [("alive", True), ("gil_held", False)])
+def test_a_silence_is_looked_at_again_only_if_it_is_unexplained_and_has_doubled(state, again):
+    vigil, _ = follow(lambda now: Sighting(3, WORKER, 5.5, 6.0, finished=True), until=40)
+    vigil.looked = True
+    vigil.saw(Look(state), 40)
+    assert (vigil.wants_look(70), vigil.wants_look(75)) == (False, again)
 
 
 def test_a_call_with_no_probe_is_never_silent():

@@ -183,6 +183,7 @@ class Inspector:
         for vigil, pending in list(self._looks.items()):
             if look := pending.poll(now):
                 del self._looks[vigil]
+                vigil.saw(look, now)
                 subject = vigil.subject
                 self._emit(e.LookedAt(now, subject.trial, subject.began, look_with_source(look)))
         for vigil in self._vigils.values():

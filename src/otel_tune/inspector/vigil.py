@@ -36,6 +36,7 @@ class Vigil:
         self._told: Sighting | None = None
         self._due = subject.began + first_post_after(stall_after) + tick_of(stall_after)
         self._first_read: float | None = None
+        self._next_look = 0.0
 
     def read(self, post: Sighting | None, now: float) -> Iterator[e.Event]:
         if post is None:
@@ -73,9 +74,14 @@ class Vigil:
         if self.looked or post is None or now < subject.overdue_at:
             return False
         if self.silent_since is not None:
-            return now - self.silent_since >= self._stall_after
+            return now - self.silent_since >= self._stall_after and now >= self._next_look
         suspect = post.deadlocked or (subject.has_history and not post.waits_on_ray)
         return self._told is not None and suspect and post.still_for >= self._stall_after
+
+    def saw(self, look: Look, now: float) -> None:
+        """A silence that a look did not explain gets another, each time that it has doubled."""
+        if self.silent_since is not None and look.state == "alive":
+            self.looked, self._next_look = False, now + (now - self.silent_since)
 
     def _is_news(self, post: Sighting) -> bool:
         told = self._told
