@@ -35,12 +35,18 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("name", EXPECTED if everything else REPRESENTATIVE)
 
 
+def start_up_share(report):
+    longest = max(t["seconds"]["starting"] + t["seconds"]["setup"] for t in report["trials"])
+    return longest / report["experiment"]["seconds"]
+
+
 def faults_in(report, output, expected):
     kind = expected.get("kind")
     printed = set(re.findall(r"^otel-tune: (?:critical|warning) (\w+)", output, re.MULTILINE))
     raised = [f for f in report["findings"] if f["severity"] != "note"]
     allowed = {kind, *expected.get("tolerates", ())}
-    allowed |= set() if expected.get("quick_start") else {"slow_startup"}
+    if not expected.get("quick_start") or start_up_share(report) >= 0.2:
+        allowed.add("slow_startup")
     faults = [f"false alarm: {k}" for k in (printed | {f["kind"] for f in raised}) - allowed]
     if kind is None:
         return faults

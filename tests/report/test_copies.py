@@ -70,8 +70,9 @@ def test_storage_that_hangs_holds_up_neither_the_end_nor_the_report(runs, tmp_pa
     os.mkfifo(folder / journal.name)  # Opening it blocks until somebody reads.
     keeper = started(journal, str(tmp_path), fs.LocalFileSystem())
     keeper.end(lambda: "the page", has_journal=True)
-    wait_until(lambda: keeper.report, "the report")
+    wait_until(keeper._page_done.is_set, "the report")
     keeper.wait(0.05)
+    assert keeper.report.exists()
     assert "the storage is too slow" in capsys.readouterr().err
     (folder / journal.name).read_bytes()
     keeper.thread.join()

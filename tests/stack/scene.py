@@ -91,9 +91,9 @@ class Scene:
             source, OTEL_TUNE_STALL_AFTER="5", **self._export_to_collector()
         )
         self.troubled = self._new_run(script)
-        self._when(
-            self._series("trials", self.troubled, 'ray_tune_trial_status="RUNNING"') + " > 0"
-        )
+        # Its only checkpoints must not fall into the outage, where no rate would show them.
+        restores = 'ray_tune_checkpoint_operation="restore"'
+        self._when(self._series("checkpoint_io_bytes_total", self.troubled, restores) + " > 0")
         return script
 
     def _interrupt_the_collector(self, script: Script) -> None:
@@ -105,12 +105,10 @@ class Scene:
 
     def _wait_for_troubles(self) -> None:
         backlog = 'ray_tune_finding_kind="driver_backlog", ray_tune_finding_severity!="note"'
-        restores = 'ray_tune_checkpoint_operation="restore"'
         troubles = [
             self._series("trial_stalled", self.troubled),
             self._series("findings", self.troubled, backlog),
             self._series("trials", self.troubled, 'ray_tune_trial_status="ERROR"'),
-            self._series("checkpoint_io_bytes_total", self.troubled, restores),
             self._series("paused_size_bytes", self.troubled),
         ]
         for trouble in troubles:

@@ -47,6 +47,7 @@ class Receiver:
     def __init__(self, port=0, tls=None):
         self.status = 200
         self.delay = 0.0
+        self.retry_after = 0
         self.requests = {signal: [] for signal in _REQUESTS}
         self.headers = []
         self._closing = threading.Event()
@@ -145,6 +146,8 @@ class Receiver:
                     receiver._keep(self.path.rpartition("/")[2], body, self.headers.items())
                 self.send_response(status)
                 self.send_header("Content-Length", "0")
+                if receiver.retry_after and status != 200:
+                    self.send_header("Retry-After", str(receiver.retry_after))
                 self.end_headers()
 
             def log_message(self, *_):

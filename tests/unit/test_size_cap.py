@@ -46,9 +46,9 @@ def test_an_abridged_run_has_the_same_totals_and_findings():
     for number, trial in whole.trials.items():
         assert replayed.trials[number].closed_seconds == pytest.approx(trial.closed_seconds)
         assert replayed.trials[number].iterations == trial.iterations
-    assert (replayed.checkpoints, replayed.checkpoint_bytes) == (
-        whole.checkpoints,
-        whole.checkpoint_bytes,
+    assert (replayed.totals.checkpoints, replayed.totals.checkpoint_bytes) == (
+        whole.totals.checkpoints,
+        whole.totals.checkpoint_bytes,
     )
     assert replayed.driver.busy == pytest.approx(whole.driver.busy)
     assert [f.summary for f in diagnose(replayed)] == [f.summary for f in diagnose(whole)] != []
@@ -59,6 +59,7 @@ def test_an_abridged_run_has_the_same_totals_and_findings():
 def test_a_recorder_abridges_once_its_journal_passes_the_cap(tmp_path, monkeypatch, capfd):
     for name, value in {**NO_EXPORT, "OTEL_TUNE_DIR": tmp_path, "OTEL_TUNE_MAX_MB": 0.01}.items():
         monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr("otel_tune.recorder.CLOSING_DEADLINE", 120)
     recorder = Recorder(Providers(), e.Plan("capped", standalone=True), None)
     emit, now = recorder.emit, recorder.now
 

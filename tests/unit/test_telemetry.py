@@ -97,10 +97,11 @@ def test_the_number_of_series_does_not_grow_with_the_trials():
 def test_a_collector_that_refuses_for_a_while_gets_everything_later(
     export, receiver, status, capfd
 ):
-    receiver.status, heard = status, []
+    # The SDK gives up at once, where a retry with little time left could deliver a batch twice.
+    receiver.status, receiver.retry_after, heard = status, 3600, []
     story = run_with_a_stall()
     story.start = story.start._replace(run_id=f"refused{status}")
-    exporter = export(story, receiver.variables() | {"OTEL_EXPORTER_OTLP_TIMEOUT": "1"})
+    exporter = export(story, receiver.variables())
     wait_until(lambda: heard.append(capfd.readouterr().err) or any(heard), "a complaint")
     receiver.status = 200
     wait_until(lambda: receiver.spans("tune.experiment"), "the retry")

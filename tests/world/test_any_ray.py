@@ -60,6 +60,10 @@ SCRIPT = """
 """
 
 
+def last_events(workspace):
+    return {type(x): x for x in JournalReader(find_journal(workspace.runs, "hung")).read()}
+
+
 @pytest.fixture(scope="module")
 def receiver():
     with Receiver() as server:
@@ -77,6 +81,7 @@ def script(workspace, receiver):
     script = workspace.start(SCRIPT, **receiver.variables())
     script.wait_for_output("in next_batch (train.py:")
     wait_until(lambda: receiver.spans("tune.trial.stall"), "the stall's span")
+    wait_until(lambda: not last_events(workspace)[e.UsageSeen].free.get("CPU"), "a busy CPU")
     script.kill()
     return script
 
@@ -115,6 +120,6 @@ def test_a_killed_hang_is_explained_with_its_stack(workspace):
 
 
 def test_the_clusters_nodes_and_free_resources_are_read(workspace):
-    last = {type(x): x for x in JournalReader(find_journal(workspace.runs, "hung")).read()}
+    last = last_events(workspace)
     assert len(last[e.NodesSeen].nodes) == 1
     assert last[e.UsageSeen].free.get("CPU", 0) == 0

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.scripts import Workspace
+from tests.support.waiting import wait_until
 from tests.world.cases import false_alarms, report_matching_tune, run_selected
 
 
@@ -43,7 +44,8 @@ def test_a_hung_data_loader_worker_is_found_with_its_own_stack(workspace):
         ray.init(num_cpus=1, include_dashboard=False)
         tune.run(train, verbose=0)
     """
-    workspace.start(source, OTEL_TUNE_STALL_AFTER="3").wait_for_output("read_sample (train.py:")
+    workspace.start(source, OTEL_TUNE_STALL_AFTER="3").wait_for_output(" trial_stalled: ")
+    wait_until(lambda: "read_sample (train.py:" in str(workspace.report()), "the child's stack")
     report = workspace.report()
     (finding,) = [f for f in report["findings"] if f["kind"] == "trial_stalled"]
     assert finding["evidence"]["state"] == "blocked"
