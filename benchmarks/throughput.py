@@ -19,6 +19,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from benchmarks.running import Running, running, spread
 
 SIDES = {
@@ -36,6 +38,8 @@ class Reading(NamedTuple):
     wall: float
     tunes_thread: float
     our_threads: float
+    process: float
+    """The whole driver, with the threads of Ray and of Tune's loggers."""
 
 
 class Side:
@@ -63,7 +67,9 @@ class Side:
     def _read(self) -> Reading:
         results = sum(map(_last_iteration, self._logs))
         ours = sum(map(self._cpu_of, self._ours))
-        return Reading(results, time.monotonic(), self._cpu_of(self.run.script.process.pid), ours)
+        pid = self.run.script.process.pid
+        process = sum(psutil.Process(pid).cpu_times()[:2])
+        return Reading(results, time.monotonic(), self._cpu_of(pid), ours, process)
 
     def _cpu_of(self, thread: object) -> float:
         path = Path(f"/proc/{self.run.script.process.pid}/task/{thread}/schedstat")
@@ -98,7 +104,7 @@ def take_turns(names: list[str]) -> dict[str, list[Reading]]:
 def whole(turns: list[Reading]) -> Reading:
     """Several turns as one. A median of turns would leave out what happens only now and then."""
     results = sum(turn.results for turn in turns)
-    means = (sum(turn[i] * turn.results for turn in turns) / results for i in (1, 2, 3))
+    means = (sum(turn[i] * turn.results for turn in turns) / results for i in (1, 2, 3, 4))
     return Reading(results, *means)
 
 
@@ -107,21 +113,23 @@ def throughput(rounds: int = ROUNDS, *others: str) -> None:
     # Every other round goes backwards, so that no side always follows the same one.
     played = [take_turns(names[:: -1 if index % 2 else 1]) for index in range(rounds)]
     print(f"{rounds} rounds of {TURNS} turns each. Figures are over whole rounds.")
-    own = [whole(each["plain"]).tunes_thread * 1e6 for each in played]
-    print(f"Tune's own CPU a result, µs: {spread(own, '.0f')}")
+    plains = [whole(each["plain"]) for each in played]
+    print(f"Plain Tune's CPU a result, µs: {spread([p.process * 1e6 for p in plains], '.0f')}")
+    print(f"  On its loop's thread: {spread([p.tunes_thread * 1e6 for p in plains], '.0f')}")
     for name in names[1:]:
         pairs = [(whole(each["plain"]), whole(each[name])) for each in played]
         turns = [pair for each in played for pair in zip(each["plain"], each[name], strict=True)]
         added = [side.tunes_thread - plain.tunes_thread for plain, side in pairs]
         ours = [side.our_threads for _, side in pairs]
-        shares = [(a + o) / p.tunes_thread for a, o, (p, _) in zip(added, ours, pairs, strict=True)]
+        both = [(a + o, plain) for a, o, plain in zip(added, ours, plains, strict=True)]
         print(name)
         for label, values, form in (
             ("Results a second, against plain", [p.wall / s.wall for p, s in pairs], ".3f"),
             ("The same, turn by turn", [p.wall / s.wall for p, s in turns], ".3f"),
             ("CPU added to Tune's thread, µs", [each * 1e6 for each in added], ".0f"),
             ("CPU on otel-tune's threads, µs", [each * 1e6 for each in ours], ".0f"),
-            ("Both, against Tune's thread in the driver", shares, ".1%"),
+            ("Both, against plain Tune's driver", [b / p.process for b, p in both], ".1%"),
+            ("Both, against its loop's thread", [b / p.tunes_thread for b, p in both], ".1%"),
         ):
             print(f"  {label}: {spread(values, form)}")
 
