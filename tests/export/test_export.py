@@ -18,6 +18,8 @@ from otel_tune.telemetry.records import SpanRecord
 from tests.support.receiver import assert_whole_trees
 from tests.support.story import Story
 
+pytestmark = pytest.mark.slow
+
 REJECTION = ExportTraceServiceResponse(
     partial_success={"rejected_spans": 3, "error_message": "too old"}
 )
