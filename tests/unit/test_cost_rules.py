@@ -44,8 +44,8 @@ def test_a_slow_callback_is_blamed_for_about_the_time_that_it_costs():
     assert finding.lost_resource_seconds["CPU"] == pytest.approx(600, rel=0.05)
 
 
-def backlog_with_one_unread_answer(*, usual_wait):
-    story = in_lanes(Story(), 3, 3, lambda trial: trial.steps(100, 1, wait=usual_wait))
+def backlog_with_one_unread_answer(work):
+    story = in_lanes(Story(), 3, 3, work)
     story.trial().begin().steps(1, 1).send().seen(1, finished=True)
     for call in range(200):
         story.driver_busy("Upload.on_trial_result", e.Work.CALLBACK, call, call + 0.99)
@@ -53,13 +53,19 @@ def backlog_with_one_unread_answer(*, usual_wait):
 
 
 def test_a_trial_that_the_busy_driver_never_gets_to_is_named():
-    assert "Trial t00003 has been passed over for 2 min" in backlog_with_one_unread_answer(
-        usual_wait=2
-    )
+    summary = backlog_with_one_unread_answer(lambda trial: trial.steps(100, 1, wait=2))
+    assert "Trial t00003 has been passed over for 2 min" in summary
 
 
-def test_a_trial_in_a_long_queue_is_not_said_to_be_passed_over():
-    assert "passed over" not in backlog_with_one_unread_answer(usual_wait=40)
+@pytest.mark.parametrize("buffered", [0, 20])
+def test_a_trial_in_a_long_queue_is_not_said_to_be_passed_over(buffered):
+    def work(trial):
+        for _ in range(5):
+            trial.send().wait(40)
+            trial.story.tell(*[e.StepDone(trial.at, trial.number, 0.01, 1, more=True)] * buffered)
+            trial.answer(0.01, wait=40)
+
+    assert "passed over" not in backlog_with_one_unread_answer(work)
 
 
 def test_a_busy_driver_that_nobody_waits_for_is_no_finding():

@@ -27,8 +27,8 @@ class Watch:
     seen_at: float
     silent_since: float | None = None
     look: Look | None = None
-    steps_at_finish: int | None = None
-    """How many of all trials' steps the driver had read when this call was seen to be done."""
+    turns_at_finish: int | None = None
+    """`Totals.turns` when this call was first seen to be done."""
 
     def moved_by(self, later: Sighting) -> bool:
         """Whether it has stirred between the two sightings."""
@@ -115,10 +115,10 @@ class Trial:
 
     @property
     def overtaken_by(self) -> int:
-        """How many steps the driver has read while this trial's answer lay ready."""
-        if self.watch is None or self.watch.steps_at_finish is None:
+        """How many turns other trials have had while this one's answer lay ready."""
+        if self.watch is None or self.watch.turns_at_finish is None:
             return 0
-        return self._peers.by_phase[_TRAINING].count - self.watch.steps_at_finish
+        return self._totals.turns - self.watch.turns_at_finish
 
     def open_pieces(self, now: float) -> list[tuple[Phase, float, float]]:
         """The time since the cursor, split where the probe has seen more than the driver."""
@@ -244,6 +244,7 @@ class Trial:
         self.iterations = iteration
         if objective is not None:
             self.objective = objective
+        self._totals.turns += 1
         self.calls.clear()
         self.phase = _WAITING
 
@@ -266,6 +267,7 @@ class Trial:
         if objective is not None:
             self.objective = objective
         if not more:
+            self._totals.turns += 1
             self._answered(_TRAIN)
 
     def call_done(self, event: e.CallDone) -> None:
@@ -311,7 +313,7 @@ class Trial:
         overtaken_by = self.overtaken_by
         self.watch = Watch(seen, event.at, look=look)
         if seen.finished:
-            self.watch.steps_at_finish = self._peers.by_phase[_TRAINING].count - overtaken_by
+            self.watch.turns_at_finish = self._totals.turns - overtaken_by
         if moved:
             self.end_stall(event.at, recovered=True)
 
