@@ -39,6 +39,14 @@ def test_a_silence_is_looked_at_again_only_if_it_is_unexplained_and_has_doubled(
     assert (vigil.wants_look(70), vigil.wants_look(75)) == (False, again)
 
 
+def test_a_new_silence_does_not_inherit_the_last_ones_patience():
+    vigil, _ = follow(lambda now: Sighting(1, WORKER, 5.5, 6.0), until=611)
+    vigil.saw(Look("alive"), 610)
+    for now in range(620, 660):
+        list(vigil.read(Sighting(2, WORKER, 620.0, 6.0), now))
+    assert vigil.wants_look(660)
+
+
 def test_a_call_with_no_probe_is_never_silent():
     assert follow(lambda now: None, until=100)[1] == []
 

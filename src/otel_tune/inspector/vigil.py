@@ -51,7 +51,7 @@ class Vigil:
             fresh = post.serial != self.latest.serial
         self.latest = post
         if fresh:
-            self._due = now + post.next_in
+            self._due, self._next_look = now + post.next_in, 0.0
             was_silent, self.silent_since = self.silent_since is not None, None
             self.looked = self.looked and not post.advancing_by and not was_silent
             if was_silent or self._is_news(post):
