@@ -1,5 +1,6 @@
 import re
 
+from otel_tune.events import Kind
 from tests.report.stories import CULPRIT, healthy, slow_driver
 from tests.support.story import Story
 
@@ -51,3 +52,17 @@ def test_it_takes_two_runs(cli, runs):
     healthy().write(runs)
     assert "fewer than two" in cli("compare", status=2)
     assert "the same run" in cli("compare", "cifar", "cifar", status=2)
+
+
+def test_a_finding_is_not_gone_from_a_run_that_had_no_chance_to_show_it(cli, runs):
+    slow_driver().write(runs)
+    healthy(start=LATER).write(runs, until=10)
+    healthy(start={"run_id": "deaf", "ignore": (Kind.DRIVER_BACKLOG,)}).write(runs)
+    assert re.search(r"unseen .*; B has not run to its end", cli("compare", "5eed", "later"))
+    assert re.search(r"unseen .*; B ignores that kind", cli("compare", "5eed", "deaf"))
+
+
+def test_a_renamed_run_can_still_be_the_newest(cli, runs):
+    lasting(4.0).write(runs)
+    lasting(2.0, start=LATER).write(runs).parent.rename(runs / "best")
+    assert "B took 20 s less than A" in cli("compare")

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,11 +56,12 @@ def is_uri(wanted: str | None) -> bool:
 
 def stored_runs(root: Path) -> list[StoredRun]:
     """The runs whose beginning is readable, newest first."""
-    return sorted(_readable(root), key=lambda run: run.start.started_unix, reverse=True)
+    runs = _readable(root.glob(f"*/{FILE_NAME}"))
+    return sorted(runs, key=lambda run: run.start.started_unix, reverse=True)
 
 
-def _readable(root: Path) -> Iterator[StoredRun]:
-    for journal in root.glob(f"*/{FILE_NAME}"):
+def _readable(journals: Iterable[Path]) -> Iterator[StoredRun]:
+    for journal in journals:
         try:
             yield StoredRun(journal, read_start(journal))
         except RecordingError:
@@ -125,11 +126,13 @@ def _names(run: StoredRun) -> tuple[str, ...]:
 
 def _newest(root: Path) -> Path:
     # By name, so that a damaged newest run is reported and not passed over for an older one.
-    journals = sorted(root.glob(f"[0-9]*Z_*/{FILE_NAME}")) or sorted(root.glob(f"*/{FILE_NAME}"))
-    if not journals:
+    dated = sorted(root.glob(f"[0-9]*Z_*/{FILE_NAME}"))
+    renamed = sorted(set(root.glob(f"*/{FILE_NAME}")).difference(dated))
+    if not dated and not renamed:
         raise RecordingError(
             f"no recording in {root}. Run your script with OTEL_TUNE=1, or set OTEL_TUNE_DIR."
         )
-    second = journals[-1].parent.name.partition("_")[0]
-    tied = [path for path in journals if path.parent.name.startswith(second)]
-    return max(tied, key=lambda path: read_start(path).started_unix)
+    second = (dated or renamed)[-1].parent.name.partition("_")[0]
+    tied = [path for path in dated or renamed if path.parent.name.startswith(second)]
+    runs = [*(StoredRun(path, read_start(path)) for path in tied), *_readable(renamed)]
+    return max(runs, key=lambda run: run.start.started_unix).journal

@@ -50,7 +50,7 @@ def comparison_text(before: Side, after: Side) -> str:
         "",
         *_table(before, after),
         "",
-        *_findings(before.findings, after.findings),
+        *_findings(before, after),
     ]
     return "\n".join(map(printable, lines))
 
@@ -67,8 +67,9 @@ def _outcome(before: Side, after: Side) -> str:
             f"B took {duration(abs(change))} {'longer' if change > 0 else 'less'} than A "
             f"({_change(before.timeline.now, after.timeline.now)})."
         )
+    why = "The runs did different amounts of work" if both_finished else "Not both runs finished"
     return (
-        "The runs did different amounts of work, so go by their pace: "
+        f"{why}, so go by their pace: "
         f"B made {_rate(after.pace)} steps a minute, and A {_rate(before.pace)}."
     )
 
@@ -91,14 +92,20 @@ def _table(before: Side, after: Side) -> Iterator[str]:
             yield row(f"  {label(phase)}", spent[0][phase], spent[1][phase])
 
 
-def _findings(before: Sequence[Finding], after: Sequence[Finding]) -> Iterator[str]:
+def _findings(before: Side, after: Side) -> Iterator[str]:
     # Reversed, so that of several alike the most serious is kept.
-    old, new = ({_identity(f): f for f in reversed(each)} for each in (before, after))
+    old, new = ({_identity(f): f for f in reversed(side.findings)} for side in (before, after))
     if not old and not new:
         yield "Neither run has a finding."
     for key in reversed(old):
         if key not in new:
-            yield f"gone   {_graded(old[key])}: {cause(old[key])}"
+            text = f"{_graded(old[key])}: {cause(old[key])}"
+            if old[key].kind in after.timeline.start.ignore:
+                yield f"unseen {text}; B ignores that kind"
+            elif after.timeline.status is not RunStatus.FINISHED:
+                yield f"unseen {text}; B has not run to its end"
+            else:
+                yield f"gone   {text}"
     for key in reversed(new):
         if key not in old:
             yield f"new    {_graded(new[key])}: {new[key].summary}"
