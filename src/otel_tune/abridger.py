@@ -22,9 +22,14 @@ class Abridger(Observer):
         self._busy: dict[str, e.Busy] = {}
         self._beat = e.Heartbeat(timeline.now)
         self._summed_at = timeline.now
+        self._opening: list[e.Event] = [e.Abridged(timeline.now)]
 
     def in_place_of(self, event: e.Event) -> list[e.Event]:
         """What to write. Call it just before the timeline applies the event."""
+        opening, self._opening = self._opening, []
+        return opening + self._kept_of(event)
+
+    def _kept_of(self, event: e.Event) -> list[e.Event]:
         self._open = None
         if isinstance(event, _ROUTINE) and self._is_routine(event):
             self._open = self._sums.setdefault(event.trial, {})
@@ -57,7 +62,11 @@ class Abridger(Observer):
     def _is_routine(self, event: e.CallSent | e.StepDone | e.CallDone) -> bool:
         trial = self._timeline.live.get(event.trial)
         is_stop = getattr(event, "call", None) is e.Call.STOP
-        return trial is not None and trial.is_under_way and not trial.watch and not is_stop
+        # A function's return looks like a result, and must not be summed as a step.
+        is_return = isinstance(event, e.StepDone) and event.iteration is None
+        if trial is None or is_stop or is_return:
+            return False
+        return trial.is_under_way and not trial.watch
 
     def _sums_of(self, number: int) -> list[e.Event]:
         if (sums := self._sums.pop(number, None)) is None:

@@ -370,6 +370,12 @@ class OwnCost(NamedTuple):
     dropped_events: int = 0
 
 
+class Abridged(NamedTuple):
+    """From here on the journal has sums in place of steps, and only the driver's long calls."""
+
+    at: float
+
+
 # The cluster, and evidence on what is overdue
 
 
@@ -495,6 +501,7 @@ Event = (
     | DriverCall
     | VitalsTaken
     | OwnCost
+    | Abridged
     | NodesSeen
     | UsageSeen
     | ControlStoreTimed

@@ -1,5 +1,7 @@
 """Open a recording: its journal, folded, with its status settled."""
 
+import contextlib
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -36,6 +38,10 @@ class Recording:
                 self._fold(progress)  # It may have written its ending just before it went.
                 if not timeline.is_over:
                     timeline.status = RunStatus.KILLED
+        if timeline.status is RunStatus.RUNNING:
+            # The file's own time, since the run's clock stops while a machine sleeps.
+            with contextlib.suppress(OSError):
+                timeline.silent_for = time.time() - self.journal.stat().st_mtime
         return timeline
 
     def _fold(self, progress: Callable[[int], None]) -> None:

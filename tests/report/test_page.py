@@ -258,6 +258,11 @@ def test_a_thinned_run_says_so_and_keeps_its_totals(page, tmp_path):
     expect(column(page)).to_have_count(100)
 
 
+def test_an_abridged_run_says_that_its_blocks_are_sums(page, show, runs):
+    show(slow_driver().write(runs, abridged=True))
+    expect(page.get_by_text("Detail is thinned")).to_contain_text("the recording has only sums")
+
+
 def test_a_run_that_has_only_just_begun_opens(page, show):
     show(Story(nodes=()), until=0)
     expect(page.get_by_role("status")).to_contain_text("0 of 0 trials")

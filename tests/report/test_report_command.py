@@ -1,13 +1,16 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from markdown_it import MarkdownIt
 
 from otel_tune.text import printable
-from tests.report.stories import CULPRIT, HOSTILE, healthy, hostile, slow_driver
+from tests.report.stories import CULPRIT, HOSTILE, healthy, hostile, running_here, slow_driver
+from tests.support.story import Story
 
 
 def test_html_goes_beside_the_recording_for_its_owner_alone(cli, runs):
@@ -125,3 +128,15 @@ def test_nothing_heavy_is_imported_before_it_is_needed(runs, code, unwanted):
     command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
     imported = set(subprocess.check_output(command, text=True).split())
     assert not imported & {"ray", "opentelemetry", *unwanted.split()}
+
+
+def test_a_live_drivers_stale_recording_gets_no_all_clear(cli, runs):
+    journal = healthy(start=running_here()).write(runs, until=10)
+    assert "No problem found so far" in cli("report")
+    os.utime(journal, (time.time() - 7200,) * 2)
+    assert "This recording has not grown for 2" in cli("report")
+
+
+def test_a_run_with_no_trial_gets_no_all_clear(cli, runs):
+    Story().write(runs, until=5)
+    assert "This run had no trial." in cli("report")

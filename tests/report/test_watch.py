@@ -32,6 +32,11 @@ def test_a_pipe_gets_one_plain_screen_with_the_stalled_trial_first(cli, runs):
     assert rows[2][:2] == ["t00002", "queued"]
 
 
+def test_one_screen_of_a_large_run_is_one_screen(cli, runs):
+    sweep(300, 5).write(runs, until=6, live=False)
+    assert len(cli("watch", env={"LINES": "30"}).splitlines()) < 45
+
+
 def test_it_names_the_call_that_the_driver_is_in(cli, runs):
     story = healthy(start=running_here())
     story.driver_busy(CULPRIT, e.Work.CALLBACK, 2, 20)

@@ -2,6 +2,7 @@
 
 from otel_tune import events as e
 from otel_tune import placement
+from otel_tune.abridger import Abridger
 from otel_tune.announcer import Announcer
 from otel_tune.diagnosis.rules import diagnose
 from otel_tune.evidence import Frame, Sighting, Worker
@@ -78,11 +79,21 @@ class Story:
     def alarms(self, until=None, *, live=False):
         return [f for f in self.findings(until, live=live) if f.severity is not e.Severity.NOTE]
 
-    def write(self, runs_folder, until=None, *, live=True):
+    def abridge(self):
+        """The events of the last playing, as a journal that was over its cap would hold them."""
+        timeline, written = Timeline(self.start), [self.start]
+        timeline.observers.append(abridger := Abridger(timeline))
+        for event in self.events[1:]:
+            written += abridger.in_place_of(event)
+            timeline.apply(event)
+        return written
+
+    def write(self, runs_folder, until=None, *, live=True, abridged=False):
         self.play(until, live=live)
+        events = self.abridge() if abridged else self.events
         journal = runs_folder / folder_name(self.start) / FILE_NAME
         journal.parent.mkdir(parents=True)
-        blocks = (self.events[i : i + 50] for i in range(0, len(self.events), 50))
+        blocks = (events[i : i + 50] for i in range(0, len(events), 50))
         journal.write_bytes(HEADER + b"".join(map(encode_block, blocks)))
         return journal
 

@@ -1,7 +1,6 @@
 import pytest
 
 from otel_tune import events as e
-from otel_tune.abridger import Abridger
 from otel_tune.diagnosis.rules import diagnose
 from otel_tune.evidence import Transfer
 from otel_tune.recorder import Recorder
@@ -10,6 +9,7 @@ from otel_tune.telemetry import registry
 from otel_tune.telemetry.builder import RecordBuilder
 from otel_tune.telemetry.destinations import Providers
 from otel_tune.telemetry.records import SpanRecord
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
 from tests.support.scripts import NO_EXPORT
 from tests.support.story import Story
@@ -29,18 +29,19 @@ def eventful_run():
     return story
 
 
+def replay(events):
+    timeline, records = Timeline(events[0]), []
+    timeline.observers.append(RecordBuilder(timeline, records.append))
+    for event in events[1:]:
+        timeline.apply(event)
+    return timeline, [record for record in records if isinstance(record, SpanRecord)]
+
+
 def test_an_abridged_run_has_the_same_totals_and_findings():
     story = eventful_run()
     whole = story.play(live=True)
-    live, written = Timeline(story.start), []
-    live.observers.append(abridger := Abridger(live))
-    for event in story.events[1:]:
-        written += abridger.in_place_of(event)
-        live.apply(event)
-    replayed, records = Timeline(story.start), []
-    replayed.observers.append(RecordBuilder(replayed, records.append))
-    for event in written:
-        replayed.apply(event)
+    written = story.abridge()
+    replayed, spans = replay(written)
 
     assert len(written) < len(story.events) / 10
     for number, trial in whole.trials.items():
@@ -52,8 +53,29 @@ def test_an_abridged_run_has_the_same_totals_and_findings():
     )
     assert replayed.driver.busy == pytest.approx(whole.driver.busy)
     assert [f.summary for f in diagnose(replayed)] == [f.summary for f in diagnose(whole)] != []
-    spans = [record for record in records if isinstance(record, SpanRecord)]
     assert sum(span.attributes.get(registry.MERGED_STEPS, 0) for span in spans) > 2000
+
+
+def test_a_functions_return_is_not_summed_as_a_step():
+    story = Story()
+    trial = story.trial().begin().steps(5, 1).send().wait(1)
+    story.tell(e.StepDone(trial.at, 0, 0.5, None))
+    trial.end()
+    story.play()
+    history = replay(story.abridge())[0].history
+    assert history.first_steps.count + history.by_phase[Phase.TRAINING].count == 5
+
+
+def test_a_sum_never_takes_the_id_of_one_of_the_live_runs_spans():
+    story = eventful_run()
+    story.play(live=True)
+    live, summed = (
+        {span.span_id: (span.name, span.start, span.end) for span in replay(events)[1]}
+        for events in (story.events, story.abridge())
+    )
+    shared = live.keys() & summed.keys()
+    assert shared
+    assert [live[key] for key in shared] == [summed[key] for key in shared]
 
 
 def test_a_recorder_abridges_once_its_journal_passes_the_cap(tmp_path, monkeypatch, capfd):

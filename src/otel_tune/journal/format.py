@@ -40,6 +40,7 @@ TYPES: dict[str, type[e.Event]] = {
     "driver": e.DriverCall,
     "vitals": e.VitalsTaken,
     "cost": e.OwnCost,
+    "abridged": e.Abridged,
     "nodes": e.NodesSeen,
     "usage": e.UsageSeen,
     "latency": e.ControlStoreTimed,

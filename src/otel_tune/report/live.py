@@ -9,7 +9,7 @@ from rich.text import Text
 from otel_tune import placement
 from otel_tune.diagnosis.finding import Finding, place
 from otel_tune.events import Kind, Severity
-from otel_tune.report.overview import failure_line, headline, label, verdict
+from otel_tune.report.overview import STALE_AFTER, failure_line, headline, label, verdict
 from otel_tune.text import amount, duration, plural, printable, some
 from otel_tune.timeline.driver import DRIVER_BOUND
 from otel_tune.timeline.phases import Phase
@@ -40,7 +40,7 @@ def screen(
 ) -> RenderableType:
     """What fits the terminal. `quiet` is the seconds since the journal last grew."""
     lines = overview(timeline, findings, brief=True)
-    if quiet >= QUIET_AFTER:
+    if quiet >= (QUIET_AFTER if timeline.abridged_at is None else STALE_AFTER):
         lines.insert(0, plain(f"Nothing new has been recorded for {duration(quiet)}.", "red"))
     room = console.height - len(console.render_lines(Group(*lines)))
     if room < LEAST_ROOM:
@@ -152,7 +152,14 @@ def _meter(title: str, share: float, words: str) -> Text:
     return Text.assemble(f"{title:<8}[", (f"{bar:<{METER}}", "blue"), "] ", plain(words))
 
 
+def _age_is_known(timeline: Timeline, trial: Trial) -> bool:
+    """An abridged journal hears of a healthy trial's steps only now and then."""
+    return timeline.abridged_at is None or not trial.is_under_way or trial.watch is not None
+
+
 def _is_overdue(timeline: Timeline, trial: Trial) -> bool:
+    if not _age_is_known(timeline, trial):
+        return False
     phase, age = trial.current(timeline.now)
     expected = trial.expectation(phase, timeline.start.stall_after)
     return expected.usual is not None and age >= expected.overdue_after
@@ -171,7 +178,7 @@ def _row(timeline: Timeline, trial: Trial, stall: Finding | None) -> tuple[str, 
     return (
         trial.id,
         label(phase),
-        duration(age),
+        duration(age) if _age_is_known(timeline, trial) else "-",
         "-" if usual is None else duration(usual),
         f"{trial.iterations:,}",
         ", ".join(where),

@@ -13,6 +13,8 @@ from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import Trial
 
 STALLED, IDLE = "stalled", "idle"
+# Longer than a copy or an abridged journal goes between two writings.
+STALE_AFTER = 300.0
 
 _STATUS = {
     RunStatus.RUNNING: "has been running for",
@@ -99,6 +101,11 @@ def cause(finding: Finding) -> str:
 def verdict(timeline: Timeline, findings: Sequence[Finding]) -> str:
     """One sentence. `findings` are ranked, as `diagnose` gives them."""
     running, top = timeline.status is RunStatus.RUNNING, next(iter(findings), None)
+    if running and timeline.silent_for >= STALE_AFTER:
+        return (
+            f"This recording has not grown for {duration(timeline.silent_for)}, though its driver "
+            "is alive: the process may be stopped or stuck in C code, or the disk full."
+        )
     if top and top.severity is Severity.CRITICAL and timeline.status is not RunStatus.FINISHED:
         fate = "won't finish unaided" if running else "could not finish unaided"
         return f"This run {fate}, because of {cause(top)}."
@@ -109,6 +116,8 @@ def verdict(timeline: Timeline, findings: Sequence[Finding]) -> str:
             return f"This run needs a look, because of {cause(top)}."
         lost = f"about {duration(top.lost_seconds)} of its {duration(timeline.now)}"
         return f"This run {'has lost' if running else 'lost'} {lost} to {cause(top)}."
+    if not timeline.trials:
+        return f"This run {'has no trial yet' if running else 'had no trial'}."
     used = usage(timeline, findings)
     opening = "No serious problem found" if top else "No problem found"
     return (

@@ -244,6 +244,11 @@ class _Page:
 
     def _thinned(self) -> Iterator[str]:
         chronicle = self.chronicle
+        if (abridged_at := chronicle.timeline.abridged_at) is not None:
+            yield (
+                f"After {duration(abridged_at)} the recording has only sums, so one block there "
+                "may stand for many short stretches."
+            )
         if chronicle.grain:
             yield (
                 f"Stretches shorter than {duration(chronicle.grain)} are merged, and drawn as "

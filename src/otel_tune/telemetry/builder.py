@@ -62,6 +62,12 @@ class RecordBuilder(Observer):
                 )
                 self._trials[event.trial] = spans
                 spans.announce(r.TRIAL_CREATED, event.at)
+                if self._timeline.abridged_at is not None:
+                    spans.trace.leave_live_ids()
+            case e.Abridged():
+                self._experiment.trace.leave_live_ids()
+                for spans in self._trials.values():
+                    spans.trace.leave_live_ids()
             case e.ConfigChanged() if event.trial in self._trials:
                 self._trials[event.trial].announce(r.TRIAL_RECONFIGURED, event.at)
             case e.Alerted():

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 # The length of a span that marks a moment. Jaeger puts a warning on one of no length.
 INSTANT = 1e-6
+ABRIDGED_IDS_FROM = 2**48
 
 
 class Trace(Generic[T]):
@@ -25,6 +26,10 @@ class Trace(Generic[T]):
         self._send = send
         self._sequence = 0
         self._latest = 0.0
+
+    def leave_live_ids(self) -> None:
+        """The spans of an abridged journal are not the live run's, so must not take their ids."""
+        self._sequence += ABRIDGED_IDS_FROM
 
     def child(
         self,

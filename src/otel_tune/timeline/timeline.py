@@ -57,6 +57,9 @@ class Timeline:
         self.status = e.RunStatus.RUNNING
         self.failure: e.Failure | None = None
         self.previous_run_id: str | None = None
+        self.abridged_at: float | None = None
+        self.silent_for = 0.0
+        """Set by a reader: the age of a journal whose driver is alive."""
         self.observers: list[Observer] = []
 
         self.trials: dict[int, Trial] = {}
@@ -109,6 +112,7 @@ class Timeline:
             e.DriverCall: self.driver.call,
             e.VitalsTaken: self._vitals_taken,
             e.OwnCost: self._own_cost,
+            e.Abridged: self._abridged,
             e.NodesSeen: self.cluster.nodes_seen,
             e.UsageSeen: lambda event: self.cluster.usage_seen(event, self.reserved()),
             e.ControlStoreTimed: self.cluster.latencies.append,
@@ -315,6 +319,9 @@ class Timeline:
 
     def _own_cost(self, event: e.OwnCost) -> None:
         self.own_cost = event
+
+    def _abridged(self, event: e.Abridged) -> None:
+        self.abridged_at = event.at
 
     def _holders_seen(self, event: e.HoldersSeen) -> None:
         self.cluster.holders = event.holders

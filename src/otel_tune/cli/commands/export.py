@@ -12,7 +12,7 @@ import click
 
 from otel_tune.cli.common import reading, runs_folder
 from otel_tune.telemetry.destinations import GRPC, HTTP, SIGNALS, Providers, choose_destinations
-from otel_tune.text import plural, printable, some
+from otel_tune.text import duration, plural, printable, some
 
 if TYPE_CHECKING:
     from otel_tune.telemetry.couriers import Courier
@@ -161,6 +161,11 @@ def _summary(replayed: "Replayed", couriers: "Mapping[str, Courier]", verb: str)
         lines.append("The run was killed: its open spans end at its last event, marked cut_short.")
     if timeline.status is RunStatus.RUNNING:
         lines.append("The run is still going, so its open spans and its metrics are left out.")
+    if timeline.abridged_at is not None:
+        lines.append(
+            f"After {duration(timeline.abridged_at)} the recording has only sums of steps: those "
+            "spans differ from the live run's, and the histogram lacks those steps."
+        )
     if "traces" in couriers and (unsampled := replayed.spans - couriers["traces"].delivered):
         lines.append(f"OTEL_TRACES_SAMPLER left out {plural(unsampled, 'span')}.")
     if lost := timeline.own_cost.dropped_events:

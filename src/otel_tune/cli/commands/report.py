@@ -90,10 +90,14 @@ def report(
 def _save(page: bytes, file: str | None, recording: "Recording", *, shared: bool) -> Path:
     from otel_tune.journal.store import REPORT_NAME, is_own_folder, write_whole
 
-    journal, start = recording.journal.absolute(), recording.timeline.start
+    journal, timeline = recording.journal.absolute(), recording.timeline
+    start = timeline.start
     beside = not file and is_own_folder(journal, start) and os.access(journal.parent, os.W_OK)
     elsewhere = file or f"otel-tune-{Path(start.run_id).name}.html"
     path = journal.with_name(REPORT_NAME) if beside else Path(elsewhere).absolute()
+    # The run's own report saw the steps that an abridged journal lacks.
+    if beside and timeline.abridged_at is not None and _is_as_new(path, journal):
+        return path
     try:
         if beside:
             write_whole(path, page, shared=shared)
@@ -102,6 +106,10 @@ def _save(page: bytes, file: str | None, recording: "Recording", *, shared: bool
     except OSError as error:
         raise click.UsageError(printable(f"can't write {path}: {error.strerror}")) from error
     return path
+
+
+def _is_as_new(report: Path, journal: Path) -> bool:
+    return report.exists() and report.stat().st_mtime >= journal.stat().st_mtime
 
 
 def _browse(path: Path) -> None:

@@ -46,7 +46,7 @@ def watch(run: str | None, once: bool) -> None:
     console.print(
         Group(*live.overview(timeline, findings, brief=False)), soft_wrap=not console.is_terminal
     )
-    console.print(live.trials(timeline, findings, console.height if follows else 2**31))
+    console.print(live.trials(timeline, findings, console.height))
 
 
 def _follow(recording: "Recording", console: "Console") -> None:
