@@ -69,9 +69,8 @@ def churn_is_the_cause(run: Run) -> bool:
 
 def _costs(run: Run) -> dict[Phase, float]:
     resuming = (Phase.STARTING, Phase.SETUP, Phase.RESTORING)
-    return {Phase.SAVING: pause_saves(run)} | {
-        p: run.timeline.totals.resume_seconds[p] for p in resuming
-    }
+    spent = run.timeline.totals.resume_seconds
+    return {Phase.SAVING: pause_saves(run)} | {phase: spent[phase] for phase in resuming}
 
 
 def _churn_advice(run: Run) -> str:

@@ -19,9 +19,8 @@ def find(run: Run) -> Iterator[Finding]:
         # Closed ones only: a save that never ends is a stall.
         seconds, count = timeline.totals.seconds[phase], timeline.totals.checkpoints[phase]
         if churn_is_the_cause(run):
-            seconds -= (
-                pause_saves(run) if phase is Phase.SAVING else timeline.totals.resume_seconds[phase]
-            )
+            is_save = phase is Phase.SAVING
+            seconds -= pause_saves(run) if is_save else timeline.totals.resume_seconds[phase]
         # A restored run reads each checkpoint once at its start, which fades as it goes on.
         too_early = run.is_live and count < (3 if phase is Phase.SAVING else 2 * run.lanes)
         if too_early or (severity := run.grade(seconds / run.lanes)) is None:
