@@ -6,7 +6,6 @@ and a thread beside the user's that ticks in one is a helper.
 
 import contextlib
 import os
-import sys
 import threading
 from typing import NamedTuple
 
@@ -14,7 +13,15 @@ import psutil
 
 from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.procfs import Scheduling, bytes_moved, cpu_by_thread, scheduling, wait_of
-from otel_tune.probe.stacks import Loop, Position, loops_around, owner, positions, users_part
+from otel_tune.probe.stacks import (
+    Loop,
+    Position,
+    current_frames,
+    loops_around,
+    owner,
+    positions,
+    users_part,
+)
 from otel_tune.probe.vitals import own_children
 
 # Shares of one core. Polling and heartbeats stay well under the first; a helper thread that works
@@ -193,7 +200,7 @@ class MotionSensor:
         return then is None or since is None or since.ran != then.ran
 
     def _read(self, now: float) -> Reading:
-        frames = sys._current_frames()
+        frames = current_frames()
         places = {
             thread.native_id: positions(frames.get(thread.ident))
             for thread in threading.enumerate()

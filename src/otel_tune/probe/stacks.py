@@ -1,18 +1,24 @@
 """Read stacks without touching their variables, and tell the user's frames from the rest."""
 
 import dis
+import functools
+import gc
+import itertools
 import math
+import operator
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from otel_tune.evidence import Frame, Stack
 
 MOST_FRAMES = 40
 _RAY_WAITS = ("get", "wait", "get_objects", "_next_sync", "__next__")
 _RAY_RUNNERS = ("/ray/data/", "/ray/train/v2/", "/ray/train/trainer.py", "/ray/util/")
+
+T = TypeVar("T")
 
 
 class Position(NamedTuple):
@@ -27,12 +33,42 @@ class Loop(NamedTuple):
     is_for: bool
 
 
+def current_frames() -> dict[int, FrameType]:
+    """`sys._current_frames()`, made safe. Empty with no GIL, since frames then change as we read."""
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return {}
+    return _without_collection(sys._current_frames)
+
+
+def _without_collection(builtin: Callable[[], T]) -> T:
+    """Call a C function that makes frame objects, with no garbage collection inside it.
+
+    Python 3.11 makes them on demand, and any allocation may start a collection. One inside
+    `sys._current_frames()` can deadlock the process (CPython issue 106883). One inside `f_back` can
+    let the other thread free the frame that is being read. Other versions do neither.
+    """
+    if sys.version_info[:2] != (3, 11):
+        return builtin()
+    # `map` makes all the calls from C, so no thread, signal handler or fork comes between them.
+    # Nobody can see the collector off, or switch it and be overruled, and no lock is needed.
+    call = cast(Any, operator).call
+    steps: list[Callable[[], Any]] = [gc.disable, builtin]
+    enable_if_enabled = itertools.compress([gc.enable], map(call, [gc.isenabled]))
+    plan = functools.partial(steps.extend, enable_if_enabled)
+    try:
+        return cast(T, list(map(call, itertools.chain([plan], steps)))[2])
+    except Exception:  # An audit hook may refuse the call.
+        if gc.enable in steps:
+            gc.enable()
+        raise
+
+
 def positions(frame: FrameType | None) -> tuple[Position, ...]:
     """Innermost first. Unlike frames, these keep none of the user's objects alive."""
     found = []
     while frame is not None:
         found.append(Position(frame.f_code, frame.f_lineno or 0, frame.f_lasti))
-        frame = frame.f_back
+        frame = _without_collection(functools.partial(getattr, frame, "f_back"))
     return tuple(found)
 
 
