@@ -1,21 +1,13 @@
-"""Time the searcher, scheduler, stopper and callbacks, under their own class names.
+"""Time the searcher, scheduler, stopper and callbacks, under their own class names."""
 
-Their classes can't be patched: Tune pickles those of a script by value, patches and all. So the
-controller is given proxies, and the objects themselves are never touched.
-"""
-
-import copy
-import inspect
-import operator
 from collections.abc import Callable, Iterator
 from functools import partial
 from threading import get_ident
 from time import monotonic
 from typing import Any
 
-import wrapt
-
 from otel_tune.events import Decided, Work
+from otel_tune.hooks.call_timers import CallTimer
 from otel_tune.hooks.clock import Account, DriverClock, Remark
 from otel_tune.hooks.sink import Sink
 
@@ -66,25 +58,25 @@ class Collaborators:
         self._sink = sink
         self._clock = clock
         self._numbers = numbers
-        self._replaced: list[tuple[object, str, object]] = []
+        self._timers: list[CallTimer] = []
 
     def watch(self, controller: Any) -> None:
-        search, scheduler = controller._search_alg, controller._scheduler_alg
-        callbacks = controller._callbacks
-        for owner, attribute, proxy in (
-            (controller, "_search_alg", self._searcher(search)),
-            (controller, "_scheduler_alg", self._scheduler(scheduler)),
-            (controller, "_stopper", self._stopper(controller._stopper)),
-            (callbacks, "_callbacks", [self._callback(each) for each in callbacks._callbacks]),
-        ):
-            self._replaced.append((owner, attribute, getattr(owner, attribute)))
-            setattr(owner, attribute, proxy)
+        self._searcher(controller._search_alg)
+        self._scheduler(controller._scheduler_alg)
+        self._stopper(controller._stopper)
+        for callback in controller._callbacks._callbacks:
+            self._callback(callback)
+        self.attach()
+
+    def attach(self) -> None:
+        for timer in self._timers:
+            timer.attach()
 
     def release(self) -> None:
-        while self._replaced:
-            setattr(*self._replaced.pop())
+        while self._timers:
+            self._timers.pop().detach()
 
-    def _searcher(self, search: Any) -> Any:
+    def _searcher(self, search: Any) -> None:
         searcher = searcher_of(search)
         shown_as = {"next_trial": "suggest"} if hasattr(searcher, "suggest") else {}
         names = {
@@ -92,63 +84,51 @@ class Collaborators:
             for name in _SEARCHER_METHODS
             if _does_something(search, name)
         }
-        return self._proxy(search, type(searcher).__name__, Work.SEARCHER, names)
+        self._time(search, type(searcher).__name__, Work.SEARCHER, names)
 
-    def _scheduler(self, scheduler: Any) -> Any:
+    def _scheduler(self, scheduler: Any) -> None:
         names = {name: name for name in _SCHEDULER_METHODS}
         if type(scheduler).__name__ == "FIFOScheduler" and is_rays(scheduler):
             del names["on_trial_result"]  # It always says to continue.
-        return self._proxy(scheduler, type(scheduler_of(scheduler)).__name__, Work.SCHEDULER, names)
+        self._time(scheduler, type(scheduler_of(scheduler)).__name__, Work.SCHEDULER, names)
 
-    def _stopper(self, stopper: Any) -> Any:
-        label, callee = type(stopper).__name__, stopper
+    def _stopper(self, stopper: Any) -> None:
+        label = type(stopper).__name__
         if label == "NoopStopper" and is_rays(stopper):
-            return stopper
-        if label == "CombinedStopper" and is_rays(stopper):
-            callee = copy.copy(stopper)
-            callee._stoppers = tuple(map(self._stopper, stopper._stoppers))
+            return
+        for inner in stopper._stoppers if label == "CombinedStopper" and is_rays(stopper) else ():
+            self._stopper(inner)
         names = {"__call__": "__call__", "stop_all": "stop_all"}
         if label == "FunctionStopper" and is_rays(stopper):
             names["__call__"] = getattr(stopper._fn, "__name__", "__call__")
-        return self._proxy(stopper, label, Work.STOPPER, names, callee)
+        self._time(stopper, label, Work.STOPPER, names)
 
-    def _callback(self, callback: Any) -> Any:
+    def _callback(self, callback: Any) -> None:
         names = {
             name: name
             for name in dir(type(callback))
             if (name.startswith("on_") or name == "setup") and _does_something(callback, name)
         }
-        return self._proxy(callback, type(callback).__name__, Work.CALLBACK, names)
+        self._time(callback, type(callback).__name__, Work.CALLBACK, names)
 
-    def _proxy(
-        self, target: Any, label: str, work: Work, names: dict[str, str], callee: Any = None
-    ) -> Any:
-        # A proxy finds what it lacks by raising and catching an error, which is slow.
-        members: dict[str, object] = {
-            name: _forwarded(target, name)
-            for name in dir(type(target))
-            if not name.startswith("_") and inspect.isfunction(getattr(type(target), name, None))
-        }
-        members["__reduce_ex__"] = _pickle_as_target
+    def _time(self, target: Any, label: str, work: Work, names: dict[str, str]) -> None:
+        """`names` has each method's name, and the name that it is shown by."""
         for name, shown in names.items():
             account = self._clock.account(f"{label}.{shown}", work)
-            members[name] = staticmethod(
-                self._timed(target if callee is None else callee, name, account)
-            )
-        return type("Timed", (wrapt.ObjectProxy,), members)(target)
+            self._timers.append(CallTimer(target, name, partial(self._timed, name, account)))
 
-    def _timed(self, target: Any, name: str, account: Account) -> Callable[..., Any]:
+    def _timed(self, name: str, account: Account, method: Any) -> Callable[..., Any]:
         log, thread = self._clock.log, self._clock.thread
         decides = account.work is Work.SCHEDULER and name == "on_trial_result"
         remark_on = self._decided if decides else _suggested if name == "next_trial" else None
 
         def timed(*args: Any, **kwargs: Any) -> Any:
             if get_ident() != thread:
-                return getattr(target, name)(*args, **kwargs)
+                return method(*args, **kwargs)
             trial = args[1] if decides and len(args) > 1 else kwargs.get("trial")
             log.extend((account, trial, monotonic()))
             try:
-                value = getattr(target, name)(*args, **kwargs)
+                value = method(*args, **kwargs)
                 if remark_on and (remark := remark_on(trial, value)):
                     log.append(remark)
                 return value
@@ -174,21 +154,6 @@ def _suggested(_: object, trial: object) -> Remark | None:
     return None if trial is None else Remark()
 
 
-def _forwarded(target: Any, name: str) -> property:
-    # The proxy arrives as `getattr`'s default, which is never needed. No Python code runs.
-    return property(
-        partial(getattr, target, name),
-        lambda _, value: setattr(target, name, value),
-        lambda _: delattr(target, name),
-    )
-
-
 def _does_something(thing: Any, name: str) -> bool:
     method = getattr(type(thing), name, None)
-    inherited_no_op = getattr(method, "__module__", "") in _MODULES_OF_NO_OPS
-    return name in getattr(thing, "__dict__", ()) or (callable(method) and not inherited_no_op)
-
-
-def _pickle_as_target(proxy: Any, protocol: int) -> tuple[object, ...]:
-    """The stopper is part of Tune's snapshot, which must load where we are not installed."""
-    return operator.getitem, ((proxy.__wrapped__,), 0)
+    return callable(method) and getattr(method, "__module__", "") not in _MODULES_OF_NO_OPS
