@@ -46,6 +46,14 @@ def test_a_value_that_is_neither_on_nor_off_is_named(workspace):
     ]
 
 
+@pytest.mark.ray
+def test_a_fault_while_switching_on_never_reaches_the_users_import(workspace):
+    source = "import ray\ndel ray.WORKER_MODE\nimport ray.tune\nprint('imported')"
+    complaint, last = workspace.run(source, OTEL_TUNE_STRICT=None).output.splitlines()
+    assert complaint.startswith("otel-tune: internal error while switching on")
+    assert last == "imported"
+
+
 @pytest.mark.install
 @pytest.mark.ray
 @pytest.mark.parametrize("way", ["wheel", "git"])

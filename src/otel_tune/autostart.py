@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from otel_tune import api
+from otel_tune.guard import guard
 from otel_tune.import_hook import after_import
 
 
@@ -22,11 +23,13 @@ def arm(value: str) -> None:
 
 
 def _start() -> None:
-    ray = sys.modules["ray"]
-    if ray._private.worker.global_worker.mode == ray.WORKER_MODE:
-        _start_with_first_controller()
-    else:
-        _instrument_unless_on()
+    # This runs inside the user's `import ray.tune`.
+    with guard("switching on"):
+        ray = sys.modules["ray"]
+        if ray._private.worker.global_worker.mode == ray.WORKER_MODE:
+            _start_with_first_controller()
+        else:
+            _instrument_unless_on()
 
 
 def _instrument_unless_on() -> None:
@@ -44,7 +47,8 @@ def _start_with_first_controller() -> None:
 
     @functools.wraps(original)
     def start_then_init(*args: Any, **kwargs: Any) -> None:
-        _instrument_unless_on()
+        with guard("switching on"):
+            _instrument_unless_on()
         original(*args, **kwargs)
 
     module.TuneController.__init__ = start_then_init
