@@ -44,7 +44,7 @@ import otel_tune
 otel_tune.instrument()
 from otel_tune.hooks import install, patches
 missing = [(patch.target, patch.lost) for patch in install.missing_patches()]
-count = len([patches.BEGIN, patches.STEP, patches.END, *patches.PATCHES])
+count = len([patches.BEGIN, patches.STEP, patches.END, *patches.PREPARING, *patches.PATCHES])
 print("\\n" + json.dumps([fired, ray.__version__, patches.OLDEST_RAY, count, missing]))
 """
 

@@ -1,9 +1,9 @@
 """The vocabulary of facts: everything that a journal can hold.
 
-`at` is seconds since the run began, on the driver's monotonic clock. Trials and actors are
-numbered in order of appearance. Journals store fields by position: add new ones at the end,
-with defaults. For speed, the hooks, the journal and the fold spell out every field of `CallSent`
-and `StepDone`, so a new field of those needs adding in all three.
+`at` is seconds since the run began, less any time for which the driver was suspended. Trials and
+actors are numbered in order of appearance. Journals store fields by position: add new ones at the
+end, with defaults. For speed, the hooks, the journal and the fold spell out every field of
+`CallSent` and `StepDone`, so a new field of those needs adding in all three.
 """
 
 from enum import Enum
@@ -94,6 +94,7 @@ class Work(Name):
     SCHEDULER = "scheduler"
     STOPPER = "stopper"
     CALLBACK = "callback"
+    SETUP = "setup"
 
 
 # The run
@@ -159,6 +160,15 @@ class RunStarted(NamedTuple):
 class RunResumes(NamedTuple):
     at: float
     previous_run_id: str
+
+
+class ClockShifted(NamedTuple):
+    """The wall clock has moved `seconds` further ahead of the run's, or back."""
+
+    at: float
+    seconds: float
+    suspended: bool = False
+    """The driver's process was stopped. Otherwise the machine slept, or its clock was set."""
 
 
 class Failure(NamedTuple):
@@ -353,6 +363,8 @@ class DriverCall(NamedTuple):
     trial: int | None = None
     decision: str | None = None
     error_type: str | None = None
+    stack: Stack = ()
+    """For work that is known only by sampling."""
 
 
 class VitalsTaken(NamedTuple):
@@ -480,6 +492,7 @@ class AlertCleared(NamedTuple):
 Event = (
     RunStarted
     | RunResumes
+    | ClockShifted
     | RunEnded
     | TrialAdded
     | ConfigChanged

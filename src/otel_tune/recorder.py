@@ -33,6 +33,7 @@ from otel_tune.probe.vitals import take_vitals
 from otel_tune.report.as_html import report_html
 from otel_tune.report.chronicle import Chronicle
 from otel_tune.report.terminal import closing_summary
+from otel_tune.run_clock import RunClock
 from otel_tune.settings import read_settings
 from otel_tune.telemetry.builder import RecordBuilder
 from otel_tune.telemetry.destinations import Providers, choose_destinations
@@ -58,17 +59,20 @@ _earlier_runs: deque[Vitals] = deque(maxlen=24)
 
 
 class Recorder:
-    def __init__(self, providers: Providers, plan: e.Plan, filesystem: Any) -> None:
-        self.origin = time.monotonic()
+    def __init__(
+        self, providers: Providers, plan: e.Plan, filesystem: Any, lead: float = 0.0
+    ) -> None:
         self.run_id = secrets.token_hex(6)
         self.settings = settings = read_settings(os.environ, warn_once)
         # Bounded, in case the thread that drains it has died.
         self._events: deque[e.Event] = deque(maxlen=MOST_WAITING_EVENTS)
         self.emit: Callable[[e.Event], None] = self._events.append
+        self.clock = RunClock(self.emit, lead)
+        self.now = self.clock.now
         start = e.RunStarted(
             0.0,
             self.run_id,
-            round(time.time(), 6),
+            self.clock.started_unix,
             this_driver(),
             plan,
             settings.stall_after,
@@ -103,10 +107,6 @@ class Recorder:
         self._thread = threading.Thread(target=self._run, name="otel-tune-recorder", daemon=True)
 
     # Called by the hooks, on the driver's thread
-
-    def now(self) -> float:
-        # As `round` would give, which is slow because it goes by way of text.
-        return int((time.monotonic() - self.origin) * 1e6 + 0.5) / 1e6
 
     def parent_of(self, trial_id: str) -> Parent | None:
         traces = self._destinations.get("traces")

@@ -61,9 +61,13 @@ def test_own_providers_get_the_telemetry_and_uninstrument_leaves_nothing(workspa
 
 
 STANDALONE = """
+    import time
     from ray import tune
 
     class Agent(tune.Trainable):
+        def setup(self, config):
+            time.sleep(0.5 * (config["gamma"] == 0.9))
+
         def step(self):
             if self.config["gamma"] > 1:
                 raise ValueError("diverged")
@@ -84,7 +88,9 @@ STANDALONE = """
         except ValueError:
             pass
         agent.stop()
+    began = time.monotonic()
     forgotten = Agent({"gamma": 0.5})
+    open("took", "w").write(str(time.monotonic() - began))
     forgotten.train()
 """
 
@@ -98,10 +104,30 @@ def test_trainables_with_no_tuner_are_trials_of_one_run(workspace, receiver):
         (1.1, "ERROR", 0),
         (0.5, "TERMINATED", 1),
     ]
+    first, _, last = (trial["seconds"] for trial in report["trials"])
+    assert first["setup"] >= 0.5
+    assert last["setup"] <= float((workspace.folder / "took").read_text())
     assert_whole_trees(receiver.spans())
     (save,) = receiver.spans("tune.trial.saving")
     assert save.attributes["ray.tune.checkpoint.size"] > 1000
     assert len(receiver.spans("tune.trial.restoring")) == 1
+
+
+def test_a_trainable_that_is_only_built_is_no_run_unless_its_setup_is_in_trouble(workspace):
+    source = """
+        import threading
+        from ray import tune
+
+        class Agent(tune.Trainable):
+            def setup(self, config):
+                threading.Event().wait(TIMEOUT)
+
+        Agent().stop()
+    """
+    workspace.run(source.replace("TIMEOUT", "0"))
+    assert stored_runs(workspace.runs) == []
+    hangs = source.replace("TIMEOUT", "None")
+    workspace.start(hangs, OTEL_TUNE_STALL_AFTER="2").wait_for_output("trial_stalled")
 
 
 def test_opentelemetry_instrument_finds_the_instrumentor(workspace, receiver):
@@ -138,9 +164,13 @@ def test_the_standard_local_endpoint_is_used_only_if_it_answers(workspace):
         import otel_tune
         from ray import tune
 
+        class Agent(tune.Trainable):
+            def step(self):
+                return {{}}
+
         def run():
             otel_tune.instrument()
-            tune.Trainable().stop()
+            Agent().train()
             otel_tune.uninstrument()
 
         run()

@@ -1,20 +1,28 @@
-from time import monotonic
 from types import SimpleNamespace
 
 import pytest
 
-from otel_tune.events import Work
+from otel_tune import run_clock
+from otel_tune.events import ClockShifted, Work
 from otel_tune.hooks import clock as clock_module
 from otel_tune.hooks.clock import FIRST_CALLS, DriverClock, Remark
+from otel_tune.run_clock import Activity, RunClock
 
 
 class Loop:
     """Writes a clock's log as the hooks do, on a time of its own."""
 
     def __init__(self, monkeypatch):
-        self.now = monotonic()
-        monkeypatch.setattr(clock_module, "monotonic", lambda: self.now)
-        self.clock = DriverClock(self.now, {"a_00001": 1})
+        self.now, self.stopped_for, self.wall_step, self.shifts = 1000.0, 0.0, 0.0, []
+        clocks = SimpleNamespace(monotonic=lambda: self.now, time=lambda: self.now + self.wall_step)
+        monkeypatch.setattr(run_clock, "time", clocks)
+        monkeypatch.setattr(Activity, "read", lambda: Activity(self.now - self.stopped_for, 0))
+        self.run_clock = RunClock(self.shifts.append)
+        self.clock = DriverClock(self.run_clock, {"a_00001": 1})
+
+    def suspend(self, seconds):
+        self.now += seconds
+        self.stopped_for += seconds
 
     def enter(self, culprit, trial=None, is_span=True):
         account = self.clock.account(culprit, Work.CALLBACK, is_span)
@@ -92,3 +100,22 @@ def test_the_log_is_bounded_when_nothing_reads_it(loop, monkeypatch):
         loop.clock.turn(spins=False)
         assert len(loop.clock.log) <= 100
     assert loop.busy()["upload"] == (1000, 4.0)
+
+
+def test_a_suspension_is_charged_to_no_call(loop):
+    loop.enter("upload")
+    loop.suspend(600)
+    loop.leave(0.5)
+    loop.result(0.25)
+    assert loop.busy()["upload"] == (2, pytest.approx(0.75 + run_clock.RAN_BEFORE_STOP, abs=0.8))
+    ((_, seconds, suspended),) = loop.shifts
+    assert (seconds, suspended) == (pytest.approx(600, abs=1), True)
+
+
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_a_step_of_the_wall_clock_is_noted_once_and_moves_no_time(loop, step):
+    loop.wall_step = step
+    for second in (1, 2):
+        loop.now += 1
+        assert loop.run_clock.now() == second
+    assert loop.shifts == [ClockShifted(1, step, False)]

@@ -5,15 +5,14 @@ so sums made on the spot cost several times what they do in bulk. The driver's t
 only logs, and the recorder's does the sums.
 """
 
-import sys
 import threading
 from collections import deque
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any, NamedTuple
 
 from otel_tune.events import Busy, DriverCall, Heartbeat, OpenCall, Work
-from otel_tune.probe.stacks import positions, to_stack
+from otel_tune.probe.stacks import current_frames, positions, to_stack
+from otel_tune.run_clock import RunClock
 
 # Quicker calls are only summed.
 SLOW_CALL = 0.01
@@ -52,23 +51,23 @@ _NO_REMARK = Remark(notable=False)
 
 
 class DriverClock:
-    def __init__(self, origin: float, numbers: dict[str, int]) -> None:
+    def __init__(self, clock: RunClock, numbers: dict[str, int]) -> None:
         self.thread = threading.get_ident()
         self.log: list[Any] = []
         """A call adds its account, its trial and the time in one piece, and at its end the time.
 
-        Remarks go between, and a bool whenever the loop begins or ceases to spin. It is flat, to
-        give the garbage collector nothing to do.
+        Times are `time.monotonic()`. Remarks go between, and a bool whenever the loop begins or
+        ceases to spin. It is flat, to give the garbage collector nothing to do.
         """
         self.waiting = Account("", Work.LOOP, is_span=False)
-        self._origin = origin
+        self._clock = clock
         self._numbers = numbers
         self._accounts: dict[str, Account] = {}
         self._loop = self.account("TuneController.step", Work.LOOP, is_span=False)
         self._spins = False
 
         self._settling = threading.Lock()
-        self._since = self._all_told_at = monotonic()
+        self._since = self._all_told_at = clock.now()
         self._open: list[tuple[Account, object, float]] = [(self._loop, None, self._since)]
         self._remarks: dict[int, Remark] = {}
         """By place in `_open`."""
@@ -103,7 +102,7 @@ class DriverClock:
         return [self._shown.popleft() for _ in range(len(self._shown))]
 
     def pulse(self, last: bool) -> Heartbeat:
-        now = monotonic()
+        now = self._clock.now()
         self._settle()
         with self._settling:
             accounts = list(self._accounts.values())
@@ -124,9 +123,9 @@ class DriverClock:
         )
         open_call = None
         if current is not self.waiting and now - since >= OPEN_CALL_AFTER and not last:
-            stack = to_stack(positions(sys._current_frames().get(self.thread)))
-            open_call = OpenCall(current.culprit, current.work, self._at(since), stack)
-        return Heartbeat(self._at(now), waited, busy, open_call)
+            stack = to_stack(positions(current_frames().get(self.thread)))
+            open_call = OpenCall(current.culprit, current.work, round(since, 6), stack)
+        return Heartbeat(round(now, 6), waited, busy, open_call)
 
     def _settle(self) -> None:
         with self._settling:
@@ -138,20 +137,21 @@ class DriverClock:
     def _charge(self, entries: list[Any]) -> None:
         stack, remarks, waiting = self._open, self._remarks, self.waiting
         current, since, spin_below = stack[-1][0], self._since, self._spin_below
-        unread = iter(entries)
+        unread, run_time = iter(entries), self._clock.converter()
         for entry in unread:
             if type(entry) is Account:
-                trial, now = next(unread), next(unread)
+                trial, now = next(unread), run_time(next(unread))
                 (waiting if now - since < spin_below else current).seconds += now - since
                 stack.append((entry, trial, now))
                 current, since = entry, now
             elif type(entry) is float:
-                (waiting if entry - since < spin_below else current).seconds += entry - since
-                since = entry
+                now = run_time(entry)
+                (waiting if now - since < spin_below else current).seconds += now - since
+                since = now
                 _, trial, began = stack.pop()
                 current.calls += 1
-                if remarks or entry - began >= SLOW_CALL or current.calls <= FIRST_CALLS:
-                    self._show_if_worth_it(current, trial, began, entry)
+                if remarks or now - began >= SLOW_CALL or current.calls <= FIRST_CALLS:
+                    self._show_if_worth_it(current, trial, began, now)
                 current = stack[-1][0]
             elif type(entry) is bool:
                 spin_below = SPINNING_CALL if entry else 0.0
@@ -171,7 +171,7 @@ class DriverClock:
             self._remarks[place] = self._remarks.get(place, _NO_REMARK)._replace(notable=True)
         self._shown.append(
             DriverCall(
-                self._at(ended),
+                round(ended, 6),
                 round(ended - began, 6),
                 account.culprit,
                 account.work,
@@ -181,9 +181,6 @@ class DriverClock:
                 remark.error_type,
             )
         )
-
-    def _at(self, moment: float) -> float:
-        return round(moment - self._origin, 6)
 
 
 def _tell(account: Account, seconds: float) -> Busy:

@@ -34,7 +34,7 @@ class TracedExperiment:
         self.sink = sink
         self.controller = controller
         self.numbers: dict[str, int] = {}
-        self.clock = DriverClock(sink.origin, self.numbers)
+        self.clock = DriverClock(sink.clock, self.numbers)
         self.accounts: dict[str, Account] = {}
         """Of the timed patches, by target."""
         self._emit, self._now = sink.emit, sink.now
@@ -52,6 +52,7 @@ class TracedExperiment:
         self._stop_sent_at: float | None = None
         self._last_error: int | None = None
         self._search_finished = False
+        self._is_cut_short = False
         # fit() may itself be called inside an `except` block.
         self._error_outside = sys.exc_info()[1]
         self.ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
@@ -68,6 +69,7 @@ class TracedExperiment:
             self.raised(error)
         elif self.controller.is_finished():
             self.ending = (e.RunStatus.FINISHED, None)
+        self._is_cut_short = self.ending[0] is not e.RunStatus.FINISHED
 
     def raised(self, error: BaseException) -> None:
         if isinstance(error, Exception) and self.ending[1] is None:
@@ -85,6 +87,7 @@ class TracedExperiment:
     # Trials
 
     def trial_added(self, _: None, trial: Any) -> None:
+        self._collaborators.attach()  # Tune has just unpickled the trainable.
         number = self.numbers[trial.trial_id] = len(self.numbers)
         config = self._config_of(trial)
         self._told_status[number], self._told_config[number] = trial.status, hash(repr(config))
@@ -108,6 +111,11 @@ class TracedExperiment:
     def status_set(self, _: None, trial: Any, status: str) -> None:
         if trial is self._passing_through and status in _ENDED:
             return
+        # Tune's clean-up marks every trial that it stops as if it had finished.
+        if not (self._is_cut_short and status == "TERMINATED"):
+            self._tell_status(trial, status)
+
+    def _tell_status(self, trial: Any, status: str) -> None:
         number = self.numbers[trial.trial_id]
         if self._told_status[number] != status:
             self._told_status[number] = status
@@ -121,6 +129,11 @@ class TracedExperiment:
         self._passing_through = None
 
     def trial_failed(self, trial: Any, exception: BaseException) -> None:
+        self._tell_failure(trial, exception)
+        if self.controller._fail_fast == "RAISE":  # Tune lets the error out, and marks nothing.
+            self._tell_status(trial, "ERROR")
+
+    def _tell_failure(self, trial: Any, exception: BaseException) -> None:
         if id(exception) != self._last_error:
             self._last_error = id(exception)
             failure = reading.failure_of(exception)
@@ -128,7 +141,7 @@ class TracedExperiment:
 
     def stopping_trial(self, trial: Any, exception: BaseException | None = None) -> None:
         if exception is not None:
-            self.trial_failed(trial, exception)
+            self._tell_failure(trial, exception)
         self._leaving, self._stop_sent_at = self.controller._trial_to_actor.get(trial), None
 
     def stopped_trial(self, _: None, trial: Any, exception: object = None) -> None:
@@ -170,6 +183,7 @@ class TracedExperiment:
         self._unplaced.add(actor)
         request = reading.request_of(resource_request)
         self._emit(e.PlacementRequested(self._now(), self.numbers[info.trial_id], request))
+        self._collaborators.attach()  # Tune has just unpickled the trainable.
         if self._probing:
             equip(cls.__ray_metadata__.modified_class)
             self._give_ticket(info, actor)

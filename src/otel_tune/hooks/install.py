@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import sys
 from collections.abc import Callable
 from functools import partial, wraps
 from threading import get_ident
@@ -14,11 +15,11 @@ import ray
 import wrapt
 
 from otel_tune.guard import guard, report_fault, warn_once
-from otel_tune.hooks import standalone
+from otel_tune.hooks import preparation, standalone
 from otel_tune.hooks.clock import Account, DriverClock
 from otel_tune.hooks.experiment import TracedExperiment
 from otel_tune.hooks.patcher import Patcher
-from otel_tune.hooks.patches import BEGIN, END, OLDEST_RAY, PATCHES, STEP, Patch, Timed
+from otel_tune.hooks.patches import BEGIN, END, OLDEST_RAY, PATCHES, PREPARING, STEP, Patch, Timed
 from otel_tune.hooks.reading import plan_of
 from otel_tune.hooks.sink import OpenSink
 from otel_tune.probe.shipping import ship_by_value
@@ -50,6 +51,7 @@ def install(open_sink: OpenSink) -> None:
         (BEGIN, _wrap(BEGIN.target, _begin)),
         (STEP, _wrap_hot(STEP.target, _ending_if_interrupted, _step)),
         (END, _wrap(END.target, _end)),
+        *((patch, _patcher.patch(patch.target, _preparing)) for patch in PREPARING),
         *((patch, _apply(patch)) for patch in PATCHES),
     ]
     _missing[:] = [patch for patch, found in applied if not found]
@@ -133,6 +135,19 @@ def _traced(patch: Patch, function: Any, first: int = 0) -> Callable[..., Any]:
     return traced
 
 
+def _preparing(function: Any) -> Any:
+    """A plain function, because Ray Client pickles `TunerInternal`'s methods."""
+
+    @wraps(function)
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        if _open_sink is not None:
+            with guard("timing the experiment's preparation"):
+                preparation.enter_stage(sys._getframe(1).f_code)
+        return function(*args, **kwargs)
+
+    return marked
+
+
 def _begin(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if _open_sink is not None:
         with guard("starting to record"):
@@ -147,9 +162,14 @@ def _begin(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[st
 def _start_run(
     open_sink: OpenSink, controller: Any, experiments: Any, total_num_samples: int
 ) -> None:
+    prepared = preparation.take_events()
     plan = plan_of(controller, experiments[0], total_num_samples)
     probing = not any(patch.carries_replies for patch in _missing)
-    sink = open_sink(plan, controller._storage.storage_filesystem)
+    lead = prepared[-1].at if prepared else 0.0
+    sink = open_sink(plan, controller._storage.storage_filesystem, lead)
+    for event in prepared:
+        sink.emit(event)
+    standalone.note_experiment()
     run = TracedExperiment(sink, controller, plan, probing)
     run.accounts = {p.target: _account_of(p, run.clock) for p in (*PATCHES, END) if p.timed}
     if outer := _running.get(get_ident()):

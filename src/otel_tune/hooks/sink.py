@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from otel_tune.events import DriverCall, Event, Failure, Heartbeat, Plan, RunStatus
 from otel_tune.evidence import Sighting
 from otel_tune.probe.parenting import Parent
+from otel_tune.run_clock import RunClock
 from otel_tune.settings import Settings
 
 Pulse = Callable[[bool], Heartbeat]
@@ -15,11 +16,9 @@ Pulse = Callable[[bool], Heartbeat]
 class Sink(Protocol):
     run_id: str
     settings: Settings
-    origin: float
-    """`time.monotonic()` when the run began."""
+    clock: RunClock
     emit: Callable[[Event], None]
-
-    def now(self) -> float: ...
+    now: Callable[[], float]
 
     def parent_of(self, trial_id: str) -> Parent | None: ...
 
@@ -34,5 +33,5 @@ class Sink(Protocol):
     def finish(self, status: RunStatus, failure: Failure | None) -> None: ...
 
 
-OpenSink = Callable[[Plan, Any], Sink]
-"""Also takes the pyarrow file system that `plan.path` is on, or None."""
+OpenSink = Callable[[Plan, Any, float], Sink]
+"""Also takes the pyarrow file system that `plan.path` is on, and how long ago the run began."""

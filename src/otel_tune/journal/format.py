@@ -19,6 +19,7 @@ MOST_RECORD_BYTES = 4_000_000
 TYPES: dict[str, type[e.Event]] = {
     "run": e.RunStarted,
     "resumes": e.RunResumes,
+    "clock": e.ClockShifted,
     "end": e.RunEnded,
     "trial": e.TrialAdded,
     "config": e.ConfigChanged,

@@ -30,7 +30,10 @@ def over_text(alert: Alert) -> str:
 
 def closing_summary(timeline: Timeline, findings: Sequence[Finding], folder: Path | None) -> str:
     """`folder` is the run's, or the HTML report in it."""
-    lines = ["", f"otel-tune: {headline(timeline)}", *_phases(timeline), *_driver(timeline, 1)]
+    lines = ["", f"otel-tune: {headline(timeline)}"]
+    if failure := failure_line(timeline):
+        lines.append(f"  {failure}")
+    lines += [*_phases(timeline), *_driver(timeline, 1)]
     for finding in findings:
         if finding.severity is not Severity.NOTE:
             lines += _finding(finding, "otel-tune: ")

@@ -146,6 +146,7 @@ EXPERIMENT_STARTED = _span("experiment.started", "Sent at once, so that a live r
 EXPERIMENT_FINDING = _span("experiment.finding", "A warning or critical finding.")
 WORK_SPANS = {
     Work.LOOP: _span("driver.loop", "A stretch of the loop, split into working and waiting."),
+    Work.SETUP: _span("driver.setup", "Preparing the experiment, as sampled before the loop."),
     Work.RESULT: _span("driver.result", "Handling a result."),
     Work.SAVE: _span("driver.save", "Handling a finished checkpoint."),
     Work.SNAPSHOT: _span("driver.snapshot", "Writing the experiment's snapshot."),

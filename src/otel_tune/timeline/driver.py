@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from otel_tune.events import DriverCall, Heartbeat, OpenCall, Work
+from otel_tune.evidence import Stack
 
 # A driver this busy is the reason that nothing starts, whatever else is true.
 DRIVER_BOUND = 0.8
@@ -17,6 +18,7 @@ class Culprit:
     seconds: float = 0.0
     """Not counting calls made inside it."""
     longest: float = 0.0
+    stack: Stack = ()
 
 
 class DriverLoad:
@@ -65,6 +67,7 @@ class DriverLoad:
     def call(self, event: DriverCall) -> None:
         culprit = self._culprit(event.culprit, event.work)
         culprit.longest = max(culprit.longest, event.seconds)
+        culprit.stack = event.stack
         self._recent.append(event)
 
     def _culprit(self, name: str, work: Work) -> Culprit:

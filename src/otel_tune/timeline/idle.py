@@ -54,7 +54,7 @@ class IdleLedger:
     def __init__(self) -> None:
         self.by_cause = {cause: Idleness() for cause in Cause}
         self.driver_alone = 0.0
-        """The driver's working time with no trial left to wait for it, as at shutdown."""
+        """The driver's working time before the first trial, and after the last."""
         self.capacity_seconds: Resources = {}
         """The cluster's resources, times the time that it had them."""
 
@@ -63,7 +63,8 @@ class IdleLedger:
             [self.capacity_seconds, placement.scaled(cluster.total, seconds)]
         )
         waiting = load.queued + load.to_come
-        if not waiting and not load.live and not plan.standalone:
+        # With no request, there has been no trial yet.
+        if not (waiting and load.request.bundles) and not load.live and not plan.standalone:
             self.driver_alone += seconds * load.driver_busy
         if not waiting or not (verdict := _explain(load, plan, cluster)):
             return

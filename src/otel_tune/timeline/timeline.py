@@ -58,6 +58,8 @@ class Timeline:
         self.failure: e.Failure | None = None
         self.previous_run_id: str | None = None
         self.abridged_at: float | None = None
+        self.wall_clock_ahead = 0.0
+        self.suspended_seconds = 0.0
         self.silent_for = 0.0
         """Set by a reader: the age of a journal whose driver is alive."""
         self.observers: list[Observer] = []
@@ -93,6 +95,7 @@ class Timeline:
         self._paused: dict[int, int] = {}
         self._handlers: dict[type, Callable[[Any], None]] = {
             e.RunResumes: self._run_resumes,
+            e.ClockShifted: self._clock_shifted,
             e.RunEnded: self._run_ended,
             e.TrialAdded: self._trial_added,
             e.ConfigChanged: self._config_changed,
@@ -186,6 +189,10 @@ class Timeline:
 
     def _run_resumes(self, event: e.RunResumes) -> None:
         self.previous_run_id = event.previous_run_id
+
+    def _clock_shifted(self, event: e.ClockShifted) -> None:
+        self.wall_clock_ahead += event.seconds
+        self.suspended_seconds += event.seconds * event.suspended
 
     def _run_ended(self, event: e.RunEnded) -> None:
         for trial in list(self.live.values()):
