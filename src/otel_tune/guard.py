@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 
+from otel_tune.redaction import clean_output, clean_text
 from otel_tune.text import printable
 
 _log = logging.getLogger("otel_tune")
@@ -15,7 +16,7 @@ _said: set[str] = set()
 def say(text: str) -> None:
     """Write to stderr in one piece. A closed or broken stream is not our reason to fail."""
     with contextlib.suppress(OSError, ValueError, AttributeError):
-        sys.stderr.write(text + "\n")
+        sys.stderr.write(clean_output(text) + "\n")
         sys.stderr.flush()
 
 
@@ -23,7 +24,7 @@ def warn_once(message: str, key: str | None = None) -> None:
     key = key or message
     if key not in _said:
         _said.add(key)
-        say(f"otel-tune: {printable(message)}")
+        say(f"otel-tune: {printable(clean_output(message))}")
 
 
 def report_fault(activity: str, error: Exception) -> None:
@@ -31,7 +32,7 @@ def report_fault(activity: str, error: Exception) -> None:
         raise error
     _log.debug("fault while %s", activity, exc_info=error)
     warn_once(
-        f"internal error while {activity} ({type(error).__name__}: {error}). "
+        f"internal error while {activity} ({type(error).__name__}: {clean_text(str(error))}). "
         "The run goes on; its recording may have gaps.",
         key="internal error",
     )

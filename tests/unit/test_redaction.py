@@ -3,7 +3,8 @@ import json
 import numpy
 import pytest
 
-from otel_tune.redaction import MOST_KEYS, REDACTED, clean_text, flatten_config
+from otel_tune.redaction import REDACTED, clean_text, flatten_config
+from otel_tune.redaction.config import MAX_KEYS
 
 
 def test_nested_keys_are_joined_as_tune_joins_them():
@@ -45,7 +46,7 @@ def test_awkward_values_become_small_plain_ones_without_running_their_code():
 
 def test_a_config_with_very_many_keys_says_that_it_was_cut():
     flat = flatten_config(dict.fromkeys(range(10_000), 0))
-    assert (len(flat), flat["…"]) == (MOST_KEYS + 1, "more keys were left out")
+    assert (len(flat), flat["…"]) == (MAX_KEYS + 1, "more keys were left out")
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,46 @@ def test_keys_that_only_sound_secret_stay_searchable(key):
         "failed with {'api_key': 'hunter2'}",
         "Authorization: Bearer hunter2",
         "x" * 240 + "://me:hunter2hunter2hunter2@host",
+        "can't reach me:hunter2@host:5432",
+        'token = "hunter2"',
+        'token: Optional[str] = "hunter2"',
+        "password  = f'two words hunter2'",
+        'os.environ["HF_TOKEN"] = b"hunter2"',
+        'if token == "hunter2":',
+        'get(url, auth=("me", "hunter2"))',
+        "Command '['curl', '-H', 'X-Auth: hunter2']' failed",
+        "['curl', '-u', 'me:hunter2']",
+        "['fetch', '--api-key', 'hunter2']",
+        '{"X-Api-Key": "hunter2"}',
+        r'"{\"password\": \"a hunter2\"}"',
+        "sent Bearer hunter2hunter2",
+        "refresh_token=1//hunter2",
+        "password=hunter2(",
     ],
 )
 def test_credentials_inside_text_are_left_out(text):
     assert "hunter2" not in clean_text(text)
+    assert clean_text(clean_text(text)) == clean_text(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "token = batches.get()",
+        'login(token=config["hf"])',
+        "NoCredentialsError: Unable to locate credentials",
+        "generate(max_token=128, pad_token='<pad>')",
+        "no such file: /results/max_token=128/train_0_max_token=64_2025/model.pt",
+        "abfs://container@account.dfs.core.windows.net/results",
+        "can't pull ray:2.61@sha256:0123abcd",
+        "best by val:recall@10",
+        "Basic usage is described elsewhere",
+    ],
+)
+def test_code_errors_and_paths_that_only_sound_secret_are_kept(text):
+    assert clean_text(text) == text
+
+
+def test_a_models_tokens_are_hyperparameters():
+    config = {"max_token": 128, "pad_token": "<pad>", "mask_token": "[MASK]"}
+    assert flatten_config(config) == config

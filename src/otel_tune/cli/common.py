@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from otel_tune.guard import warn_once
+from otel_tune.redaction import clean_output
 from otel_tune.text import printable
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def reading() -> Iterator[None]:
     except BrokenPipeError:
         raise  # Click ends quietly, as a reader like `head` expects.
     except (RecordingError, OSError) as error:
-        raise Unreadable(printable(str(error))) from error
+        raise Unreadable(printable(clean_output(str(error)))) from error
 
 
 def open_run(run: str | None) -> "Recording":
@@ -84,7 +85,7 @@ def show(text: str) -> None:
     """Print, colouring a verdict that opens a line. Click leaves colour out of a pipe."""
     # Not every terminal's encoding has every character of a user's text.
     encoding = sys.stdout.encoding or "utf-8"
-    text = text.encode(encoding, "backslashreplace").decode(encoding)
+    text = clean_output(text).encode(encoding, "backslashreplace").decode(encoding)
     if not os.environ.get("NO_COLOR"):
         text = _OPENING_WORD.sub(
             lambda word: click.style(word[0], _COLORS[word[0]], bold=True), text
