@@ -1,67 +1,41 @@
 """The `OTEL_TUNE_*` settings. docs/settings.md is generated from this file."""
 
-import math
+import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from otel_tune.events import Kind
+from otel_tune.redaction import clean_setting, learn_environment
+from otel_tune.setting_values import (
+    COUNT,
+    MEGABYTES,
+    SECONDS,
+    PartlyValid,
+    address,
+    expand,
+    flag,
+    folder,
+    kinds,
+    quantity,
+)
 
-
-def _flag(text: str) -> bool:
-    if text.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
-        raise ValueError("is neither 1 nor 0")
-    return text.lower() in ("1", "true", "yes", "on")
-
-
-def _at_least(least: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            number = float(text)
-        except ValueError:
-            number = math.nan
-        if not least <= number < math.inf:
-            raise ValueError(f"is not a number of at least {least:g}")
-        return number
-
-    return parse
-
-
-def _folder(text: str) -> Path:
-    try:
-        return Path(text).expanduser().absolute()
-    except RuntimeError:
-        if text.startswith("~/"):  # A container's user may have no home.
-            return Path(text[2:]).absolute()
-        raise ValueError("names the home of an unknown user") from None
-
-
-def _address(text: str) -> str:
-    # It becomes a link in a report that is passed around, so it may hold no password.
-    if text and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", text, re.IGNORECASE):
-        raise ValueError("is not an address like http://host:port/path")
-    return text.rstrip("/")
-
-
-class _PartlyValid(ValueError):
-    def __init__(self, problem: str, usable: str) -> None:
-        super().__init__(problem)
-        self.usable = usable
-
-
-def _kinds(text: str) -> tuple[Kind, ...]:
-    names = text.lower().replace(",", " ").split()
-    known = {kind.value for kind in Kind}
-    if unknown := [name for name in names if name not in known]:
-        usable = ",".join(name for name in names if name in known)
-        raise _PartlyValid(f"has no kind called {', '.join(unknown)}", usable)
-    return tuple(map(Kind, names))
+_OUR_PREFIX = re.compile(r"OTEL[_-]?TUNE[_-]+(.+)", re.IGNORECASE)
+# Kubernetes sets these in every pod, for a Service whose name begins with otel-tune.
+_SERVICE_LINK = re.compile(r"_SERVICE_HOST$|_PORT(_|$)")
+# How alike two names must be, from 0 to 1, for one to be a slip for the other.
+_MIN_LIKENESS = 0.75
 
 
 def _setting(default: str, parse: Callable[[str], object], meaning: str) -> dict[str, Any]:
-    return {"default": default, "parse": parse, "meaning": meaning}
+    return {"default": default, "parse": parse, "meaning": meaning, "fails_closed": False}
+
+
+def _permission(default: str, meaning: str) -> dict[str, Any]:
+    """A switch that people turn off to protect something, so that any doubt turns it off."""
+    return _setting(default, flag, meaning) | {"fails_closed": True}
 
 
 @dataclass(frozen=True)
@@ -69,62 +43,61 @@ class Settings:
     """Each field is read from `OTEL_TUNE_<FIELD>`."""
 
     dir: Path = field(
-        metadata=_setting("~/otel_tune_runs", _folder, "Holds one folder per experiment run.")
+        metadata=_setting("~/otel_tune_runs", folder, "Holds one folder per experiment run.")
     )
     stall_after: float = field(
         metadata=_setting(
             "30",
-            _at_least(1),
+            quantity(1, SECONDS),
             "The least seconds that anything must stand still to count as stuck.",
         )
     )
     ignore: tuple[Kind, ...] = field(
-        metadata=_setting("", _kinds, "Kinds of finding never to raise, separated by commas.")
+        metadata=_setting("", kinds, "Kinds of finding never to raise, separated by commas.")
     )
     quiet: bool = field(
         metadata=_setting(
-            "0", _flag, "Print neither alerts nor the closing summary. Both are still recorded."
+            "0", flag, "Print neither alerts nor the closing summary. Both are still recorded."
         )
     )
     signals: bool = field(
-        metadata=_setting(
+        metadata=_permission(
             "1",
-            _flag,
             "Allow `SIGURG` and py-spy as a last resort for the stack of a stalled process.",
         )
     )
     capture_config: bool = field(
-        metadata=_setting("1", _flag, "Record each trial's config, with secrets removed.")
+        metadata=_permission("1", "Record each trial's config, with secrets removed.")
     )
     span_budget: int = field(
         metadata=_setting(
             "3000",
-            lambda text: int(_at_least(100)(text)),
+            lambda text: int(quantity(100, COUNT)(text)),
             "The most spans in one trace. Steps beyond it are merged; totals stay exact.",
         )
     )
     max_mb: float = field(
         metadata=_setting(
             "500",
-            _at_least(0.01),
+            quantity(0.01, MEGABYTES),
             "Past this many megabytes, a recording keeps totals and findings, not single steps.",
         )
     )
     shared: bool = field(
-        metadata=_setting(
-            "0", _flag, "Let the umask decide who may read recordings, instead of the owner alone."
+        metadata=_permission(
+            "0", "Let the umask decide who may read recordings, instead of the owner alone."
         )
     )
     copy: bool = field(
-        metadata=_setting(
-            "1", _flag, "Copy the recording and the report into the experiment's results folder."
+        metadata=_permission(
+            "1", "Copy the recording and the report into the experiment's results folder."
         )
     )
     jaeger_url: str = field(
-        metadata=_setting("", _address, "Jaeger's address, for links from a report to traces.")
+        metadata=_setting("", address, "Jaeger's address, for links from a report to traces.")
     )
     grafana_url: str = field(
-        metadata=_setting("", _address, "Grafana's address, for links from a report to traces.")
+        metadata=_setting("", address, "Grafana's address, for links from a report to traces.")
     )
     grafana_datasource: str = field(
         metadata=_setting("tempo", str, "The uid of the Tempo data source that those links open.")
@@ -137,14 +110,38 @@ def variable(setting: str) -> str:
 
 def read_settings(environ: Mapping[str, str], complain: Callable[[str], None]) -> Settings:
     """Read the settings. A bad one gets one complaint, and a usable value in its place."""
+    learn_environment(environ)  # Before any complaint can quote a secret.
     values = {}
+    slips = dict(_mistyped_names(environ))
     for setting in fields(Settings):
         name, parse = variable(setting.name), setting.metadata["parse"]
-        text = environ.get(name, "").strip() or setting.metadata["default"]
+        default, fails_closed = setting.metadata["default"], setting.metadata["fails_closed"]
+        text = environ.get(name, "").strip()
+        for slip in (slip for slip, meant in slips.items() if meant == name):
+            closes = fails_closed and not text
+            default = "0" if closes else default
+            effect = " Until then that is 0." if closes else ""
+            complain(f"{slip} is not a setting; did you mean {name}?{effect}")
         try:
-            values[setting.name] = parse(text)
+            values[setting.name] = parse(expand(text, environ) or default)
         except ValueError as problem:
-            instead = getattr(problem, "usable", setting.metadata["default"])
-            complain(f"{name}={text!r} {problem}; using {instead or 'none'}")
+            instead = "0" if fails_closed else default
+            instead = problem.usable if isinstance(problem, PartlyValid) else instead
+            complain(f"{name}={clean_setting(text)!r} {problem}; using {instead or 'none'}")
             values[setting.name] = parse(instead)
     return Settings(**values)
+
+
+def _mistyped_names(environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each with the variable that it resembles. One that resembles none may be the user's own."""
+    names = [setting.name for setting in fields(Settings)]
+    for given in sorted(set(environ).difference(map(variable, names))):
+        if (ours := _OUR_PREFIX.fullmatch(given)) and not _SERVICE_LINK.search(given):
+            typed = ours[1].lower()
+            near = difflib.get_close_matches(typed, names, 1, _MIN_LIKENESS) or [
+                name
+                for name in names
+                if typed.startswith(name) or typed.endswith(f"_{name}") or typed in name.split("_")
+            ]
+            if near and environ.get(given):
+                yield given, variable(near[0])

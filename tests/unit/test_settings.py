@@ -1,8 +1,11 @@
+from dataclasses import fields
+from pathlib import Path
+
 import pytest
 
 from otel_tune.events import Kind
 from otel_tune.identity import read_identity
-from otel_tune.settings import read_settings
+from otel_tune.settings import Settings, read_settings, variable
 from otel_tune.telemetry.destinations import Destination, Providers, choose_destinations
 
 
@@ -21,7 +24,7 @@ def test_unset_and_empty_settings_take_their_defaults():
     assert (settings.stall_after, settings.dir.name, complaints) == (30, "otel_tune_runs", [])
 
 
-@pytest.mark.parametrize("value", ["30s", "-1", "0", "nan", "inf"])
+@pytest.mark.parametrize("value", ["30x", "5ms", "-1", "0", "nan", "inf"])
 def test_a_bad_number_is_named_with_the_value_used_instead(value):
     settings, complaints = read(OTEL_TUNE_STALL_AFTER=value)
     assert settings.stall_after == 30
@@ -33,7 +36,112 @@ def test_a_bad_number_is_named_with_the_value_used_instead(value):
 def test_an_unknown_kind_leaves_the_known_ones_ignored():
     settings, (complaint,) = read(OTEL_TUNE_IGNORE="Straggler, slow_stratup")
     assert settings.ignore == (Kind.STRAGGLER,)
-    assert complaint.endswith("has no kind called slow_stratup; using straggler")
+    assert complaint.endswith(
+        "has no kind called slow_stratup (did you mean slow_startup?); using straggler"
+    )
+
+
+@pytest.mark.parametrize(
+    ("setting", "typed", "meant"),
+    [
+        *(("stall_after", typed, 90) for typed in ("90s", "90 sec", "1.5m", "1,5 min", "'90'")),
+        ("stall_after", "2H", 7200),
+        ("stall_after", "${PATIENCE}", 45),
+        *(("max_mb", typed, 1000) for typed in ("1GB", "1 g", "1000MB", "1e3", "0,001TB")),
+        ("max_mb", "1MiB", 1.048576),
+        *(("span_budget", typed, 5000) for typed in ("5,000", "5k", "5_000", ' "5000" ')),
+        ("quiet", '"TRUE"', True),
+        ("copy", "\u201c0\u201d", False),
+        ("stall_after", '""', 30),
+        ("ignore", '["slow-ramp", "straggler"]', (Kind.SLOW_RAMP, Kind.STRAGGLER)),
+        ("jaeger_url", "'http://$VIEWER/caf%C3%A9/'", "http://viewer.test/caf%C3%A9"),
+        ("grafana_datasource", '"traces"', "traces"),
+        *(
+            ("dir", typed, Path("/home/me/my runs"))
+            for typed in (
+                '"/home/me/my runs"',
+                "$HOME/my runs",
+                "'${HOME}/my runs'",
+                "%HOME%/my runs",
+                "~/my runs",
+                "file:///home/me/my%20runs",
+                "file://localhost/home/me/my runs",
+                "file://$HOME/my runs",
+            )
+        ),
+        ("dir", "/mnt/c$/o'brien/50%", Path("/mnt/c$/o'brien/50%")),
+    ],
+)
+def test_a_value_is_read_as_it_was_meant(setting, typed, meant, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    others = {"HOME": "/home/me", "PATIENCE": "45", "VIEWER": "viewer.test"}
+    settings, complaints = read(**others, **{variable(setting): typed})
+    assert (getattr(settings, setting), complaints) == (meant, [])
+
+
+@pytest.mark.parametrize(
+    ("setting", "typed", "cause"),
+    [
+        ("dir", "s3://bucket/runs", "not a folder on this machine"),
+        ("dir", "GS:/bucket", "not a folder on this machine"),
+        ("dir", "file://server/runs", "not a folder on this machine"),
+        ("dir", "$SCRATCH/runs", "refers to SCRATCH, which is not set"),
+        ("dir", "%USERPROFILE%/runs", "refers to USERPROFILE, which is not set"),
+        ("dir", "$(pwd)/runs", "shell syntax"),
+        ("dir", "${SCRATCH:-/tmp}/runs", "shell syntax"),
+        ("dir", '"/my"/runs', "stray quote"),
+        ("dir", "C:\\runs", "backslash or a drive"),
+        ("max_mb", "1,500", "thousands or decimals"),
+        ("max_mb", "5min", "not a number"),
+    ],
+)
+def test_a_value_that_is_unclear_is_refused_by_name(setting, typed, cause):
+    settings, (complaint,) = read(**{variable(setting): typed})
+    assert complaint.startswith(f"{variable(setting)}={typed!r} ")
+    assert cause in complaint
+    assert settings == read()[0]
+
+
+@pytest.mark.parametrize("setting", ["capture_config", "signals", "shared", "copy"])
+@pytest.mark.parametrize(("slip", "typed"), [("", "none"), ("", "$UNSET"), ("", "O"), ("S", "0")])
+def test_a_switch_that_protects_is_off_when_in_doubt(setting, slip, typed):
+    settings, complaints = read(**{variable(setting) + slip: typed})
+    assert (getattr(settings, setting), len(complaints)) == (False, 1)
+
+
+@pytest.mark.parametrize(
+    ("typed", "setting"),
+    [
+        ("OTEL_TUNE_STALL_AFTR", "stall_after"),
+        ("OTEL_TUNE_DIRECTORY", "dir"),
+        ("OTELTUNE_DIR", "dir"),
+        ("otel_tune_max_mb", "max_mb"),
+        ("OTEL_TUNE_CONFIG", "capture_config"),
+    ],
+)
+def test_a_mistyped_name_gets_a_hint(typed, setting):
+    (complaint,) = read(**{typed: "0"})[1]
+    assert complaint.startswith(f"{typed} is not a setting; did you mean {variable(setting)}?")
+
+
+def test_other_variables_that_begin_like_ours_draw_no_complaint():
+    names = ["", "_STRICT", "_VERSION", "_SERVICE_HOST", "_JAEGER_PORT", "_PORT_4317_TCP_ADDR"]
+    assert read(**{f"OTEL_TUNE{name}": "1" for name in names}) == read()
+
+
+@pytest.mark.parametrize("setting", [setting.name for setting in fields(Settings)])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "me:Zq9@host",
+        '"s3://me:a/b@Zq9#? c@host"',
+        "ftp://me:x$Zq9@host",
+        "ftp://host/?api_key=Zq9",
+        "Authorization: Bearer Zq9",
+    ],
+)
+def test_no_complaint_holds_a_password(setting, typed):
+    assert "zq9" not in str(read(**{variable(setting): typed})[1]).lower()
 
 
 def test_with_no_endpoint_the_local_one_is_only_a_guess():
