@@ -1,6 +1,9 @@
 """`ls` and `prune`."""
 
+import gzip
+import os
 import time
+import zipfile
 
 import pytest
 
@@ -68,6 +71,48 @@ def test_prune_never_touches_a_running_run(cli, runs, three):
     healthy(start={"run_id": "live", **running_here()}).write(runs, until=5)
     cli("prune", "--keep", "0", "--max-size", "0kB", "--older-than", "0d")
     assert left(runs) == ["live"]
+
+
+def test_prune_keeps_a_live_run_after_a_step_of_the_wall_clock(cli, runs):
+    driver = running_here()["driver"]
+    if driver.started_ticks is None:
+        pytest.skip("only Linux derives start times from the clock")
+    stepped = driver._replace(started_unix=driver.started_unix - DAY)
+    start = {"run_id": "live", "driver": stepped, "started_unix": time.time() - DAY}
+    healthy(start=start).write(runs, until=5)
+    cli("prune", "--keep", "0", "--include-silent")
+    assert left(runs) == ["live"]
+
+
+def test_prune_deletes_a_run_with_no_ending_only_if_it_is_sure_or_told_to(cli, runs):
+    gone = running_here()["driver"]._replace(pid=2**22 + 1)
+    healthy(start={"run_id": "dead", "driver": gone}).write(runs, until=5)
+    healthy(start={"run_id": "elsewhere"}).write(runs, until=5)
+    assert "Kept 1 run from another machine" in cli("prune", "--keep", "0")
+    assert left(runs) == ["elsewhere"]
+    cli("prune", "--keep", "0", "--include-silent")
+    assert left(runs) == []
+
+
+def test_a_runs_age_counts_from_its_last_write_though_its_machine_slept(cli, runs, three):
+    os.utime(three[100].parent, (time.time() - 100 * DAY,) * 2)
+    cli("prune", "--older-than", "1w")
+    assert left(runs) == ["d1", "d100"]
+
+
+@pytest.mark.parametrize("ending", ["gz", "zip"])
+def test_a_compressed_run_is_named_as_such_and_not_passed_over(cli, runs, three, ending):
+    packed = three[1].with_suffix(f".jsonl.{ending}")
+    if ending == "gz":
+        packed.write_bytes(gzip.compress(three[1].read_bytes()))
+    else:
+        with zipfile.ZipFile(packed, "w") as archive:
+            archive.write(three[1])
+    three[1].unlink()
+    for run in ([], ["d1"], ["cifar"], [packed], [packed.parent], [runs]):
+        assert "zip; unpack" in cli("report", *run, status=2).replace(" archive", "")
+    assert f"not listed: {packed}" in cli("ls")
+    assert "cifar" in cli("report", "d10")
 
 
 def test_prune_leaves_what_is_not_ours(cli, runs, three, tmp_path):

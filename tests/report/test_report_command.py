@@ -98,7 +98,14 @@ def test_users_text_stays_text_in_markdown(cli, runs):
 
 
 @pytest.mark.parametrize(
-    "command", [["report"], ["report", "--markdown"], ["watch"], ["ls"], ["prune", "--keep", "0"]]
+    "command",
+    [
+        ["report"],
+        ["report", "--markdown"],
+        ["watch"],
+        ["ls"],
+        ["prune", "--keep", "0", "--include-silent"],
+    ],
 )
 def test_no_command_passes_on_a_users_terminal_escapes(cli, runs, command):
     hostile().write(runs, 100)

@@ -1,4 +1,8 @@
+import bz2
+import codecs
 import contextlib
+import gzip
+import lzma
 import os
 import random
 import stat
@@ -113,6 +117,30 @@ def test_a_copy_with_windows_line_ends_reads_the_same(story, tmp_path):
     assert read(path) == story.events
 
 
+def test_a_copy_with_a_byte_order_mark_reads_the_same(story, tmp_path):
+    path = story.write(tmp_path)
+    path.write_bytes(codecs.BOM_UTF8 + path.read_bytes())
+    assert read(path) == story.events
+
+
+@pytest.mark.parametrize(
+    ("repack", "cause"),
+    [
+        (gzip.compress, "gzip; unpack it with gunzip"),
+        (bz2.compress, "bzip2"),
+        (lzma.compress, "xz"),
+        (lambda data: data.decode().encode("utf-16"), "UTF-16"),
+        (lambda data: data.decode().encode("utf-16-le"), "UTF-16"),
+        (lambda data: data.decode().encode("utf-16-be"), "UTF-16"),
+    ],
+)
+def test_a_repacked_journal_is_told_what_was_done_to_it(story, tmp_path, repack, cause):
+    path = story.write(tmp_path)
+    path.write_bytes(repack(path.read_bytes()))
+    with pytest.raises(RecordingError, match=cause):
+        read(path)
+
+
 def test_mangled_journals_open_or_are_refused_and_never_crash(story, tmp_path):
     path = story.write(tmp_path, until=80)
     unchecked = [
@@ -154,12 +182,39 @@ def test_a_recording_is_private_unless_shared(tmp_path, shared, others):
 def test_a_zombie_or_a_stranger_with_the_same_pid_is_not_the_driver():
     me = this_driver()
     assert is_alive(me, last_heard_unix=0)
-    assert not is_alive(me._replace(started_unix=me.started_unix - 100), last_heard_unix=0)
+    earlier = me._replace(started_unix=me.started_unix - 100, started_ticks=None)
+    assert not is_alive(earlier, last_heard_unix=0)
     with subprocess.Popen([sys.executable, "-S", "-c", ""]) as child:
         process = psutil.Process(child.pid)
         wait_until(lambda: process.status() == psutil.STATUS_ZOMBIE, "the child to end")
         zombie = me._replace(pid=child.pid, started_unix=process.create_time())
         assert not is_alive(zombie, last_heard_unix=time.time())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux derives start times from the clock")
+def test_a_step_of_the_wall_clock_does_not_change_which_process_is_the_driver():
+    me = this_driver()
+    assert is_alive(me._replace(started_unix=me.started_unix - 3600), last_heard_unix=0)
+    assert not is_alive(me._replace(started_ticks=me.started_ticks - 1), time.time())
+    renamed = me._replace(machine="old-name " + me.machine.partition(" ")[2])
+    assert is_alive(renamed, last_heard_unix=0)
+
+
+def test_a_driver_recorded_without_ticks_is_known_by_its_open_journal(tmp_path):
+    journal = tmp_path / FILE_NAME
+    command = [sys.executable, "-S", "-c", "input()"]
+    with journal.open("wb") as file, subprocess.Popen(command, stdin=-1, stdout=file) as child:
+        stepped = this_driver()._replace(pid=child.pid, started_unix=0.0, started_ticks=None)
+        assert is_alive(stepped, 0, journal)
+        assert not is_alive(stepped, 0, tmp_path / "another")
+        child.communicate(b"\n")
+
+
+def test_a_run_elsewhere_whose_clock_stood_still_is_running_but_a_copy_is_not(story, tmp_path):
+    journal = story.write(tmp_path, until=80)
+    assert Recording(journal).catch_up().status is e.RunStatus.KILLED
+    os.utime(journal.parent, (story.start.started_unix,) * 2)
+    assert Recording(journal).catch_up().status is e.RunStatus.RUNNING
 
 
 def test_a_driver_on_another_host_is_alive_while_its_heartbeat_is_recent():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from otel_tune.decoding import decode
 from otel_tune.events import RunEnded, RunStarted, RunStatus
 from otel_tune.journal.format import CHECKSUM_TAG, FILE_NAME, MOST_RECORD_BYTES, TYPES
-from otel_tune.journal.liveness import is_alive
+from otel_tune.journal.liveness import is_alive, is_visible, last_heard
 from otel_tune.journal.store import PARTIAL, REPORT_NAME, StoredRun, is_own_folder, stored_runs
 
 # The journal goes last: while it is there, a removal that was cut short can be repeated.
@@ -23,10 +23,12 @@ class Entry(NamedTuple):
     status: RunStatus
     seconds: float
     size: int
+    last_heard_unix: float
 
     @property
-    def last_heard_unix(self) -> float:
-        return self.start.started_unix + self.seconds
+    def may_be_suspended(self) -> bool:
+        """It is called killed only because it is silent, on a machine that we can't look at."""
+        return self.status is RunStatus.KILLED and not is_visible(self.start.driver)
 
 
 def inventory(root: Path) -> list[Entry]:
@@ -80,11 +82,12 @@ def _our_files(folder: Path) -> list[Path]:
 
 def _entry(run: StoredRun) -> Entry:
     seconds, status = _last_word(run.journal)
+    heard = last_heard(run.start, seconds, run.journal)
     if status is None:
-        alive = is_alive(run.start.driver, run.start.started_unix + seconds)
+        alive = is_alive(run.start.driver, heard, run.journal)
         status = RunStatus.RUNNING if alive else RunStatus.KILLED
     size = sum(path.stat().st_size for path in _our_files(run.journal.parent))
-    return Entry(*run, status, seconds, size)
+    return Entry(*run, status, seconds, size, heard)
 
 
 def _last_word(journal: Path) -> tuple[float, RunStatus | None]:

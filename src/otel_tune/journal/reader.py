@@ -1,5 +1,6 @@
 """Read a journal, finished or still growing. Nothing in it is unpickled or run."""
 
+import codecs
 import json
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,18 @@ from otel_tune.journal.format import CHECKSUM_TAG, MAGIC, MOST_RECORD_BYTES, VER
 
 _CHECKSUM_PREFIX = f'["{CHECKSUM_TAG}",'.encode()
 _CHUNK_BYTES = 2**16
+# What may have been done to a journal on its way here, by the bytes that the file then begins with.
+_REPACKED = {
+    b"\x1f\x8b": "is compressed with gzip; unpack it with gunzip",
+    b"PK\x03\x04": "is a zip archive; unpack it with unzip",
+    b"BZh": "is compressed with bzip2; unpack it with bunzip2",
+    b"\xfd7zXZ": "is compressed with xz; unpack it with unxz",
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd; unpack it with unzstd",
+    **dict.fromkeys(
+        (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b'[\0"\0', b'\0[\0"'),
+        "was saved as UTF-16, as PowerShell's > does; save it as UTF-8",
+    ),
+}
 
 
 class RecordingError(Exception):
@@ -43,11 +56,13 @@ class JournalReader:
             raise RecordingError(f"can't read {self.path}: {error.strerror}") from error
 
     def _read_header(self, file: BinaryIO) -> bool:
-        line = file.readline(100)
+        raw = file.readline(100)
+        line = raw.removeprefix(codecs.BOM_UTF8)
         opening = f'["{MAGIC}", '.encode()
         if not line.startswith(opening[: len(line)]):
-            raise RecordingError(f"{self.path} is not an otel-tune journal")
-        if not line.endswith(b"\n") and len(line) < 100:
+            causes = (cause for mark, cause in _REPACKED.items() if line.startswith(mark))
+            raise RecordingError(f"{self.path} {next(causes, 'is not an otel-tune journal')}")
+        if not line.endswith(b"\n") and len(raw) < 100:
             return False
         version = line[len(opening) :].rstrip(b"]\r\n")
         if not version.isdigit():
@@ -57,7 +72,7 @@ class JournalReader:
                 f"{self.path} has journal format {int(version)}, and this otel-tune reads up to "
                 f"{VERSION}; upgrade otel-tune"
             )
-        self.position, self._line = len(line), 1
+        self.position, self._line = len(raw), 1
         return True
 
     def _read_chunk(self, file: BinaryIO) -> bytes:

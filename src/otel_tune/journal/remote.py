@@ -10,7 +10,7 @@ from typing import Any
 
 from otel_tune.journal.format import FILE_NAME
 from otel_tune.journal.reader import RecordingError
-from otel_tune.redaction import clean_text
+from otel_tune.redaction import clean_address, clean_text
 
 
 def fetch_journal(uri: str, copies: str) -> Path:
@@ -18,7 +18,7 @@ def fetch_journal(uri: str, copies: str) -> Path:
     import pyarrow  # type: ignore[import-untyped]
     from pyarrow import fs
 
-    shown = clean_text(uri, 1000)
+    shown = clean_address(uri)
     try:
         filesystem, path = fs.FileSystem.from_uri(uri)
         path = path.rstrip("/")
@@ -40,12 +40,16 @@ def _find(filesystem: Any, path: str, parents: Sequence[str]) -> str | None:
     def first_file(paths: list[str]) -> str | None:
         return next((each for each in paths if filesystem.get_file_info(each).is_file), None)
 
-    if found := first_file([path, posixpath.join(path, FILE_NAME)]):
+    def journals_in(folder: str) -> list[str]:
+        # pyarrow unpacks a file whose name ends in .gz as it reads it.
+        return [posixpath.join(folder, FILE_NAME + ending) for ending in ("", ".gz")]
+
+    if found := first_file([path, *journals_in(path)]):
         return found
     for parent in parents:
         inside = filesystem.get_file_info(fs.FileSelector(parent, allow_not_found=True))
         # A run's folder is named for its starting time.
         runs = sorted((info.path for info in inside if "Z_" in info.base_name), reverse=True)
-        if found := first_file([posixpath.join(run, FILE_NAME) for run in runs]):
+        if found := first_file([journal for run in runs for journal in journals_in(run)]):
             return found
     return None

@@ -18,6 +18,8 @@ COPIES = "otel_tune"
 """The folder, inside an experiment's results, that holds copies of its runs' folders."""
 PARTIAL = ".partial"
 """Ends the name of a file that is still being written."""
+_COMPRESSED = (".gz", ".zip", ".bz2", ".xz", ".zst")
+_DATED_FOLDER = re.compile(r"\d[^_]*Z_(?:(?P<name>.*)_(?P<run_id>[^_]+)|.*)")
 
 
 class StoredRun(NamedTuple):
@@ -52,6 +54,25 @@ def write_whole(path: Path, data: bytes, *, shared: bool) -> None:
 
 def is_uri(wanted: str | None) -> bool:
     return bool(wanted and re.match(r"[a-z][a-z0-9+.-]+://", wanted))
+
+
+def journal_in(folder: Path) -> Path | None:
+    """Failing the journal, a compressed one, so that reading it can say why it does not open."""
+    paths = (folder / (FILE_NAME + ending) for ending in ("", *_COMPRESSED))
+    return next(filter(os.path.isfile, paths), None)
+
+
+def _journals(root: Path) -> list[Path]:
+    return sorted(filter(None, map(journal_in, root.glob("*"))))
+
+
+def unreadable(root: Path) -> Iterator[RecordingError]:
+    """What is wrong with each run that `stored_runs` leaves out."""
+    for journal in _journals(root):
+        try:
+            read_start(journal)
+        except RecordingError as error:
+            yield error
 
 
 def stored_runs(root: Path) -> list[StoredRun]:
@@ -90,19 +111,29 @@ def find_journal(root: Path, wanted: str | None) -> Path:
 
         return fetch_journal(wanted, COPIES)
     path = Path(os.path.expanduser(wanted))
-    for candidate in (path / FILE_NAME, root / wanted / FILE_NAME):
-        if os.path.isfile(candidate):
-            return candidate
+    if journal := journal_in(path) or journal_in(root / wanted):
+        return journal
     runs = stored_runs(root)
-    for run in runs:
-        if wanted in (run.start.run_id, run.start.plan.name):
-            return run.journal
+    if journal := _by_name(root, runs, wanted):
+        return journal
     if os.path.isfile(path):
         return path
     for folder in (path / COPIES, path):
-        if os.path.isdir(folder) and any(folder.glob(f"*/{FILE_NAME}")):
+        if os.path.isdir(folder) and _journals(folder):
             return _newest(folder)
     return _by_prefix(root, runs, wanted)
+
+
+def _by_name(root: Path, runs: list[StoredRun], wanted: str) -> Path | None:
+    named = [run for run in runs if wanted in (run.start.run_id, run.start.plan.name)]
+    # A newer run that does not open is reported, and not passed over for an older one.
+    readable = {run.journal for run in runs}
+    for journal in reversed(_journals(root)):
+        dated = _DATED_FOLDER.fullmatch(journal.parent.name)
+        is_match = dated and journal not in readable and wanted in dated.groups()
+        if is_match and (not named or journal.parent.name > folder_name(named[0].start)):
+            return journal
+    return named[0].journal if named else None
 
 
 def _by_prefix(root: Path, runs: list[StoredRun], wanted: str) -> Path:
@@ -126,8 +157,9 @@ def _names(run: StoredRun) -> tuple[str, ...]:
 
 def _newest(root: Path) -> Path:
     # By name, so that a damaged newest run is reported and not passed over for an older one.
-    dated = sorted(root.glob(f"[0-9]*Z_*/{FILE_NAME}"))
-    renamed = sorted(set(root.glob(f"*/{FILE_NAME}")).difference(dated))
+    journals = _journals(root)
+    dated = [path for path in journals if _DATED_FOLDER.fullmatch(path.parent.name)]
+    renamed = sorted(set(journals).difference(dated))
     if not dated and not renamed:
         raise RecordingError(
             f"no recording in {root}. Run your script with OTEL_TUNE=1, or set OTEL_TUNE_DIR."

@@ -33,12 +33,23 @@ _SIZE = _Quantity("size", {"kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12})
 @click.option("--older-than", type=_AGE, help="Delete runs that ended longer ago, such as 30d.")
 @click.option("--keep", type=click.IntRange(0), metavar="N", help="Keep only the newest N runs.")
 @click.option("--max-size", type=_SIZE, help="Delete the oldest until the rest fit, such as 2GB.")
+@click.option(
+    "--include-silent",
+    is_flag=True,
+    help="Also delete runs from other machines that have no ending, and may only be suspended.",
+)
 @click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
-def prune(older_than: int | None, keep: int | None, max_size: int | None, dry_run: bool) -> None:
+def prune(
+    older_than: int | None,
+    keep: int | None,
+    max_size: int | None,
+    include_silent: bool,
+    dry_run: bool,
+) -> None:
     """Delete old recordings: those beyond any of the limits given.
 
-    It leaves alone running runs, folders that you have renamed, files that otel-tune did not
-    write, and the copies among an experiment's results.
+    It leaves alone runs that may be alive, folders that you have renamed, files that otel-tune
+    did not write, and the copies among an experiment's results.
     """
     from otel_tune.journal.inventory import inventory, remove, surplus
 
@@ -47,8 +58,11 @@ def prune(older_than: int | None, keep: int | None, max_size: int | None, dry_ru
     before = None if older_than is None else time.time() - older_than
     with reading():
         entries = inventory(runs_folder())
-    gone, failed = [], False
+    gone, spared, failed = [], 0, False
     for entry in surplus(entries, before_unix=before, keep=keep, most_bytes=max_size):
+        if entry.may_be_suspended and not include_silent:
+            spared += 1
+            continue
         name = printable(f"{entry.start.run_id}  {entry.start.plan.name}")
         try:
             if not dry_run:
@@ -63,5 +77,10 @@ def prune(older_than: int | None, keep: int | None, max_size: int | None, dry_ru
     show(
         f"{'Would delete' if dry_run else 'Deleted'} {freed}, leaving {len(entries) - len(gone):,}."
     )
+    if spared:
+        show(
+            f"Kept {plural(spared, 'run')} from another machine that may only be suspended. "
+            "Add --include-silent to delete such runs too."
+        )
     if failed:
         raise SystemExit(1)
