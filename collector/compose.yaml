@@ -112,7 +112,11 @@ services:
     image: grafana/grafana:13.2.5
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
-      GF_USERS_VIEWERS_CAN_EDIT: "true" # lets a viewer open Explore, where trace links lead
+      # Lets a viewer open Explore, where trace links lead. Deprecated, but Grafana 13 honours it;
+      # the alternative makes every visitor an editor.
+      GF_USERS_VIEWERS_CAN_EDIT: "true"
+      # Or each start would replace the image's data source plugins with the newest.
+      GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/otel-tune/dashboards/fleet.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"

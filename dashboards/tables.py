@@ -1,8 +1,11 @@
 """Tables: of runs from Prometheus, and of spans from Tempo."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
+from urllib.parse import quote
 
 from grafana_foundation_sdk.builders import common, table, tempo
 from grafana_foundation_sdk.models import dashboard as m
@@ -25,6 +28,9 @@ _UNITS = {
     r.ITERATION: "none",
     r.FAILURES: "none",
 }
+# Fields of the frame that Tempo's data source returns.
+_TRACE_ID, _SPAN_ID = "traceIdHidden", "spanID"
+_OPEN_TRACE = "Open trace"
 _COLOURED_TEXT = m.DynamicConfigValue("custom.cellOptions", {"type": "color-text"})
 
 
@@ -57,7 +63,7 @@ def metric_table(
 
 
 def span_table(title: str, description: str, view: View, order: str = "Start time") -> table.Panel:
-    """One row for each span. Tempo's data source links its id to the trace."""
+    """One row for each span, with a link to it in its trace."""
     target = (
         tempo.Dataquery()
         .datasource(TEMPO)
@@ -69,6 +75,8 @@ def span_table(title: str, description: str, view: View, order: str = "Start tim
         .spss(MOST_SPANS_OF_A_TRACE)
     )
     panel = _table(title, description, order).datasource(TEMPO).with_target(target)
+    panel.override_by_name(_TRACE_ID, [*_hidden(False), _trace_link()])
+    panel.override_by_name(_SPAN_ID, _hidden(True))
     for attribute, heading in view.columns.items():
         if attribute in _PROSE:
             wide = {"custom.inspect": True, "custom.minWidth": 480}
@@ -79,7 +87,7 @@ def span_table(title: str, description: str, view: View, order: str = "Start tim
     unwanted = ["Trace Service", "Trace Name", "Name", "name", "status", r.RUN_ID]
     if view.span in (r.TRIAL_STALL, r.TRIAL_CREATED, r.EXPERIMENT_FINDING):
         unwanted.append("Duration")  # Theirs says nothing of the trial.
-    headings = {"Start time": "Start time", "Span ID": "Open trace", **view.columns}
+    headings = {"Start time": "Start time", _TRACE_ID: _OPEN_TRACE, **view.columns}
     # The data source gives every attribute as text, which would sort 10 before 9.
     numbers = [{"targetField": a, "destinationType": "number"} for a in view.columns if _unit_of(a)]
     convert = m.DataTransformerConfig("convertFieldType", options={"conversions": numbers})
@@ -105,6 +113,27 @@ def _looks(column: Column) -> list[m.DynamicConfigValue]:
 def _row_link(page: Page) -> m.DynamicConfigValue:
     address = url(page, "var-run=${__data.fields.Run}", "${__url_time_range}")
     return m.DynamicConfigValue("links", [{"title": page.value, "url": address}])
+
+
+def _trace_link() -> m.DynamicConfigValue:
+    """The data source's own link reads a hidden field, and is empty in a transformed table."""
+    query = {"refId": "A", "queryType": "traceql", "query": "${__value.raw}"}
+    pane = {
+        "datasource": TEMPO.uid,
+        "queries": [query | {"datasource": {"type": "tempo", "uid": TEMPO.uid}}],
+        "range": {"from": "${__from}", "to": "${__to}"},
+        "panelsState": {"trace": {"spanId": f"${{__data.fields.{_SPAN_ID}}}"}},
+    }
+    # Grafana fills in only variables that are not percent-encoded.
+    parts = re.split(r"(\$\{[\w.]+\})", json.dumps({"trace": pane}, separators=(",", ":")))
+    panes = "".join(part if part.startswith("$") else quote(part, safe="") for part in parts)
+    address = f"/explore?schemaVersion=1&panes={panes}"
+    return m.DynamicConfigValue("links", [{"title": _OPEN_TRACE, "url": address}])
+
+
+def _hidden(hidden: bool) -> list[m.DynamicConfigValue]:
+    """Newer releases of Grafana have the second name for it."""
+    return [m.DynamicConfigValue(name, hidden) for name in ("custom.hidden", "custom.hideFrom.viz")]
 
 
 def _unit_of(attribute: str) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import yaml
@@ -63,6 +64,38 @@ def test_grafana_opens_on_the_fleet() -> None:
 
     assert f"../dashboards/grafana:{folder}:ro" in service["volumes"]
     assert json.loads((grafana.FOLDER / file).read_text())["title"] == "Ray Tune / Fleet"
+
+
+def test_grafana_keeps_its_plugins_and_lets_a_visitor_follow_links_but_not_save() -> None:
+    service = yaml.safe_load((CONFIG / "compose.yaml").read_text())["services"]["grafana"]
+    environment = service["environment"]
+
+    assert environment["GF_PLUGINS_PREINSTALL_AUTO_UPDATE"] == "false"
+    assert environment["GF_USERS_VIEWERS_CAN_EDIT"] == "true"
+    assert environment.get("GF_AUTH_ANONYMOUS_ORG_ROLE", "Viewer") == "Viewer"
+    # The setting is deprecated: check that a new major release still honours it.
+    assert service["image"].startswith("grafana/grafana:13.")
+
+
+@each_view
+def test_a_rows_link_opens_its_trace_from_a_column_that_is_shown(panel: grafana.Panel) -> None:
+    [looks] = [
+        {setting["id"]: setting["value"] for setting in override["properties"]}
+        for override in panel.model["fieldConfig"]["overrides"]
+        if override["matcher"]["options"] == "traceIdHidden"
+    ]
+    [link] = looks["links"]
+    row = {"__value.raw": "7ace", "__data.fields.spanID": "5ba9", "__from": "1", "__to": "2"}
+    known = row | {name: f"chosen-{name}" for name in grafana.variables(panel.board)}
+    address = urlsplit(re.sub(r"\$\{(.*?)\}", lambda found: known[found[1]], link["url"]))
+    [pane] = json.loads(parse_qs(address.query)["panes"][0]).values()
+
+    assert (address.path, pane["datasource"]) == ("/explore", "chosen-tempo")
+    assert [query["query"] for query in pane["queries"]] == ["7ace"]
+    assert pane["panelsState"] == {"trace": {"spanId": "5ba9"}}
+    assert (looks["custom.hidden"], looks["custom.hideFrom.viz"]) == (False, False)
+    dropped = panel.model["transformations"][-1]["options"]["excludeByName"]
+    assert not {"traceIdHidden", "spanID", "Span ID"} & set(dropped)
 
 
 @each_view
