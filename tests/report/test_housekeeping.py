@@ -113,6 +113,8 @@ def test_a_compressed_run_is_named_as_such_and_not_passed_over(cli, runs, three,
         assert "zip; unpack" in cli("report", *run, status=2).replace(" archive", "")
     assert f"not listed: {packed}" in cli("ls")
     assert "cifar" in cli("report", "d10")
+    if ending == "gz":
+        assert '"run_id": "d1"' in cli("report", "--json", runs.as_uri())
 
 
 def test_prune_leaves_what_is_not_ours(cli, runs, three, tmp_path):
