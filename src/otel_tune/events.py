@@ -105,6 +105,8 @@ class Driver(NamedTuple):
     started_unix: float
     machine: str
     """Equal for two processes only if they see the same process ids."""
+    started_ticks: int | None = None
+    """Since boot, on Linux. Unlike `started_unix`, it stays the same when the clock is set."""
 
 
 class Plan(NamedTuple):

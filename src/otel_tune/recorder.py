@@ -30,6 +30,7 @@ from otel_tune.journal.store import folder_name, previous_run
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.probe.parenting import Parent
 from otel_tune.probe.vitals import take_vitals
+from otel_tune.redaction.events import WITHOUT_TEXT, redact_event
 from otel_tune.report.as_html import report_html
 from otel_tune.report.chronicle import Chronicle
 from otel_tune.report.terminal import closing_summary
@@ -79,6 +80,7 @@ class Recorder:
             tuple(_earlier_runs),
             __version__,
         )
+        start = redact_event(start)
         self._timeline = Timeline(start)
         folder, shared = settings.dir / folder_name(start), settings.shared
         self._journal = JournalWriter(folder, shared=shared, once_open=self._find_previous)
@@ -245,6 +247,8 @@ class Recorder:
         apply, abridger = self._timeline.apply, self._abridger
         for event in events:
             try:
+                if type(event) not in WITHOUT_TEXT:
+                    event = redact_event(event)
                 kept = abridger.in_place_of(event) if abridger else (event,)
                 apply(event)
             except Exception as fault:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from otel_tune.events import RunStarted, RunStatus
-from otel_tune.journal.liveness import is_alive
+from otel_tune.journal.liveness import is_alive, last_heard
 from otel_tune.journal.reader import JournalReader, RecordingError, read_start
 from otel_tune.timeline.timeline import Observer, Timeline
 
@@ -34,7 +34,8 @@ class Recording:
         self._fold(progress)
         if not timeline.is_over:
             timeline.status = RunStatus.RUNNING
-            if not is_alive(start.driver, start.started_unix + timeline.now):
+            heard = last_heard(start, timeline.now, self.journal)
+            if not is_alive(start.driver, heard, self.journal):
                 self._fold(progress)  # It may have written its ending just before it went.
                 if not timeline.is_over:
                     timeline.status = RunStatus.KILLED

@@ -16,7 +16,7 @@ from otel_tune.hooks.sink import Sink
 from otel_tune.probe.actor import REPLY, TICKET, TRIAL_INFO, equip
 from otel_tune.probe.mailbox import actor_key
 from otel_tune.probe.probe import Ticket
-from otel_tune.redaction import flatten_config
+from otel_tune.redaction import flatten_config, learn_config
 
 _CALLS = {
     "train": e.Call.TRAIN,
@@ -123,6 +123,7 @@ class TracedExperiment:
     def trial_failed(self, trial: Any, exception: BaseException) -> None:
         if id(exception) != self._last_error:
             self._last_error = id(exception)
+            learn_config(trial.config)  # In a long search, its secrets may have been forgotten.
             failure = reading.failure_of(exception)
             self._emit(e.TrialFailed(self._now(), self.numbers[trial.trial_id], failure))
 
@@ -151,6 +152,7 @@ class TracedExperiment:
         self._emit(e.TrialEnded(self._now(), self.numbers[trial.trial_id], iterations, objective))
 
     def _config_of(self, trial: Any) -> e.Config:
+        learn_config(trial.config)
         return flatten_config(trial.config) if self.sink.settings.capture_config else {}
 
     def _note_config(self, trial: Any) -> None:

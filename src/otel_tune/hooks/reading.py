@@ -3,6 +3,7 @@
 import json
 import math
 import numbers
+import os
 import sys
 import traceback
 from typing import Any
@@ -15,7 +16,7 @@ from otel_tune.evidence import Timing
 from otel_tune.guard import report_fault
 from otel_tune.hooks.collaborators import layers, scheduler_of, searcher_of
 from otel_tune.probe.actor import REPLY
-from otel_tune.redaction import clean_text
+from otel_tune.redaction import clean_address, clean_end, clean_text, learn_environment
 
 MOST_TRACEBACK = 8000
 _SCHEMES = {"s3": "s3://", "gcs": "gs://", "abfs": "abfs://", "hdfs": "hdfs://"}
@@ -32,10 +33,11 @@ def plan_of(controller: Any, experiment: Any, total_trials: int) -> Plan:
     spec, checkpoints = experiment.spec, controller._trial_checkpoint_config
     metric = controller._metric or getattr(scheduler, "metric", None) or search.metric
     trainable = sys.modules["ray.tune.registry"].get_trainable_cls(spec["run"])
+    learn_environment(ray.get_runtime_context().runtime_env.get("env_vars") or {})
     return Plan(
-        name=clean_text(controller._storage.experiment_dir_name),
+        name=clean_address(controller._storage.experiment_dir_name),
         trainable=clean_text(str(spec["run"])),
-        path=clean_text(controller.experiment_path, 1000),
+        path=clean_address(controller.experiment_path),
         is_function=hasattr(trainable, "_trainable_func"),
         restored=bool(controller.resumed),
         metric=clean_text(metric) if isinstance(metric, str) else None,
@@ -120,9 +122,8 @@ def failure_of(error: BaseException) -> Failure:
         name, colon, rest = message.splitlines()[-1].partition(": ")
         if colon and name.replace(".", "").isidentifier():
             kind, message = name, rest
-    return Failure(
-        kind, clean_text(message, 1000), clean_text(trace[-MOST_TRACEBACK:], MOST_TRACEBACK), died
-    )
+    learn_environment(os.environ)  # The script may have set a token since the run began.
+    return Failure(kind, clean_text(message, 1000), clean_end(trace, MOST_TRACEBACK), died)
 
 
 def _text(error: BaseException) -> str:
