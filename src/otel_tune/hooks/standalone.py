@@ -27,7 +27,7 @@ from otel_tune.hooks.sink import OpenSink, Sink
 from otel_tune.probe.transfers import weigh
 from otel_tune.probe.vitals import take_vitals
 from otel_tune.probe.watcher import OpenCall, Watcher
-from otel_tune.redaction import clean_text, flatten_config
+from otel_tune.redaction import clean_text, flatten_config, learn_config
 from otel_tune.settings import read_settings
 
 _CALLS = {
@@ -138,6 +138,7 @@ class StandaloneRun:
     def _add(self, trainable: Any, config: object) -> int:
         number, self._count = self._count, self._count + 1
         self._numbers[id(trainable)] = number
+        learn_config(config)
         flat = flatten_config(config) if self._settings.capture_config else {}
         at, name = self._now(), clean_text(type(trainable).__name__, 60)
         self._emit(e.TrialAdded(at, number, f"{name}_{number:05d}", flat))
