@@ -47,6 +47,12 @@ def test_a_value_that_is_neither_on_nor_off_is_named(workspace):
 
 
 @pytest.mark.ray
+@pytest.mark.parametrize(("value", "is_on"), [('"1"', True), ("'off'", False)])
+def test_quotes_around_the_value_change_nothing(workspace, value, is_on):
+    assert workspace.run(IS_PATCHED, OTEL_TUNE=value).output == f"patched: {is_on}\n"
+
+
+@pytest.mark.ray
 def test_a_fault_while_switching_on_never_reaches_the_users_import(workspace):
     source = "import ray\ndel ray.WORKER_MODE\nimport ray.tune\nprint('imported')"
     complaint, last = workspace.run(source, OTEL_TUNE_STRICT=None).output.splitlines()

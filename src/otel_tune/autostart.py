@@ -3,33 +3,44 @@
 import functools
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from otel_tune import api
-from otel_tune.guard import guard
 from otel_tune.import_hook import after_import
 
 
 def arm(value: str) -> None:
-    if value.lower() in ("1", "true", "yes", "on"):
-        after_import("ray.tune", _start)
+    word = value.strip("\"' ").lower()  # Docker's --env-file keeps quotes.
+    if word in ("1", "true", "yes", "on"):
+        after_import("ray.tune", functools.partial(_guarded, _start))
         return
-    print(
-        f"otel-tune: OTEL_TUNE={value!r} is not one of 1, true, yes, on; using 0 (off)",
-        file=sys.stderr,
-    )
-    # Ray's own processes would each repeat the line.
+    # Ray's own processes would each repeat the complaint.
     os.environ["OTEL_TUNE"] = "0"
+    if word not in ("", "0", "false", "no", "off"):
+        from otel_tune.guard import warn_once
+        from otel_tune.redaction import clean_setting
+
+        shown = clean_setting(value)
+        warn_once(f"OTEL_TUNE={shown!r} is not one of 1, true, yes, on; using 0 (off)")
+
+
+def _guarded(action: Callable[[], None]) -> None:
+    """As `guard`, which every local worker would otherwise have to import."""
+    try:
+        action()
+    except Exception as error:
+        from otel_tune.guard import report_fault
+
+        report_fault("switching on", error)
 
 
 def _start() -> None:
-    # This runs inside the user's `import ray.tune`.
-    with guard("switching on"):
-        ray = sys.modules["ray"]
-        if ray._private.worker.global_worker.mode == ray.WORKER_MODE:
-            _start_with_first_controller()
-        else:
-            _instrument_unless_on()
+    ray = sys.modules["ray"]
+    if ray._private.worker.global_worker.mode == ray.WORKER_MODE:
+        _start_with_first_controller()
+    else:
+        _instrument_unless_on()
 
 
 def _instrument_unless_on() -> None:
@@ -47,8 +58,7 @@ def _start_with_first_controller() -> None:
 
     @functools.wraps(original)
     def start_then_init(*args: Any, **kwargs: Any) -> None:
-        with guard("switching on"):
-            _instrument_unless_on()
+        _guarded(_instrument_unless_on)
         original(*args, **kwargs)
 
     module.TuneController.__init__ = start_then_init
