@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from otel_tune import events as e
 from otel_tune import placement
 from otel_tune.decoding import decode
-from otel_tune.evidence import Sighting
+from otel_tune.evidence import Sighting, Stack
 from otel_tune.guard import guard, warn_once
 from otel_tune.inspector import cluster
+from otel_tune.inspector.autoscaler import AutoscalerReader
 from otel_tune.inspector.looks import PendingLook
+from otel_tune.inspector.preload import preload
 from otel_tune.inspector.vigil import Subject, Vigil, look_with_source
 from otel_tune.probe.mailbox import NAMESPACE, TIMEOUT, actor_key, control_store, run_prefix
 from otel_tune.settings import Settings
@@ -28,8 +30,7 @@ MOST_LOOKS_AT_ONE_PLACE = 3
 ASKING_SHARE = 0.02
 SLOW_ANSWER = 0.5
 RARE_QUESTIONS_EVERY = 10.0
-# Until then a new cluster is taken to be autoscaling, which raises fewer findings.
-AUTOSCALER_REPORTS_WITHIN = 12.0
+MAX_PLACES_REMEMBERED = 1000
 
 
 class Brief(NamedTuple):
@@ -65,23 +66,28 @@ class Inspector:
         self._subjects: tuple[Subject, ...] = ()
         self._vigils: dict[tuple[int, float], Vigil] = {}
         self._looks: dict[Vigil, PendingLook] = {}
-        self._looked_at: dict[object, int] = {}
+        self._looked_at: dict[Stack, int] = {}
         self._told: dict[type, tuple[object, ...]] = {}
         self._due: dict[str, float] = {}
-        self._autoscaling: bool | None = None
+        self._autoscaler = AutoscalerReader()
         self._slow = False
+        if self._store is not None:
+            with guard("preparing to inspect the cluster"):
+                preload()
 
     def stop(self) -> None:
         self._stopped.set()
 
     def _run(self) -> None:
-        with guard("inspecting the cluster"):
-            while not self._stopped.is_set():
+        while not self._stopped.is_set():
+            # Guarded apart and tick by tick, so that a fault costs one reading of one kind.
+            with guard("inspecting the cluster"):
                 if self._store is not None and self._is_due("cluster", 1.0):
                     self._read_cluster()
+            with guard("following overdue calls"):
                 self._follow_calls()
-                self.cpu_seconds = time.thread_time()
-                self._stopped.wait(TICK)
+            self.cpu_seconds = time.thread_time()
+            self._stopped.wait(TICK)
         # The cluster may be gone by now, and then so is all that there was to tidy.
         with contextlib.suppress(Exception):
             for look in self._looks.values():
@@ -121,20 +127,16 @@ class Inspector:
         if state is None or not state.nodes:
             return
         brief = self.brief
-        # Each of these leans on more of Ray's internals, and is only a detail.
-        with contextlib.suppress(Exception):
-            young = now < AUTOSCALER_REPORTS_WITHIN
-            if self._autoscaling is None and (young or self._is_due("autoscaler", 60.0)):
-                self._autoscaling = state.has_node_types or cluster.first_autoscaler_runs(
-                    self._store
-                )
-        unknown = self._autoscaling is None and now < AUTOSCALER_REPORTS_WITHIN
-        self._tell_if_changed(e.NodesSeen(now, state.nodes, self._autoscaling or unknown))
+        self._autoscaler.read(self._store, state, now)
+        self._tell_if_changed(e.NodesSeen(now, state.nodes, self._autoscaler.autoscaling))
         free = placement.total(state.free)
         needed = placement.total(brief.request.bundles)
         free = {name: left for name, left in free.items() if name in needed or ":" not in name}
         slots = placement.slots(brief.request, state.free)
-        self._tell_if_changed(e.UsageSeen(now, free, slots, state.demand))
+        self._tell_if_changed(
+            e.UsageSeen(now, free, slots, state.demand, self._autoscaler.activity)
+        )
+        # Each of these leans on more of Ray's internals, and is only a detail.
         with contextlib.suppress(Exception):
             if brief.blocked and self._is_due("holders", 3 * RARE_QUESTIONS_EVERY):
                 holders = cluster.read_holders(brief.own_groups, brief.own_pids)
@@ -158,9 +160,10 @@ class Inspector:
         except Exception:  # With the control store away, silence would prove nothing.
             return
         for vigil, post in zip(due, posts, strict=True):
-            for event in vigil.read(post, self._now()):
-                if not (self._local_post and isinstance(event, e.WentSilent)):
-                    self._emit(event)
+            with guard("reading a probe's post"):
+                for event in vigil.read(post, self._now()):
+                    if not (self._local_post and isinstance(event, e.WentSilent)):
+                        self._emit(event)
         if self._store is not None and not self._stopped.is_set():
             self._look_from_outside()
 
@@ -181,11 +184,13 @@ class Inspector:
     def _look_from_outside(self) -> None:
         now = self._now()
         for vigil, pending in list(self._looks.items()):
+            del self._looks[vigil]  # First, so that a look that raises is not polled for ever.
             if look := pending.poll(now):
-                del self._looks[vigil]
                 vigil.saw(look, now)
                 subject = vigil.subject
                 self._emit(e.LookedAt(now, subject.trial, subject.began, look_with_source(look)))
+            else:
+                self._looks[vigil] = pending
         for vigil in self._vigils.values():
             if len(self._looks) >= MOST_LOOKS_AT_ONCE:
                 return
@@ -193,13 +198,18 @@ class Inspector:
                 continue
             vigil.looked = True
             silent, place = vigil.silent_since is not None, vigil.latest.stack
-            if not silent:
-                self._looked_at[place] = self._looked_at.get(place, 0) + 1
-                if self._looked_at[place] > MOST_LOOKS_AT_ONE_PLACE:
-                    continue
+            if not silent and self._count_look(place) > MOST_LOOKS_AT_ONE_PLACE:
+                continue
             self._looks[vigil] = PendingLook(
                 vigil.latest, silent=silent, may_signal=self._settings.signals, now=now
             )
+
+    def _count_look(self, place: Stack) -> int:
+        """The place that was last asked about longest ago is forgotten first."""
+        count = self._looked_at[place] = self._looked_at.pop(place, 0) + 1
+        if len(self._looked_at) > MAX_PLACES_REMEMBERED:
+            del self._looked_at[next(iter(self._looked_at))]
+        return count
 
 
 def _decoded(post: bytes | None) -> Sighting | None:
