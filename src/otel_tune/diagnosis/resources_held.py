@@ -3,16 +3,12 @@
 from collections.abc import Iterator
 
 from otel_tune import placement
+from otel_tune.diagnosis.autoscaling import LIMITS, may_get_a_node
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.events import Kind, Severity
 from otel_tune.text import amount, duration, some
 from otel_tune.timeline.idle import Cause
-
-_ADVICE = (
-    "End what holds them (ray.kill for an actor, ray.util.remove_placement_group for a group; "
-    "`ray status` shows the use), or add nodes."
-)
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -27,21 +23,25 @@ def _locked_out(run: Run) -> Finding | None:
     if not asked or timeline.reserved_by or usage is None or usage.free_slots:
         return None
     since = max(timeline.last_trial_event, min(t.requested_at or 0.0 for t in asked))
-    if run.now - since < run.stall_after or run.cluster.autoscaling:
+    if run.now - since < run.stall_after or may_get_a_node(run, timeline.next_request()):
         return None
     if run.driver_may_be_why(Kind.RESOURCES_HELD) or not run.cluster.slots(timeline.next_request()):
         return None
     total = run.cluster.total
-    resource = min(run.need, key=lambda name: usage.free.get(name, 0.0) / run.need[name])
+    in_use = [n for n in run.need if total[n] - usage.free.get(n, 0.0) > placement.EPSILON]
+    if not in_use:
+        return None
+    resource = min(in_use, key=lambda name: usage.free.get(name, 0.0) / run.need[name])
     used = total[resource] - usage.free.get(resource, 0.0)
     trials = ids(timeline.queued.values())
     return Finding(
         Kind.RESOURCES_HELD,
         Severity.CRITICAL,
         f"{subject(trials, 'has', 'have')} waited {duration(run.now - since)} with none running: "
-        f"each needs {amount(resource, run.need[resource])}, and {amount(resource, used)} of "
-        f"{amount(resource, total[resource])} are held outside the experiment.{_suspects(run)}",
-        _ADVICE,
+        f"a trial needs {amount(resource, run.need[resource])}, and something outside the "
+        f"experiment holds {amount(resource, used)} of {amount(resource, total[resource])}."
+        f"{_suspects(run)}",
+        _advice(run),
         trials,
         run.now - since,
         {resource: used * (run.now - since)},
@@ -56,17 +56,26 @@ def _crowded(run: Run) -> Finding | None:
     if not run.first_wave_is_done or (severity := run.grade(lost)) is None:
         return None
     resource = idle.resource
-    held = placement.scaled(idle.resource_seconds, 1 / idle.seconds)[resource]
+    held = idle.resource_seconds[resource] / idle.seconds
+    rounded = round(held, 1) or round(held, 4)
     return Finding(
         Kind.RESOURCES_HELD,
         severity,
         f"For {duration(idle.seconds)} trials queued while something outside the experiment held "
-        f"about {amount(resource, round(held, 1))}; {idle.most_possible} could have run at once, "
+        f"about {amount(resource, rounded)}; {idle.most_possible} could have run at once, "
         f"not {run.lanes}.{_suspects(run)}",
-        _ADVICE,
+        _advice(run),
         lost_seconds=lost,
         lost_resource_seconds=idle.resource_seconds,
         evidence={"resource": resource, "holders": list(run.cluster.holders)},
+    )
+
+
+def _advice(run: Run) -> str:
+    grow = f"let the cluster grow by raising {LIMITS}" if run.cluster.autoscaling else "add nodes"
+    return (
+        "End what holds them (ray.kill for an actor, ray.util.remove_placement_group for a group; "
+        f"`ray status` shows the use), or {grow}."
     )
 
 

@@ -7,7 +7,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from otel_tune import placement
+from otel_tune.diagnosis.autoscaling import may_get_a_node
 from otel_tune.diagnosis.finding import Finding, place
+from otel_tune.diagnosis.run import Run
 from otel_tune.events import Kind, Severity
 from otel_tune.report.overview import STALE_AFTER, failure_line, headline, label, verdict
 from otel_tune.text import amount, duration, plural, printable, some
@@ -116,7 +118,7 @@ def why_pending(timeline: Timeline, findings: Sequence[Finding]) -> str:
             return _BLOCKERS[finding.kind]
     request = timeline.next_request()
     if cluster.nodes and request.bundles and not cluster.slots(request):
-        return "no node fits them yet" if cluster.autoscaling else "no node fits them"
+        return "no node fits them" + " yet" * may_get_a_node(Run(timeline), request)
     if cluster.usage and not cluster.usage.free_slots and timeline.holding:
         need = placement.total(request.bundles)
         short = [n for n in need if not placement.copies({n: need[n]}, cluster.usage.free)]
