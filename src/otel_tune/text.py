@@ -13,6 +13,8 @@ def printable(text: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds <= 0.0005:
+        return "<1 ms"
     if seconds < 0.0995:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 9.95:
@@ -30,6 +32,17 @@ def size(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:.3g} TB"
+
+
+def percent(share: float) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    if 0 < share <= 0.005:
+        return "under 1%"
+    return "over 99%" if 0.995 <= share < 1 - 1e-9 else f"{min(share, 1.0):.0%}"
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
 def plural(count: int, noun: str) -> str:

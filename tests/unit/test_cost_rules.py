@@ -81,11 +81,14 @@ def test_a_slow_shutdown_is_the_drivers_backlog():
     assert only(story.findings(), "driver_backlog").lost_seconds == pytest.approx(24, abs=1)
 
 
-def test_forced_snapshots_are_traced_to_num_to_keep():
-    story = in_lanes(Story(num_to_keep=1), 4, 4, lambda trial: trial.steps(50, 1, wait=1))
+@pytest.mark.parametrize("saves", [True, False])
+def test_forced_snapshots_are_traced_to_num_to_keep(saves):
+    save = (Transfer(True, 0.9, 0.01, 100),) * saves
+    story = in_lanes(Story(num_to_keep=1), 4, 4, lambda t: t.steps(50, 1, wait=1, transfers=save))
     for call in range(50):
         story.driver_busy("experiment_snapshot", e.Work.SNAPSHOT, 2 * call, 2 * call + 1)
-    assert "num_to_keep=1 forces a snapshot" in only(story.findings(), "driver_backlog").advice
+    advice = only(story.findings(), "driver_backlog").advice
+    assert ("num_to_keep=1 forces a snapshot" in advice) is saves
 
 
 @pytest.mark.parametrize(("trials", "suggests_reuse"), [(40, True), (4, False)])

@@ -1,10 +1,10 @@
 """Resources idle while work waits, because of one scarce resource or a limit."""
 
-import math
 from collections.abc import Iterator
 
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
+from otel_tune.diagnosis.smaller_request import smaller_request
 from otel_tune.events import Kind, Severity
 from otel_tune.text import amount, duration, plural
 from otel_tune.timeline.idle import Cause
@@ -22,9 +22,11 @@ def find(run: Run) -> Iterator[Finding]:
         room = f"There is room for {idle.most_possible} at once otherwise."
         evidence: dict[str, object]
         if cause is Cause.CONCURRENCY_LIMIT:
-            limit = run.plan.max_concurrent
+            limit = run.plan.max_concurrent or 0
+            if idle.most_possible <= limit:
+                continue
             evidence = {"limit": "max_concurrent_trials", "value": limit}
-            summary = f"{waited}, because at most {plural(limit or 0, 'trial')} may run. {room}"
+            summary = f"{waited}, because at most {plural(limit, 'trial')} may run. {room}"
             advice = (
                 "Raise TuneConfig(max_concurrent_trials=...), or the "
                 "searcher's own max_concurrent, "
@@ -34,19 +36,16 @@ def find(run: Run) -> Iterator[Finding]:
         else:
             name = idle.resource
             need, total = run.need.get(name, 0.0), run.cluster.total.get(name, 0.0)
-            share = math.floor(1000 * total / idle.most_possible) / 1000
+            if not need or not total:  # The trials or the nodes that it was true of are gone.
+                continue
             evidence = {"resource": name}
             summary = (
                 f"{waited}, because a trial takes {amount(name, need)} and the cluster has "
                 f"{amount(name, total)}. {room}"
             )
-            advice = (
-                f"If trials can share it, ask for {amount(name, share)} "
-                f"in tune.with_resources; Ray does not keep sharers apart. Or add more {name}."
-            )
-            if (
-                name == "GPU"
-            ):  # Spare cores beside full GPUs are how such clusters are meant to run.
+            advice = _scarce_advice(run, name, idle.most_possible)
+            # Spare cores beside full accelerators are how such clusters are meant to run.
+            if name in ("GPU", "TPU"):
                 severity = Severity.NOTE
         yield Finding(
             Kind.CONCURRENCY_CAPPED,
@@ -58,3 +57,19 @@ def find(run: Run) -> Iterator[Finding]:
             evidence=evidence,
             topic=cause.name,
         )
+
+
+def _scarce_advice(run: Run, name: str, wanted: int) -> str:
+    request, nodes = run.timeline.next_request(), [n.total for n in run.cluster.nodes.values()]
+    if (smaller := smaller_request(request, name, nodes, wanted)) is None:
+        return f"Add more {name} to the nodes that have resources to spare."
+    each = " in each bundle that has it" * (len(request.bundles) > 1)
+    ask = (
+        f"ask for {amount(name, smaller.quantity)}{each} in tune.with_resources, which lets "
+        f"{smaller.slots} run at once"
+    )
+    if smaller.quantity < 1:
+        return (
+            f"If trials can share it, {ask}; Ray does not keep sharers apart. Or add more {name}."
+        )
+    return f"If a trial can do with less, {ask}. Or add more {name}."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from otel_tune.diagnosis.finding import Finding, frames, place
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.events import Kind, OpenCall, Severity, Work
-from otel_tune.text import duration, plural
+from otel_tune.text import duration, percent, plural
 from otel_tune.timeline.driver import Culprit
 from otel_tune.timeline.idle import Cause
 from otel_tune.timeline.pace import OVERDUE_FACTOR
@@ -17,11 +17,10 @@ HOPELESS = 4
 PASSED_OVER = 10
 # Tune's loggers run for every result, so they count with its own handling of results.
 _TUNES_LOGGERS = ("CSVLoggerCallback.", "JsonLoggerCallback.", "TBXLoggerCallback.")
-# Tune hands these two to the trainable in each other's place, so they are given one value.
-_BUFFER = (
-    "Report less often, or batch results with TUNE_RESULT_BUFFER_LENGTH=10 and "
-    "TUNE_RESULT_BUFFER_MIN_TIME_S=10, which makes a scheduler's decisions come later."
-)
+_USERS_WORK = (Work.CALLBACK, Work.SEARCHER, Work.SCHEDULER, Work.STOPPER)
+# The advice sets both of Tune's buffer limits to this, since Tune hands them over swapped.
+BUFFER = 10
+SNAPSHOT_EVERY = 600
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -46,7 +45,7 @@ def _stuck(run: Run, call: OpenCall) -> Finding | None:
         Severity.CRITICAL if hopeless else Severity.WARNING,
         f"The driver has been in {call.culprit} for {duration(age)}{where}. Until it returns, no "
         "result is read, no trial starts and the run can't end.",
-        f"If that call waits on something, give it a timeout. {_advice(run, culprit)}",
+        _stuck_advice(culprit),
         ids(waiting),
         age,
         run.resources_for(age * len(waiting)),
@@ -74,12 +73,14 @@ def _slow(run: Run) -> Finding | None:
         return None
     if (severity := run.grade(lost)) is None:
         return None
-    each = "" if top.work is Work.SNAPSHOT else f" over {plural(top.calls, 'call')}"
+    each = (
+        "" if top.work is Work.SNAPSHOT or not top.calls else f" over {plural(top.calls, 'call')}"
+    )
     return Finding(
         Kind.DRIVER_BACKLOG,
         severity,
-        f"Trials waited {waited / (run.held or 1):.0%} of their time for the driver, which spent "
-        f"{duration(top.seconds)} in {top.name}{each}.{_passed_over(run)}",
+        f"{_who_waited(run, lanes)} for the driver, which spent {duration(top.seconds)} in "
+        f"{top.name}{each}{_in_all(run, top, lost)}.{_passed_over(run)}",
         _advice(run, top),
         run.most_affected(Phase.WAITING),
         lost,
@@ -92,6 +93,22 @@ def _slow(run: Run) -> Finding | None:
         },
         top.name,
     )
+
+
+def _who_waited(run: Run, lanes: int) -> str:
+    """The largest of the three harms."""
+    idle, waited = run.timeline.idle, run.seconds[Phase.WAITING]
+    unstarted = idle.by_cause[Cause.DRIVER]
+    if waited >= max(unstarted.slot_seconds, idle.driver_alone * lanes):
+        return f"Trials waited {percent(waited / run.held)} of their time"
+    if unstarted.slot_seconds >= idle.driver_alone * lanes:
+        return f"Free slots waited {duration(unstarted.seconds)}"
+    return f"With no trial left, the run waited {duration(idle.driver_alone)}"
+
+
+def _in_all(run: Run, top: Culprit, lost: float) -> str:
+    """Tune's own work is spread over several methods, so the largest may be less than the cost."""
+    return f", and {duration(run.timeline.driver.busy)} in all" if lost > top.seconds else ""
 
 
 def _passed_over(run: Run) -> str:
@@ -112,18 +129,31 @@ def _passed_over(run: Run) -> str:
     )
 
 
+def _stuck_advice(culprit: Culprit) -> str:
+    if culprit.work in _USERS_WORK and not culprit.name.startswith(_TUNES_LOGGERS):
+        return (
+            f"{culprit.name} runs inside the driver's one loop. If it waits on something, give "
+            "that a timeout; if it computes, make that shorter or move it out of the loop."
+        )
+    return "That is Tune's own code: check the storage that it writes to, and Ray's head node."
+
+
 def _advice(run: Run, culprit: Culprit) -> str:
+    plan, saves = run.plan, run.timeline.totals.checkpoints[Phase.SAVING]
     if culprit.name.startswith(_TUNES_LOGGERS):
         return (
-            "Report less often, or fewer values. "
-            "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS=1 drops Tune's "
-            "loggers, and with them result.json, progress.csv and the TensorBoard files."
+            f"Report {'less often, or ' * _reports_often(run)}fewer values. "
+            "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS=1 drops the loggers that Tune adds, and with them "
+            "result.json, progress.csv and the TensorBoard files."
         )
     match culprit.work:
+        case Work.CALLBACK if culprit.name.endswith(".on_experiment_end"):
+            return f"fit() returns only when {culprit.name} has. Do less in it, or do that later."
         case Work.CALLBACK:
             return (
                 f"Callbacks run inside the driver's one loop. Hand the work of {culprit.name} to a "
-                "background thread, or do it for fewer calls; what is queued is lost in a crash."
+                f"background thread{', or do it for fewer calls' * (culprit.calls > 1)}; what is "
+                "queued is lost in a crash."
             )
         case Work.SEARCHER:
             return (
@@ -133,27 +163,65 @@ def _advice(run: Run, culprit: Culprit) -> str:
             )
         case Work.SCHEDULER | Work.STOPPER:
             return (
-                f"{culprit.name} runs inside the driver's one loop. Keep running totals in it "
-                "instead of going over every trial, or report less often."
+                f"{culprit.name} runs inside the driver's one loop. Make it cheaper, as with "
+                "running totals in place of going over every trial"
+                f"{', or report less often' * _reports_often(run)}."
             )
-        case Work.SNAPSHOT if run.plan.num_to_keep:
+        case Work.SNAPSHOT if plan.num_to_keep and saves >= plan.num_to_keep:
             return (
-                f"num_to_keep={run.plan.num_to_keep} forces a snapshot whenever a trial has saved "
+                f"num_to_keep={plan.num_to_keep} forces a snapshot whenever a trial has saved "
                 "that many checkpoints. Raise it or save less often; more checkpoints stay on disk."
             )
         case Work.SNAPSHOT:
+            rarer = (
+                f"Take snapshots less often with TUNE_GLOBAL_CHECKPOINT_S={SNAPSHOT_EVERY}; a "
+                "restored run then forgets up to that much. "
+            )
             return (
-                "Take snapshots less often with TUNE_GLOBAL_CHECKPOINT_S=600; a restored run then "
-                "forgets up to that much. Keep large objects out of configs, and out of the state "
-                "of searchers and callbacks."
+                f"{rarer * ((plan.snapshot_period or 0) < SNAPSHOT_EVERY)}Keep large objects out "
+                "of configs, and out of the state of searchers and callbacks."
             )
         case Work.SAVE:
-            return "Save less often: the driver deletes old checkpoints from storage in its loop."
+            does = "deletes old checkpoints from storage" if plan.num_to_keep else "files each one"
+            return f"Save checkpoints less often: the driver {does} in its loop."
         case Work.PROGRESS:
-            return "Print less with RunConfig(verbose=0)."
-        case Work.ACTORS | Work.CLEANUP:
+            return "Print less with RunConfig(verbose=0), and no progress_reporter."
+        case Work.CLEANUP:
+            return (
+                "At the end Tune waits for its actors to stop. Do less in a trainable's cleanup()."
+            )
+        case Work.ACTORS:
+            reuse = ", and set reuse_actors=True if trials can share a process"
+            share_slots = len(run.timeline.trials) > run.lanes
             return (
                 "Keep large objects out of the config and the trainable's closure (pass them with "
-                "tune.with_parameters), and set reuse_actors=True if trials can share a process."
+                f"tune.with_parameters){reuse * (run.may_turn_on_reuse and share_slots)}."
             )
-    return _BUFFER
+    return _results_advice(run)
+
+
+def _reports_often(run: Run) -> bool:
+    """A trial that reports once can't report less."""
+    return run.steps >= 2 * max(1, run.timeline.history.first_steps.count)
+
+
+def _results_advice(run: Run) -> str:
+    if not _reports_often(run):
+        return "Tune's own work on each trial adds up. Give each trial more to do, and run fewer."
+    if not _buffering_would_help(run):
+        return "Report less often, which makes a scheduler's decisions come later."
+    return (
+        f"Report less often, or batch results with TUNE_RESULT_BUFFER_LENGTH={BUFFER} and "
+        f"TUNE_RESULT_BUFFER_MIN_TIME_S={BUFFER}, which makes a scheduler's decisions come later."
+    )
+
+
+def _buffering_would_help(run: Run) -> bool:
+    """A checkpoint ends a batch, and so does the time limit."""
+    totals = run.timeline.totals
+    return (
+        run.plan.allows_buffering
+        and not run.plan.is_buffering
+        and run.steps >= 2 * totals.checkpoints[Phase.SAVING]
+        and totals.seconds[Phase.TRAINING] / run.steps < BUFFER
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.events import Kind, Severity
-from otel_tune.text import duration, plural, size
+from otel_tune.text import duration, percent, plural, size
 from otel_tune.timeline.phases import Phase
 
 FEW_PAUSES = 4
@@ -31,7 +31,7 @@ def find(run: Run) -> Iterator[Finding]:
             Kind.PAUSED_PILEUP,
             severity,
             f"{scheduler} paused trials {timeline.pauses:,} times, and pausing and resuming took "
-            f"{cost / run.held:.0%} of their time: {duration(cost / timeline.pauses)} each."
+            f"{percent(cost / run.held)} of their time: {duration(cost / timeline.pauses)} each."
             + f" {pile}"
             * is_pile,
             _churn_advice(run),
@@ -44,7 +44,7 @@ def find(run: Run) -> Iterator[Finding]:
         yield Finding(
             Kind.PAUSED_PILEUP,
             Severity.NOTE,
-            f"{scheduler} pauses most trials at once. {pile}",
+            f"{scheduler} keeps many trials paused at once. {pile}",
             "Make sure that storage_path has room for that. ASHAScheduler stops trials without "
             "pausing them, though it decides on less evidence.",
             evidence=evidence,
@@ -81,7 +81,10 @@ def _churn_advice(run: Run) -> str:
         )
     else:
         advice = "Pause less often, or use ASHAScheduler, which never pauses but decides on less."
-    if not run.plan.reuse_actors:
+    # Reuse spares neither the save nor the restore.
+    costs = _costs(run)
+    starting = costs[Phase.STARTING] + costs[Phase.SETUP]
+    if run.may_turn_on_reuse and starting >= (1 - MOSTLY) * sum(costs.values()):
         needs = "" if run.plan.is_function else ", with a reset_config() that returns True,"
         advice += f" TuneConfig(reuse_actors=True){needs} saves starting a process each time."
     return advice

@@ -43,6 +43,16 @@ class Run:
     def need(self) -> Resources:
         return placement.total(self.timeline.next_request().bundles)
 
+    @property
+    def steps(self) -> int:
+        history = self.timeline.history
+        return history.first_steps.count + history.by_phase[Phase.TRAINING].count
+
+    @property
+    def may_turn_on_reuse(self) -> bool:
+        """RLlib's algorithms have no reset_config, and a script with no Tuner has no actors."""
+        return not (self.plan.reuse_actors or self.plan.is_rllib or self.plan.standalone)
+
     def is_announced(self, kind: Kind, topic: str = "") -> bool:
         alert = self.timeline.alerts.get(f"{kind}:{topic}")
         return alert is not None and alert.cleared_at is None
@@ -72,7 +82,8 @@ class Run:
     def lost_to(self, idle: Idleness) -> float:
         """The run's length, less that of the same trials in as few waves as would have fitted."""
         begun = sum(bool(trial.attempts) for trial in self.timeline.trials.values())
-        if not begun or not idle.most_possible:
+        # If as many did run at once, it is not this that kept them from it.
+        if not begun or idle.most_possible <= self.lanes:
             return 0.0
         waves = math.ceil(begun / idle.most_possible)
         best = (

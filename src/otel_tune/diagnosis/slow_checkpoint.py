@@ -6,11 +6,13 @@ from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.paused_pileup import churn_is_the_cause, pause_saves
 from otel_tune.diagnosis.run import Run
 from otel_tune.events import Kind
-from otel_tune.text import duration, plural, size
+from otel_tune.text import duration, percent, plural, size
 from otel_tune.timeline.phases import Phase
 
 # The advice aims at checkpoints that cost a tenth of the training between them.
 AIM = 0.1
+
+_SAVE_LESS = "Save less: keep data and caches out of the checkpoint, or save to faster storage."
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -30,9 +32,10 @@ def find(run: Run) -> Iterator[Finding]:
         yield Finding(
             Kind.SLOW_CHECKPOINT,
             severity,
-            f"{plural(count, f'checkpoint {name}')} took {seconds / run.held:.0%} of the trials' "
-            f"time: {duration(mean)} each{f', for {size(weight)}' if weight else ''}.",
-            _save_advice(run, mean) if phase is Phase.SAVING else _RESTORE_ADVICE,
+            f"{plural(count, f'checkpoint {name}')} took {percent(seconds / run.held)} of the "
+            f"trials' time: {duration(mean)}{' each' * (count > 1)}"
+            f"{f', for {size(weight)}' if weight >= 1 else ''}.",
+            _save_advice(run, mean) if phase is Phase.SAVING else _restore_advice(run),
             run.most_affected(phase),
             seconds / run.lanes,
             run.resources_for(seconds),
@@ -41,24 +44,32 @@ def find(run: Run) -> Iterator[Finding]:
         )
 
 
-_RESTORE_ADVICE = (
-    "Load less: keep data and caches out of the checkpoint, and put storage_path on faster "
-    "storage. A scheduler that pauses less often also restores less often."
-)
+def _restore_advice(run: Run) -> str:
+    return (
+        "Load less: keep data and caches out of the checkpoint, or keep it on faster storage."
+        + " A scheduler that pauses less often also restores less often."
+        * bool(run.timeline.pauses)
+    )
 
 
 def _save_advice(run: Run, mean: float) -> str:
-    history = run.timeline.history
-    steps = history.by_phase[Phase.TRAINING].count + history.first_steps.count
-    step = run.timeline.totals.seconds[Phase.TRAINING] / max(1, steps)
-    every = max(2, 2 * run.plan.checkpoint_frequency, round(mean / (AIM * step)) if step else 0)
-    if run.plan.is_function:
+    timeline, plan = run.timeline, run.plan
+    saves = timeline.totals.checkpoints[Phase.SAVING]
+    if timeline.pauses >= saves / 2:
+        return f"{_SAVE_LESS} Each pause needs a save, so fewer pauses help too."
+    step = timeline.totals.seconds[Phase.TRAINING] / max(1, run.steps)
+    at_present = max(1, plan.checkpoint_frequency, round(run.steps / saves))
+    every = max(2 * at_present, round(mean / (AIM * step)) if step else 0)
+    # Any rarer, and no trial would save at all.
+    longest = max((trial.iterations for trial in timeline.trials.values()), default=0)
+    every = min(every, longest) if timeline.trials_done else every
+    if every <= at_present or saves <= timeline.trials_done:
+        return _SAVE_LESS
+    if plan.is_function:
         change = f"Pass a checkpoint to tune.report only every {every} steps"
-    elif run.plan.checkpoint_frequency:
+    elif plan.checkpoint_frequency:
         change = f"Set CheckpointConfig(checkpoint_frequency={every})"
     else:
         change = f"Save only every {every} steps"
-    return (
-        f"{change}; a crash then loses up to {duration(every * step)} of training. Or save less, "
-        "or to faster storage."
-    )
+    risk = f"; a crash then loses up to {duration(every * step)} of training" * (every * step >= 1)
+    return f"{change}{risk}. Or save less, or to faster storage."

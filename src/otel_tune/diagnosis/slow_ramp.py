@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.events import Kind
-from otel_tune.text import duration, plural
+from otel_tune.text import duration, percent, plural
 from otel_tune.timeline.idle import Cause
 
 # Below this, staging keeps up but for the moment between one trial and the next.
@@ -16,13 +16,13 @@ def find(run: Run) -> Iterator[Finding]:
     idle = run.timeline.idle.by_cause[Cause.PENDING_LIMIT]
     if idle.share < IDLE_SHARE or not run.first_wave_is_done:
         return
-    if (severity := run.grade(lost := run.lost_to(idle))) is None:
-        return
     limit = run.plan.max_pending or 1
+    if limit >= idle.most_possible or (severity := run.grade(lost := run.lost_to(idle))) is None:
+        return
     yield Finding(
         Kind.SLOW_RAMP,
         severity,
-        f"For {duration(idle.seconds)}, {idle.share:.0%} of the slots "
+        f"For {duration(idle.seconds)}, {percent(idle.share)} of the slots "
         "stood idle while work waited: "
         f"Tune starts {plural(limit, 'trial')} at a time here, so at most {run.lanes} ran where "
         f"{idle.most_possible} fit.",

@@ -42,7 +42,7 @@ def _finding(finding: Finding) -> Iterator[str]:
 def _usage(used: overview.Usage) -> Iterator[str]:
     yield from (f"| Use | Share of {_plain(used.whole)} |", "|---|--:|")
     for use in sorted(used.seconds, key=used.share, reverse=True):
-        if used.share(use) >= 0.005:
+        if used.share(use) > 0.005:
             yield f"| {overview.label(use)} | {used.share(use):.0%} |"
     yield ""
 

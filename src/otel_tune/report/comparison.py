@@ -68,9 +68,10 @@ def _outcome(before: Side, after: Side) -> str:
             f"({_change(before.timeline.now, after.timeline.now)})."
         )
     why = "The runs did different amounts of work" if both_finished else "Not both runs finished"
+    rate = _rate(after.pace)
     return (
         f"{why}, so go by their pace: "
-        f"B made {_rate(after.pace)} steps a minute, and A {_rate(before.pace)}."
+        f"B made {rate} step{'s' * (rate != '1')} a minute, and A {_rate(before.pace)}."
     )
 
 

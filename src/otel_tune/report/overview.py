@@ -7,7 +7,7 @@ from otel_tune import placement
 from otel_tune.diagnosis.finding import Finding, place
 from otel_tune.events import Kind, RunStatus, Severity, Status
 from otel_tune.evidence import Stack
-from otel_tune.text import duration, plural, some
+from otel_tune.text import duration, percent, plural, some
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import Trial
@@ -114,16 +114,17 @@ def verdict(timeline: Timeline, findings: Sequence[Finding]) -> str:
     if top and top.severity is not Severity.NOTE:
         if top.lost_seconds < 1:
             return f"This run needs a look, because of {cause(top)}."
-        lost = f"about {duration(top.lost_seconds)} of its {duration(timeline.now)}"
+        part, whole = duration(top.lost_seconds), duration(timeline.now)
+        lost = f"{'nearly all' if part == whole else f'about {part}'} of its {whole}"
         return f"This run {'has lost' if running else 'lost'} {lost} to {cause(top)}."
     if not timeline.trials:
         return f"This run {'has no trial yet' if running else 'had no trial'}."
     used = usage(timeline, findings)
     opening = "No serious problem found" if top else "No problem found"
-    return (
-        f"{opening}{' so far' * running}: "
-        f"{used.share(Phase.TRAINING):.0%} of {used.whole} went to training."
-    )
+    opening += " so far" * running
+    if not (share := used.share(Phase.TRAINING)):
+        return f"{opening}, though no trial {'has trained yet' if running else 'trained'}."
+    return f"{opening}: {percent(share)} of {used.whole} went to training."
 
 
 def standstills(trial: Trial, now: float, findings: Sequence[Finding]) -> Iterator[Standstill]:

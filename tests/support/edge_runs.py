@@ -1,0 +1,240 @@
+"""Runs that bring every kind of finding to its edges: one of a thing, none of it, very little."""
+
+from itertools import product
+
+from otel_tune import events as e
+from otel_tune.evidence import ChildStack, Headroom, Look, Transfer, Vitals
+from tests.support.story import ONE_CPU, STACK, Story
+
+INSTANT = 0.0001
+VITALS = Vitals({"Writer": 0}, 10, 10**8, 0)
+
+
+def story_of(nodes=({"CPU": 4.0},), **options):
+    names = {"scheduler": "Cohorts", "searcher": "Shortlist"}
+    return Story(nodes, beat=4, start={"stall_after": 5.0}, **names | options)
+
+
+def request(*bundles, strategy="PACK"):
+    return e.Request(bundles, strategy)
+
+
+def in_lanes(story, trials, lanes, life, request=ONE_CPU, **start):
+    """All trials exist from the beginning, and each takes the first lane to come free."""
+    free = [0.0] * lanes
+    for _ in range(trials):
+        trial = story.trial(request=request, n=len(story.trials)).begin(min(free), **start)
+        life(trial)
+        free[free.index(min(free))] = trial.end().at
+    return story
+
+
+def steps(count, seconds, **how):
+    return lambda trial: trial.steps(count, seconds, **how)
+
+
+def quiet():
+    story = story_of()
+    story.tell(e.SearchFinished(1.0))
+    yield story
+    for count, seconds, start in product((0, 1), (INSTANT, 60), (INSTANT, 3)):
+        yield in_lanes(story_of(), 1, 1, steps(count, seconds), process=start, setup=start)
+
+
+def stalls():
+    looks = (None, Look("gil_held", STACK), Look("frozen"), Look("no_answer"))
+    children = Look("alive", children=(ChildStack(7, "loader", STACK),))
+    for trials, history, seconds in product((1, 2), (0, 1), (INSTANT, 1)):
+        ways = [{"still_for": 59.0}, {"still_for": 59.0, "stack": ()}, {"spinning_for": 59.0}]
+        ways += [{"still_for": 59.0, "deadlocked": True}, *looks[1:], children]
+        for way in ways:
+            story = story_of(max_failures=trials - 1)
+            for _ in range(trials):
+                trial = story.trial().begin().steps(history, seconds).send()
+                if isinstance(way, dict):
+                    trial.seen(60, **way)
+                elif way.children:
+                    trial.seen(60, still_for=59.0).looked(way)
+                else:
+                    trial.silent(10, way)
+                trial.answer(70).end()
+            yield story
+
+
+def starvation():
+    for trials, need, group in product((1, 2), (1.0, 9.0), ("", "group-0")):
+        story = story_of([{"CPU": float(trials)}])
+        story.demand = (e.Demand(request({"CPU": need}), 1, inside_group=group),)
+        for _ in range(trials):
+            story.trial().begin().send().seen(20, still_for=19.0, waits_on_ray=True).wait(20).end()
+        yield story
+
+
+def stragglers():
+    for slow, usual in product((1, 2), (INSTANT, 0.1, 5)):
+        story = story_of([{"CPU": 6.0}])
+        for number in range(6):
+            story.trial(n=number).begin().steps(1, 60 if number < slow else usual).end()
+        yield story
+
+
+def no_room():
+    asks = (
+        request({"GPU": 1.0}),
+        request({"CPU": 4.5}),
+        request({"memory": 2e9}),
+        request({"CPU": 1.0}, {"CPU": 1.0}, {"CPU": 1.0}, strategy="STRICT_SPREAD"),
+        request({"CPU": 3.0}, {"CPU": 2.0}, strategy="STRICT_PACK"),
+    )
+    for ask, nodes, autoscaling in product(asks, (1, 2), (False, True)):
+        story = story_of([{"CPU": 4.0, "memory": 1e9}] * nodes, autoscaling=autoscaling)
+        story.autoscaler = e.Autoscaler(launching=False, since=0.0) if autoscaling else None
+        story.trial(request=ask).wait(40).end()
+        yield story
+    for trials, cpus in product((1, 2), (1.0, 4.0)):
+        story = story_of([{"CPU": cpus}])
+        story.held_outside = {"CPU": cpus}
+        story.tell(e.HoldersSeen(1.0, ("actor Cache (pid 7, job 01)",) * (trials - 1)))
+        for _ in range(trials):
+            story.trial().wait(40).end()
+        yield story
+    for each, lanes in product((0.01, 1.0), (1, 2)):
+        story = story_of([{"CPU": 4 * each}])
+        story.held_outside = {"CPU": (4 - lanes) * each}
+        yield in_lanes(story, 8, lanes, steps(1, 12), request({"CPU": each}))
+
+
+def idle_slots():
+    scarce = (("GPU", 1, 1), ("GPU", 4, 4), ("GPU", 4, 2), ("TPU", 4, 4), ("memory", 8e9, 8e9))
+    for (name, has, asks), cpus in product((*scarce, ("licence", 1, 1)), (2, 3, 7)):
+        story = story_of([{"CPU": float(cpus), name: float(has)}])
+        ask = request({"CPU": 1.0, name: float(asks)})
+        yield in_lanes(story, 7, int(has // asks), steps(1, 12), ask)
+    for limit in (1, 2):
+        story = story_of(max_concurrent=limit, total_trials=8)
+        for number in range(8):
+            story.trial(at=number // limit * 12.2).begin().steps(1, 12).end()
+        yield story
+    # The last trials are long enough to fill every slot in the end.
+    for last in (INSTANT, 30):
+        story = story_of(max_pending=1, total_trials=16, reuse_actors=True)
+        for number in range(16):
+            life = last if number >= 12 else 1
+            story.trial(at=number * 4.1).begin(process=3.9).steps(1, life).end()
+        yield story
+
+
+def start_up():
+    plans = ({}, {"is_function": True}, {"reuse_actors": True}, {"standalone": True})
+    starts = ({"process": 20, "setup": 0}, {"process": 0, "setup": 20})
+    for plan, start, trials, work in product(plans, starts, (1, 2), (INSTANT, 20)):
+        yield in_lanes(story_of(**plan), trials, 1, steps(1, work), **start)
+
+
+def busy_driver():
+    culprits = [(f"Mine.{work}", work) for work in e.Work]
+    culprits += [("CSVLoggerCallback.on_trial_result", e.Work.CALLBACK)]
+    for (name, work), calls in product(culprits, (1, 10)):
+        story = story_of(total_trials=1, num_to_keep=calls // 10 or None, allows_buffering=True)
+        in_lanes(story, 1, 1, steps(calls, INSTANT, wait=30 / calls))
+        for call in range(calls):
+            story.driver_busy(name, work, call * 30 / calls, (call + 1) * 30 / calls, STACK)
+        yield story
+    at_the_end = in_lanes(story_of(total_trials=1), 1, 1, steps(1, 1))
+    at_the_end.driver_busy("Upload.on_experiment_end", e.Work.CALLBACK, 2, 30)
+    yield at_the_end
+    for trials in (0, 1):
+        story = story_of(total_trials=1)
+        story.driver_busy("Model.suggest", e.Work.SEARCHER, 0, 30)
+        for _ in range(trials):
+            story.trial(at=30).begin().steps(1, 1).end()
+        yield story
+
+
+def checkpoints():
+    plans = ({}, {"is_function": True}, {"checkpoint_frequency": 1})
+    for plan, count, work, is_save in product(plans, (1, 4), (INSTANT, 5), (True, False)):
+        transfer = Transfer(is_save, 0.0, 10.0, 1 if count == 1 else None)
+        yield in_lanes(story_of(**plan), 1, 1, steps(count, 10 + work, transfers=(transfer,)))
+
+
+def pauses():
+    for trials, process, interval in product((1, 4), (INSTANT, 5), (None, 1.0)):
+        story = story_of(perturbation_interval=interval)
+        for _ in range(trials):
+            trial = story.trial().begin()
+            for _ in range(4 // trials):
+                trial.steps(1, 5).call(e.Call.SAVE, INSTANT, 10**9).pause().wait(1)
+                trial.begin(process=process)
+            trial.steps(1, 1).end()
+        yield story
+    for trials, limit in product((1, 2), (None, 1)):
+        for stop in (lambda t: t.pause(), lambda t: t, lambda t: t.end()):
+            story = story_of(total_trials=3, max_concurrent=limit)
+            for _ in range(trials):
+                stop(story.trial().begin().steps(1, 1))
+            story.tell(e.SearchFinished(40.0))
+            yield story
+
+
+def failures():
+    for trials, tries, died, work in product((1, 2), (1, 2, 4), (True, False), (0, 5)):
+        story = story_of(max_failures=-1 if tries == 4 else tries - 1)
+        for _ in range(trials):
+            trial = story.trial()
+            for attempt in range(tries):
+                trial.begin(process=INSTANT, setup=INSTANT).steps(bool(work), work)
+                trial.fail(died=died, retry=attempt < tries - 1)
+        yield story
+
+
+def sick_cluster():
+    for lost, crashes, work in product((1, 2), (False, True), (INSTANT, 5)):
+        story = story_of([{"CPU": 1.0}] * 2 + [{}])
+        trial = story.trial().begin(process=0, setup=0).steps(1, work)
+        trial.fail(died=True, retry=True) if crashes else trial.end()
+        story.tell(e.NodesSeen(6.0, tuple(story.nodes[lost:])), e.SearchFinished(30.0))
+        yield story
+    story = story_of()
+    story.trial().assign(0).wait(60).end()
+    yield story
+    story = in_lanes(story_of(), 1, 1, steps(40, 1))
+    story.tell(*(e.ControlStoreTimed(4.0 * i + 1, 1.0) for i in range(4)))
+    yield story
+
+
+def growth():
+    rising = (
+        lambda n: {"threads": {"Writer": 1 + 6 * n}},
+        lambda n: {"open_files": 1 + 30 * n},
+        lambda n: {"processes": 6 * n},
+        lambda n: {"memory": 10**8 * (n + 1)},
+    )
+    for rise, seconds in product(rising, (INSTANT, 5)):
+        story = story_of()
+        trial = story.trial().begin()
+        for step in range(8):
+            trial.steps(1, seconds).vitals(VITALS._replace(**rise(step)))
+        yield story
+    for cores, ran in product((0.5, 1.0, 4.0), (INSTANT, 10.0)):
+        sample = VITALS._replace(cores=cores, ran=ran, waited_for_core=20.0)
+        story = story_of([{"CPU": 1.0}])
+        story.trial().begin().steps(1, 30).vitals(sample).end()
+        yield story
+    for resource, unit, left in product(("disk", "memory", "shared_memory"), (1, 10**9), (0, 1)):
+        story = story_of()
+        trial = story.trial().begin()
+        for step in reversed(range(8)):
+            room = Headroom(resource, "/results", (step + left) * unit, 10**10)
+            trial.steps(1, 5).vitals(VITALS._replace(headroom=(room,)))
+        yield story
+    for seconds, capacity in product((0.0, 5.0), (0, 10**9)):
+        story = story_of()
+        story.tell(e.SpillSeen(1.0, 0, 0.0, capacity), e.SpillSeen(9.0, 10**9, seconds, capacity))
+        yield story
+
+
+FAMILIES = (
+    *(quiet, stalls, starvation, stragglers, no_room, idle_slots, start_up, busy_driver),
+    *(checkpoints, pauses, failures, sick_cluster, growth),
+)
