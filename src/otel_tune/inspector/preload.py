@@ -8,7 +8,13 @@ import contextlib
 import importlib
 
 _IMPORTED_ON_FIRST_USE = (
+    # For listing actors and placement groups.
+    "ray._private.custom_types",
     # For asking how much the object store has spilled.
+    "grpc._channel",
+    "grpc._interceptor",
+    "grpc._simple_stubs",
+    "grpc.experimental",
     "ray._private.grpc_utils",
     "ray._private.authentication.grpc_authentication_client_interceptor",
     "ray.core.generated.node_manager_pb2",
