@@ -133,6 +133,14 @@ class Plan(NamedTuple):
     fail_fast: bool = False
     scheme: str = ""
     """Such as `s3://`, which Tune leaves out of the path."""
+    is_rllib: bool = False
+    loads_framework: bool = False
+    """The script has imported PyTorch, TensorFlow or JAX, as its workers then will."""
+    allows_buffering: bool = False
+    """Tune would honour TUNE_RESULT_BUFFER_LENGTH."""
+    is_buffering: bool = False
+    snapshot_period: float | None = None
+    """None if Tune chooses it."""
 
     @property
     def address(self) -> str:
@@ -401,6 +409,17 @@ class Demand(NamedTuple):
     inside_group: str = ""
 
 
+class Autoscaler(NamedTuple):
+    """What the autoscaler says that it does about the work that Ray has not placed."""
+
+    launching: bool
+    """A node is on its way, or it keeps trying to get one."""
+    since: float
+    """When `launching` was first seen to be so."""
+    infeasible: tuple[Demand, ...] = ()
+    """Fits no node that it may add. Only autoscaler v2 says."""
+
+
 class UsageSeen(NamedTuple):
     at: float
     free: Resources
@@ -408,6 +427,7 @@ class UsageSeen(NamedTuple):
     free_slots: int = 0
     """How many more trials would fit, node by node."""
     demand: tuple[Demand, ...] = ()
+    autoscaler: Autoscaler | None = None
 
 
 class ControlStoreTimed(NamedTuple):

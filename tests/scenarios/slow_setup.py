@@ -16,4 +16,4 @@ class Model(tune.Trainable):
 
 
 ray.init(num_cpus=2, include_dashboard=False)
-tune.run(Model, num_samples=4, verbose=0)
+tune.run(Model, num_samples=8, verbose=0)

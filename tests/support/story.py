@@ -31,6 +31,7 @@ class Story:
         self.trials = []
         self.held_outside = {}
         self.demand = ()
+        self.autoscaler = None
         self.printed = []
         self._beat = beat
         self._busy = []
@@ -100,7 +101,8 @@ class Story:
     def _usage(self, timeline, at):
         used = placement.total([timeline.reserved(), self.held_outside])
         free = placement.total([timeline.cluster.total, placement.scaled(used, -1)])
-        return e.UsageSeen(at, free, placement.slots(timeline.next_request(), [free]), self.demand)
+        slots = placement.slots(timeline.next_request(), [free])
+        return e.UsageSeen(at, free, slots, self.demand, self.autoscaler)
 
     def _heartbeat(self, before, at):
         rows, open_call = [], None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
+from otel_tune.diagnosis.autoscaling import may_get_a_node
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.unschedulable import fitted_before
@@ -48,26 +49,25 @@ def _nodes_lost(run: Run) -> Finding | None:
     crashes = [
         (t, c) for t in timeline.crashed.values() for c in t.crashes if lost_with_node(run, c)
     ]
-    if cluster.autoscaling and not crashes:
-        return None  # Scaling down.
     trials = tuple(dict.fromkeys(trial.id for trial, _ in crashes))
     wasted = sum(crash.wasted for _, crash in crashes)
     request = timeline.next_request()
     stranded = (
         bool(timeline.queued)
-        and not cluster.autoscaling
+        and not may_get_a_node(run, request)
         and not cluster.slots(request)
         and fitted_before(run, request)
         and run.now - cluster.changed_at >= run.stall_after
     )
+    if cluster.autoscaling and not crashes and not stranded:
+        return None  # Scaling down.
     names = [f"{node.address} ({node.id[:8]})" for _, node in cluster.lost]
     summary = f"The cluster lost {plural(len(names), 'node')}: {some(names)}."
     if cluster.joined:
         summary += f" {plural(cluster.joined, 'node')} joined."
     if trials:
-        summary += (
-            f" {subject(trials, 'was', 'were')} lost with them, and {duration(wasted)} of work."
-        )
+        work = f", and {duration(wasted)} of work" * (wasted >= 1)
+        summary += f" {subject(trials, 'was', 'were')} lost too{work}."
     if stranded:
         summary += " No node that is left can take a trial."
     retries = (

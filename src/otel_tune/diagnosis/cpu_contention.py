@@ -32,7 +32,7 @@ def find(run: Run) -> Iterator[Finding]:
         f"{waited / (waited + ran):.0%} of their computing time."
     )
     if declared > worst.cores:
-        summary += f" Ray counts {declared:g} CPUs on {host}, where they may use {worst.cores:g}."
+        summary += f" Ray counts {declared:g} CPU on {host}, where they may use {worst.cores:g}."
         advice = (
             f"Give that node more cores, or start Ray there with num_cpus={int(worst.cores) or 1}: "
             "each trial is then quicker, but fewer run at once, so the whole run may not be."

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from otel_tune import placement
+from otel_tune.diagnosis.autoscaling import may_get_a_node
 from otel_tune.diagnosis.finding import Finding, frames, place
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.events import Demand, Kind, Severity
@@ -66,7 +67,7 @@ def _has_no_room(run: Run, demand: Demand) -> bool:
         trial.requested_at is not None and trial.request.bundles == demand.request.bundles
         for trial in run.timeline.queued.values()
     )
-    if (demand.is_group and demand.copies <= tunes_own) or run.cluster.autoscaling:
+    if (demand.is_group and demand.copies <= tunes_own) or may_get_a_node(run, demand.request):
         return False
     room = placement.total([run.cluster.total, placement.scaled(run.timeline.reserved(), -1)])
     return placement.copies(placement.total(demand.request.bundles), room) < 1

@@ -38,7 +38,7 @@ def find(run: Run) -> Iterator[Finding]:
     if (severity := run.grade(lost)) is None:
         return
     pace = max(work[trial][1] / work[trial][0] for trial in slow)
-    cap = 2 * usual * max(steps for steps, _ in work.values())
+    cap = max(1.0, 2 * usual * max(steps for steps, _ in work.values()))
     marks = _what_sets_apart(slow, [trial for trial in work if trial in others])
     yield Finding(
         Kind.STRAGGLER,

@@ -67,7 +67,7 @@ def _finding(run: Run, error: str, crashes: dict[Trial, list[Crash]]) -> Finding
     summary = f"{subject(ids(crashes), 'failed', 'failed')}{times} ({how})"
     if looping:
         summary += f", again and again after iteration {crashes[looping[0]][-1].iteration}"
-    summary += f", which threw away {duration(wasted)} of work."
+    summary += f", which threw away {duration(wasted)} of work." if wasted >= 1 else "."
     if gave_up and len(every) > gave_up:
         summary += f" Tune gave up on {gave_up:,}."
     return Finding(

@@ -54,7 +54,20 @@ def plan_of(controller: Any, experiment: Any, total_trials: int) -> Plan:
         job_id=ray.get_runtime_context().get_job_id(),
         fail_fast=bool(controller._fail_fast),
         scheme=_SCHEMES.get(controller._storage.storage_filesystem.type_name, ""),
+        is_rllib=is_rllib(trainable),
+        loads_framework=any(name in sys.modules for name in ("torch", "tensorflow", "jax")),
+        allows_buffering=scheduler.supports_buffered_results and not checkpoints.checkpoint_at_end,
+        is_buffering=controller._buffer_length > 1 and controller._buffer_min_time_s > 1,
+        snapshot_period=_snapshot_period(controller._checkpoint_period),
     )
+
+
+def is_rllib(trainable: type) -> bool:
+    return any(base.__module__.startswith("ray.rllib.") for base in trainable.__mro__)
+
+
+def _snapshot_period(setting: str | float) -> float | None:
+    return None if setting == "auto" else finite(float(setting))
 
 
 def request_of(factory: Any) -> Request:

@@ -22,6 +22,7 @@ from otel_tune.evidence import Sighting, Worker
 from otel_tune.guard import guard
 from otel_tune.hooks import reading
 from otel_tune.hooks.patcher import Patcher
+from otel_tune.hooks.reading import is_rllib
 from otel_tune.hooks.sink import OpenSink, Sink
 from otel_tune.probe.transfers import weigh
 from otel_tune.probe.vitals import take_vitals
@@ -171,6 +172,7 @@ def _open_run(trainable: Any) -> StandaloneRun | None:
             kind = clean_text(type(trainable).__name__)
             script = Path(getattr(sys.modules.get("__main__"), "__file__", kind)).stem
             plan = e.Plan(clean_text(script), kind, standalone=True, ray_version=ray.__version__)
+            plan = plan._replace(is_rllib=is_rllib(type(trainable)))
             _run = StandaloneRun(_open_sink(plan, None))
     return _run
 

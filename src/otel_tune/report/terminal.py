@@ -88,7 +88,7 @@ def _phases(timeline: Timeline) -> Iterator[str]:
     if held:
         yield f"  Trials held resources for {duration(held)} in all:"
         for phase in sorted(HOLDING, key=lambda phase: -seconds[phase]):
-            if (share := seconds[phase] / held) >= 0.005:
+            if (share := seconds[phase] / held) > 0.005:
                 label, bar = phase.replace("_", " "), "#" * round(share * BAR)
                 yield f"    {label:<19}{duration(seconds[phase]):>8} {share:>4.0%}  {bar}".rstrip()
     idle = [
