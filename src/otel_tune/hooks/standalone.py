@@ -225,6 +225,7 @@ def _open_run(trainable: Any) -> StandaloneRun | None:
             kind = clean_text(type(trainable).__name__)
             script = Path(getattr(sys.modules.get("__main__"), "__file__", kind)).stem
             plan = e.Plan(clean_text(script), kind, standalone=True, ray_version=ray.__version__)
+            plan = plan._replace(is_rllib=reading.is_rllib(type(trainable)))
             _run = StandaloneRun(_open_sink, plan)
     return _run
 
