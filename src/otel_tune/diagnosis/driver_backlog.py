@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from otel_tune.diagnosis.finding import Finding, frames, place
+from otel_tune.diagnosis.finding import Finding, frames, locate, place
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.events import Kind, OpenCall, Severity, Work
 from otel_tune.text import duration, percent, plural
@@ -73,14 +73,11 @@ def _slow(run: Run) -> Finding | None:
         return None
     if (severity := run.grade(lost)) is None:
         return None
-    each = (
-        "" if top.work is Work.SNAPSHOT or not top.calls else f" over {plural(top.calls, 'call')}"
-    )
     return Finding(
         Kind.DRIVER_BACKLOG,
         severity,
         f"{_who_waited(run, lanes)} for the driver, which spent {duration(top.seconds)} in "
-        f"{top.name}{each}{_in_all(run, top, lost)}.{_passed_over(run)}",
+        f"{top.name}{_detail(top)}{_in_all(run, top, lost)}.{_passed_over(run)}",
         _advice(run, top),
         run.most_affected(Phase.WAITING),
         lost,
@@ -90,9 +87,20 @@ def _slow(run: Run) -> Finding | None:
             "seconds": top.seconds,
             "calls": top.calls,
             "driver_busy_share": min(1.0, timeline.driver.busy / run.now),
+            **({"stack": frames(top.stack)} if top.stack else {}),
         },
         top.name,
+        stack=top.stack,
     )
+
+
+def _detail(culprit: Culprit) -> str:
+    if culprit.work is Work.SETUP:  # It was sampled, so its calls are not known.
+        own = [frame for frame in culprit.stack if frame.is_users][-1:]
+        return "".join(f", at {locate(frame)}" for frame in own)
+    if culprit.work is Work.SNAPSHOT or not culprit.calls:
+        return ""
+    return f" over {plural(culprit.calls, 'call')}"
 
 
 def _who_waited(run: Run, lanes: int) -> str:
@@ -103,7 +111,7 @@ def _who_waited(run: Run, lanes: int) -> str:
         return f"Trials waited {percent(waited / run.held)} of their time"
     if unstarted.slot_seconds >= idle.driver_alone * lanes:
         return f"Free slots waited {duration(unstarted.seconds)}"
-    return f"With no trial left, the run waited {duration(idle.driver_alone)}"
+    return f"With no trial under way, the run waited {duration(idle.driver_alone)}"
 
 
 def _in_all(run: Run, top: Culprit, lost: float) -> str:
@@ -147,6 +155,22 @@ def _advice(run: Run, culprit: Culprit) -> str:
             "result.json, progress.csv and the TensorBoard files."
         )
     match culprit.work:
+        case Work.SETUP if any(frame.is_users for frame in culprit.stack):
+            return (
+                "Before the first trial Tune copies and pickles the search space and the "
+                "trainable, which runs their code. Put a path or a name in the search space in "
+                "place of a large or lazy object, or pass that with tune.with_parameters."
+            )
+        case Work.SETUP if plan.restored:
+            return "Tune first reads back every trial's state. Keep large objects out of configs."
+        case Work.SETUP:
+            return (
+                "Before the first trial Tune pickles the search space and the trainable, and "
+                "checks storage_path. Pass large objects with tune.with_parameters, and see how "
+                "quickly that storage answers."
+            )
+        case Work.CALLBACK if culprit.name.endswith(".setup"):
+            return f"No trial starts until {culprit.name} returns. Do less in it, or do that later."
         case Work.CALLBACK if culprit.name.endswith(".on_experiment_end"):
             return f"fit() returns only when {culprit.name} has. Do less in it, or do that later."
         case Work.CALLBACK:

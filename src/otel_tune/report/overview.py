@@ -75,9 +75,11 @@ def label(name: str) -> str:
 
 def headline(timeline: Timeline) -> str:
     counts = [f"{timeline.statuses[s]:,} {s}" for s in Status if timeline.statuses[s]]
+    suspended = timeline.suspended_seconds
     return (
         f"{timeline.plan.name} {_STATUS[timeline.status]} {duration(timeline.now)} "
         f"with {plural(len(timeline.trials), 'trial')}{f' ({some(counts, 5)})' if counts else ''}"
+        + (f", and was suspended for {duration(suspended)} besides" if suspended else "")
     )
 
 
