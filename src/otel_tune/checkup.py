@@ -10,30 +10,29 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from otel_tune.events import Name
 from otel_tune.redaction import clean_text
 from otel_tune.settings import read_settings
 from otel_tune.telemetry.destinations import (
-    HTTP,
     Destination,
     Providers,
     choose_destinations,
     without_silent_guesses,
 )
-from otel_tune.telemetry.otlp import hush, otlp_exporter_class
+from otel_tune.telemetry.endpoint import HTTP, BadSetting, Endpoint, read_endpoint
+from otel_tune.telemetry.transport import Outcome, Reply, Transport, open_transport
 from otel_tune.version import __version__
 
 # Importing Ray from a cold network disk can take minutes.
 IMPORT_PATIENCE = 300.0
-EXPORT_TIMEOUT = 3
-# Older exporters go on retrying past their timeout.
-EXPORT_PATIENCE = 6.0
-
-# Exporters bury these under several layers of wrapping.
-_ROOT_CAUSE = re.compile(r"Connection refused|Failed to resolve|certificate verify failed[\w :-]*")
+EXPORT_TIMEOUT = 10.0
+# The timeout does not cover a resolver or credential provider that hangs.
+EXPORT_PATIENCE = 20.0
 
 # Only a new interpreter shows whether the start-up files run.
 _REHEARSAL = """
@@ -150,52 +149,48 @@ def _check_export(chosen: dict[str, Destination]) -> Iterator[Check]:
             "Reports and alerts need none",
             "To export, set OTEL_EXPORTER_OTLP_ENDPOINT.",
         )
-    trials = [_TrialExport(signal, d) for signal, d in answering.items() if d.protocol]
-    for trial in trials:
-        trial.start()
-    for trial in trials:
-        yield trial.outcome()
-
-
-class _TrialExport(threading.Thread):
-    """Sends an empty batch with the real exporter, so that headers and TLS are tried too."""
-
-    def __init__(self, signal: str, destination: Destination) -> None:
-        super().__init__(daemon=True)
-        self._signal = signal
-        self._is_guess = destination.is_guess
-        self._protocol = destination.protocol or HTTP
-        self._deadline = time.monotonic() + EXPORT_PATIENCE
-        self._complaint: str | None = f"no answer in {EXPORT_PATIENCE:.0f} s"
-
-    def run(self) -> None:
-        hush.this_thread()
+    complaints: list[str] = []
+    transports = {}
+    for signal, destination in answering.items():
         try:
-            exporter = otlp_exporter_class(self._signal, self._protocol)(timeout=EXPORT_TIMEOUT)
-            result = exporter.export(_empty_batch(self._signal))
-            self._complaint = None if result.name == "SUCCESS" else hush.take()
-        except Exception as error:
-            self._complaint = f"{type(error).__name__}: {error}"
-
-    def outcome(self) -> Check:
-        self.join(max(0.0, self._deadline - time.monotonic()))
-        signal, protocol = self._signal, self._protocol
-        names = (f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
-        endpoint = clean_text(next(filter(None, map(os.environ.get, names)), "localhost"))
-        if self._complaint is None:
-            return Check(Grade.OK, f"{endpoint} takes {signal} over {protocol}")
-        root = _ROOT_CAUSE.search(self._complaint)
-        reason = clean_text(root[0] if root else self._complaint)
-        port = "4318, and 4317 is for grpc" if protocol == HTTP else f"4317, and 4318 is for {HTTP}"
-        return Check(
-            Grade.NOTE if self._is_guess else Grade.PROBLEM,
-            f"{endpoint} does not take {signal} over {protocol} ({reason})",
-            f"Check the address (the usual port is {port}) and OTEL_EXPORTER_OTLP_HEADERS. If it "
-            f"is not meant to take {signal}, set OTEL_{signal.upper()}_EXPORTER=none.",
-        )
+            if protocol := destination.protocol:
+                endpoint = read_endpoint(signal, protocol, os.environ, complaints.append)
+                endpoint = replace(endpoint, timeout=min(endpoint.timeout, EXPORT_TIMEOUT))
+                transports[signal] = endpoint, open_transport(endpoint)
+        except BadSetting as error:
+            complaints.append(str(error))
+    for complaint in dict.fromkeys(complaints):
+        yield Check(Grade.PROBLEM, complaint, "Correct that variable, or unset it.")
+    replies = _send_empty_requests([transport for _, transport in transports.values()])
+    for (endpoint, _), reply in zip(transports.values(), replies, strict=True):
+        yield _judge(endpoint, reply, is_guess=answering[endpoint.signal].is_guess)
 
 
-def _empty_batch(signal: str) -> Any:
-    from opentelemetry.sdk.metrics.export import MetricsData
+def _send_empty_requests(transports: list[Transport]) -> list[Reply]:
+    """As a run would send full ones, so that headers and TLS are tried too."""
+    replies = [Reply(Outcome.RETRY, f"gave no answer in {EXPORT_PATIENCE:g} s")] * len(transports)
 
-    return MetricsData(resource_metrics=[]) if signal == "metrics" else []
+    def send(index: int) -> None:
+        with closing(transports[index]) as transport:
+            replies[index] = transport.send(b"")
+
+    threads = [threading.Thread(target=send, args=(n,), daemon=True) for n in range(len(replies))]
+    deadline = time.monotonic() + EXPORT_PATIENCE
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0.0, deadline - time.monotonic()))
+    return replies
+
+
+def _judge(endpoint: Endpoint, reply: Reply, *, is_guess: bool) -> Check:
+    signal, protocol = endpoint.signal, endpoint.protocol
+    if reply.outcome is Outcome.ACCEPTED:
+        return Check(Grade.OK, f"{endpoint} takes {signal} over {protocol}")
+    port = "4318, and 4317 is for grpc" if protocol == HTTP else f"4317, and 4318 is for {HTTP}"
+    return Check(
+        Grade.NOTE if is_guess else Grade.PROBLEM,
+        f"{endpoint} does not take {signal} over {protocol}: it {reply.reason}",
+        f"Check the address (the usual port is {port}) and OTEL_EXPORTER_OTLP_HEADERS. If it "
+        f"is not meant to take {signal}, set OTEL_{signal.upper()}_EXPORTER=none.",
+    )

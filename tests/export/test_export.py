@@ -2,10 +2,7 @@
 
 import json
 import socket
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import grpc
 import pytest
@@ -13,9 +10,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_tune.journal.liveness import this_driver
 from otel_tune.telemetry.builder import RecordBuilder
-from otel_tune.telemetry.outbox import BATCH, MOST_BATCHES
+from otel_tune.telemetry.outbox import MAX_BATCH_ITEMS
 from otel_tune.telemetry.records import SpanRecord
-from tests.support.receiver import assert_whole_trees
+from tests.support.receiver import Answer, assert_whole_trees
 from tests.support.story import Story
 
 pytestmark = pytest.mark.slow
@@ -36,31 +33,6 @@ def story_with_a_stall(**options):
 @pytest.fixture
 def journal(workspace):
     return story_with_a_stall().write(workspace.runs)
-
-
-@pytest.fixture
-def answering():
-    """Makes an HTTP server that gives every POST one answer."""
-    servers = []
-
-    def serve(status, content_type, body):
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                self.rfile.read(int(self.headers["Content-Length"]))
-                self.send_response(status)
-                self.send_header("Content-Type", content_type)
-                self.send_header("Content-Length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
-
-        servers.append(HTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=servers[-1].serve_forever, args=(0.02,), daemon=True).start()
-        return f"http://127.0.0.1:{servers[-1].server_port}"
-
-    yield serve
-    for server in servers:
-        server.shutdown()
-        server.server_close()
 
 
 def export(workspace, *arguments, status=0, **variables):
@@ -129,7 +101,7 @@ def test_a_run_that_is_still_going_is_not_given_an_ending(workspace, receiver):
     assert "still going" in done.stderr
 
 
-def test_more_spans_than_an_outbox_holds_all_arrive(workspace, receiver):
+def test_a_long_run_arrives_whole_and_in_batches(workspace, receiver):
     story = Story(nodes=({"CPU": 16.0},), beat=100.0)
     for _ in range(15):
         story.trial().begin().steps(1400, 0.25).end()
@@ -137,7 +109,9 @@ def test_more_spans_than_an_outbox_holds_all_arrive(workspace, receiver):
 
     export(workspace, "--signal", "traces", **receiver.variables())
 
-    assert len(receiver.spans("tune.trial.step")) == 15 * 1400 > BATCH * MOST_BATCHES
+    assert len(receiver.spans("tune.trial.step")) == 15 * 1400
+    batches = [r.resource_spans[0].scope_spans[0].spans for r in receiver.requests["traces"]]
+    assert max(map(len, batches)) <= MAX_BATCH_ITEMS
 
 
 def test_options_override_the_variables_and_headers_still_apply(workspace, journal, receiver):
@@ -145,6 +119,7 @@ def test_options_override_the_variables_and_headers_still_apply(workspace, journ
         workspace,
         *("--endpoint", receiver.grpc_url, "--protocol", "grpc", "--signal", "traces"),
         OTEL_TRACES_EXPORTER="none",
+        OTEL_CONFIG_FILE="otel.yaml",
         OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=receiver.http_url,
         OTEL_EXPORTER_OTLP_TRACES_PROTOCOL="http/protobuf",
         OTEL_EXPORTER_OTLP_HEADERS="x-tenant=vision",
@@ -165,33 +140,40 @@ def test_it_says_what_a_sampler_left_out(workspace, journal, receiver):
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
-        ((401, "text/plain", b"who?"), "answered 401"),
-        ((302, "text/plain", b""), "answered 302"),
-        ((200, "text/html", b"<html>Jaeger UI</html>"), "is not an OTLP endpoint"),
-        ((200, "application/x-protobuf", REJECTION.SerializeToString()), "rejected 3 (too old)"),
-        ((200, "application/json", b'{"partialSuccess": {"rejectedSpans": "3"}}'), "rejected 3"),
+        (Answer(401, b"who?"), "answered 401 Unauthorized: who?"),
+        (Answer(302, headers=[("Location", "/login")]), "answered 302, a redirect to"),
+        (Answer(200, b"<html>Jaeger UI</html>"), "is not an OTLP endpoint"),
+        (Answer(503, headers=[("Retry-After", "3000")]), "asks for a wait of 50 min"),
     ],
 )
-def test_an_answer_short_of_acceptance_is_a_failure(workspace, journal, answering, answer, reason):
-    done = export(workspace, "--endpoint", answering(*answer), status=1)
+def test_an_answer_short_of_acceptance_is_a_failure(workspace, journal, receiver, answer, reason):
+    receiver.answer = lambda *_: answer
+
+    done = export(workspace, "--endpoint", receiver.http_url, "--signal", "traces", status=1)
 
     [line] = done.stderr.splitlines()
     assert reason in line
-    assert line.endswith("Delivered before that: nothing.")
+    assert line.endswith(": nothing.")
 
 
-def test_a_partial_rejection_over_grpc_is_a_failure(workspace, journal):
-    reject = grpc.unary_unary_rpc_method_handler(lambda *_: REJECTION.SerializeToString())
-    service = "opentelemetry.proto.collector.trace.v1.TraceService"
-    handler = grpc.method_handlers_generic_handler(service, {"Export": reject})
-    server = grpc.server(ThreadPoolExecutor(1), [handler])
-    url = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
-    workspace.callback(server.stop, 0)
+def test_it_goes_on_after_a_partial_rejection_and_counts_it(workspace, journal, receiver):
+    rejection = Answer(grpc.StatusCode.OK, REJECTION.SerializeToString())
+    receiver.answer = lambda signal, _: rejection if signal == "traces" else None
 
-    done = export(workspace, "--endpoint", url, "--protocol", "grpc", status=1)
+    done = export(workspace, status=1, **receiver.variables("grpc"))
 
-    assert "rejected 3 (too old)" in done.stderr
+    assert "rejected 3 (too old); 3 spans did not arrive" in done.stderr
+    assert f"{len(receiver.points())} data points" in done.stderr
+
+
+def test_it_waits_for_an_endpoint_that_is_busy(workspace, journal, receiver):
+    answers = [Answer(429, headers=[("Retry-After", "1")])]
+    receiver.answer = lambda *_: answers.pop() if answers else None
+
+    done = export(workspace, **receiver.variables())
+
+    assert done.stderr.startswith(f"Sent {len(receiver.spans())} spans, ")
+    assert_whole_trees(receiver.spans())
 
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
@@ -208,7 +190,7 @@ def test_an_endpoint_that_is_down_is_a_failure(workspace, journal, protocol):
 
 def test_a_damaged_recording_sends_nothing(workspace, receiver):
     story = Story()
-    story.trial().begin().steps(BATCH, 0.125).end()
+    story.trial().begin().steps(MAX_BATCH_ITEMS, 0.125).end()
     journal = story.write(workspace.runs, live=False)
     journal.write_bytes(journal.read_bytes() + b"nonsense\n")
 
@@ -260,6 +242,8 @@ def test_it_does_not_write_over_the_recording(workspace, journal):
         ([], {"OTEL_TRACES_EXPORTER": "none"}, "turns traces off"),
         ([], {"OTEL_SDK_DISABLED": "true"}, "turns all export off"),
         ([], {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, "is neither"),
+        ([], {"OTEL_CONFIG_FILE": "otel.yaml"}, "OTEL_CONFIG_FILE is set"),
+        ([], {"OTEL_EXPORTER_OTLP_HEADERS": "team: vision"}, "entry 1 of"),
     ],
 )
 def test_bad_input_is_refused_with_advice(

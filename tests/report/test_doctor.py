@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import otel_tune
+from tests.support.receiver import Answer
 from tests.support.scripts import NO_EXPORT
 
 pytestmark = pytest.mark.ray
@@ -42,7 +43,17 @@ def test_a_port_where_nothing_listens_is_named_as_refusing(cli, request):
     address = f"http://127.0.0.1:{bound.getsockname()[1]}"
     variables = NO_EXPORT | {"OTEL_TRACES_EXPORTER": "otlp", "OTEL_EXPORTER_OTLP_ENDPOINT": address}
     output = cli("doctor", env=variables, status=1)
-    assert f"{address} does not take traces over http/protobuf (Connection refused)" in output
+    assert f"{address}/v1/traces does not take traces over http/protobuf" in output
+    assert "(Connection refused)" in output
+
+
+def test_a_login_page_and_a_bad_header_are_problems(cli, receiver):
+    receiver.answer = lambda *_: Answer(302, headers=[("Location", "/login")])
+    variables = receiver.variables() | {"OTEL_EXPORTER_OTLP_HEADERS": "x-team: hunter2"}
+    output = cli("doctor", env=variables, status=1)
+    assert output.count(f"a redirect to {receiver.http_url}/login") == 3
+    assert output.count("entry 1 of OTEL_EXPORTER_OTLP_HEADERS") == 1
+    assert "hunter2" not in output
 
 
 def test_a_pythonpath_install_is_told_that_the_variable_does_nothing(runs, tmp_path):

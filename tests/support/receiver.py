@@ -1,10 +1,13 @@
 """An OTLP receiver on loopback, for both protocols, that decodes the real protobuf."""
 
+import contextlib
 import gzip
 import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 import grpc
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -41,22 +44,40 @@ class Span:
         return (self.end - self.start) / 1e9
 
 
-class Receiver:
-    """`status` is what HTTP answers with; None leaves the request hanging."""
+class Answer(NamedTuple):
+    """`status` is HTTP's or gRPC's. For gRPC, `headers` are trailers."""
 
-    def __init__(self, port=0, tls=None):
+    status: int | grpc.StatusCode
+    body: bytes = b""
+    headers: tuple = ()
+
+
+class Receiver:
+    """`status` is what HTTP answers with; None leaves the request hanging.
+
+    `answer` sees each request's signal and body first, and may return an `Answer`. `lag` is how
+    long the receiver waits, after it has kept a request, before it says so.
+    """
+
+    def __init__(self, port=0, tls=None, grpc_tls=None, grpc_options=()):
+        self.answer = lambda signal, body: None
+        self.lag = 0.0
         self.status = 200
         self.delay = 0.0
-        self.retry_after = 0
         self.requests = {signal: [] for signal in _REQUESTS}
         self.headers = []
         self._closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", port), self._http_handler())
         if tls:
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
-        self._grpc = grpc.server(ThreadPoolExecutor(2), list(map(self._grpc_handler, _REQUESTS)))
+        handlers = list(map(self._grpc_handler, _REQUESTS))
+        self._grpc = grpc.server(ThreadPoolExecutor(8), handlers, options=grpc_options)
         self.http_url = f"http{'s' if tls else ''}://127.0.0.1:{self._http.server_port}"
-        self.grpc_url = f"http://127.0.0.1:{self._grpc.add_insecure_port('127.0.0.1:0')}"
+        if grpc_tls:
+            port = self._grpc.add_secure_port("127.0.0.1:0", grpc_tls)
+        else:
+            port = self._grpc.add_insecure_port("127.0.0.1:0")
+        self.grpc_url = f"http{'s' if grpc_tls else ''}://127.0.0.1:{port}"
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
@@ -121,9 +142,15 @@ class Receiver:
     def _keep(self, signal, body, headers):
         self.requests[signal].append(_REQUESTS[signal][1].FromString(body))
         self.headers.append({name.lower(): value for name, value in headers})
+        self._closing.wait(self.lag)
 
     def _grpc_handler(self, signal):
         def export(body, context):
+            if answer := self.answer(signal, body):
+                if answer.status is not grpc.StatusCode.OK:
+                    context.set_trailing_metadata(answer.headers)
+                    context.abort(answer.status, answer.body.decode())
+                return answer.body
             self._keep(signal, body, context.invocation_metadata())
             return b""
 
@@ -140,15 +167,19 @@ class Receiver:
                 if status is None:
                     receiver._closing.wait()
                     return
-                if status == 200:
-                    zipped = self.headers["Content-Encoding"] == "gzip"
-                    body = gzip.decompress(body) if zipped else body
-                    receiver._keep(self.path.rpartition("/")[2], body, self.headers.items())
-                self.send_response(status)
-                self.send_header("Content-Length", "0")
-                if receiver.retry_after and status != 200:
-                    self.send_header("Retry-After", str(receiver.retry_after))
-                self.end_headers()
+                unpack = {"gzip": gzip.decompress, "deflate": zlib.decompress}
+                body = unpack.get(self.headers["Content-Encoding"], bytes)(body)
+                signal = self.path.rpartition("/")[2]
+                answer = receiver.answer(signal, body)
+                if answer is None and status == 200:
+                    receiver._keep(signal, body, self.headers.items())
+                answer = answer or Answer(status)
+                with contextlib.suppress(OSError):  # The sender may have stopped waiting.
+                    self.send_response(answer.status)
+                    for header in (*answer.headers, ("Content-Length", len(answer.body))):
+                        self.send_header(*header)
+                    self.end_headers()
+                    self.wfile.write(answer.body)
 
             def log_message(self, *_):
                 pass

@@ -1,8 +1,8 @@
 """Built runs, through the real SDK and exporters to a receiver."""
 
 import random
-import ssl
-import subprocess
+import socket
+import time
 from collections import Counter
 
 import pytest
@@ -10,16 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_tune import events as e
+from otel_tune import guard
 from otel_tune.diagnosis.rules import diagnose
 from otel_tune.ids import Root
 from otel_tune.telemetry import exporting, outbox, registry
 from otel_tune.telemetry.builder import RecordBuilder
 from otel_tune.telemetry.destinations import Providers, choose_destinations
-from otel_tune.telemetry.exporting import Exporter
+from otel_tune.telemetry.endpoint import HTTP, STANDARD_PORTS, read_endpoint
+from otel_tune.telemetry.exporting import Exporter, Shortfall
 from otel_tune.telemetry.gauges import Gauges
 from otel_tune.telemetry.pipeline import Pipeline
 from otel_tune.telemetry.records import LogRecord, Measurement, Measurements, SpanRecord
-from tests.support.receiver import Receiver, assert_whole_trees
+from otel_tune.telemetry.transport import open_transport
+from tests.support.receiver import Answer, assert_whole_trees
 from tests.support.story import Story
 from tests.support.waiting import wait_until
 
@@ -27,6 +30,9 @@ from tests.support.waiting import wait_until
 @pytest.fixture
 def export(monkeypatch):
     monkeypatch.setattr(exporting, "TICK", 0.02)
+    monkeypatch.setattr(exporting, "OPENING_PATIENCE", 60)
+    monkeypatch.setattr(outbox, "FIRST_BACKOFF", 0.02)
+    monkeypatch.setattr(guard, "_said", set())
 
     def start(story, variables):
         for name, value in variables.items():
@@ -34,7 +40,7 @@ def export(monkeypatch):
         exporter = Exporter(story.start, choose_destinations(Providers(), variables, pytest.fail))
         timeline = story.play(observe=lambda t: [RecordBuilder(t, exporter.accept)], live=True)
         exporter.show(Gauges(timeline).read(diagnose(timeline), 0, exporter.dropped()))
-        exporter.thread.start()
+        exporter.start()
         return exporter
 
     return start
@@ -56,7 +62,7 @@ def spans_of(story):
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 def test_all_signals_arrive_and_the_global_random_is_left_alone(export, receiver, protocol):
     before = random.getstate()
-    assert export(run_with_a_stall(), receiver.variables(protocol)).close(60) == 0
+    assert export(run_with_a_stall(), receiver.variables(protocol)).close(60) == Shortfall()
     assert random.getstate() == before
     assert_whole_trees(receiver.spans())
     stall = receiver.spans("tune.trial.stall")[0]
@@ -93,33 +99,56 @@ def test_the_number_of_series_does_not_grow_with_the_trials():
     assert series(1) == series(100)
 
 
-@pytest.mark.parametrize("status", [429, 503, 400])
-def test_a_collector_that_refuses_for_a_while_gets_everything_later(
-    export, receiver, status, capfd
-):
-    # The SDK gives up at once, where a retry with little time left could deliver a batch twice.
-    receiver.status, receiver.retry_after, heard = status, 3600, []
-    story = run_with_a_stall()
-    story.start = story.start._replace(run_id=f"refused{status}")
-    exporter = export(story, receiver.variables())
+def test_a_collector_that_is_busy_for_a_while_gets_everything_later(export, receiver, capfd):
+    receiver.status, heard = 503, []
+    exporter = export(run_with_a_stall(), receiver.variables())
     wait_until(lambda: heard.append(capfd.readouterr().err) or any(heard), "a complaint")
     receiver.status = 200
-    wait_until(lambda: receiver.spans("tune.experiment"), "the retry")
-    assert exporter.close(60) == 0
+    wait_until(lambda: receiver.spans("tune.experiment") and receiver.logs(), "the retry")
+    assert exporter.close(60) == Shortfall()
     assert_whole_trees(receiver.spans())
     (line,) = "".join([*heard, capfd.readouterr().err]).splitlines()
-    assert line.startswith("otel-tune: can't export ")
+    assert line.startswith("otel-tune: can't export traces: ")
+
+
+def test_a_refusal_is_said_once_and_counted(export, receiver, capfd, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_BATCH_ITEMS", 5)
+    answers = [Answer(400, b"bad span")] * 2
+    receiver.answer = lambda signal, _: answers.pop() if answers and signal == "traces" else None
+    exporter = export(run_with_a_stall(3), receiver.variables())
+    assert exporter.close(60) == Shortfall(lost=10)
+    assert exporter.dropped()["spans"] == 10
+    assert len(receiver.spans("tune.experiment")) == 1
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "answered 400 Bad Request: bad span" in line
+
+
+def test_the_end_of_a_run_waits_for_a_retry_that_fits_its_deadline(export, receiver):
+    answers = [Answer(429, headers=[("Retry-After", "0.3")])]
+    receiver.answer = lambda *_: answers.pop() if answers else None
+    assert export(run_with_a_stall(), receiver.variables()).close(60) == Shortfall()
+    assert receiver.spans("tune.experiment")
+
+
+def test_the_end_of_a_run_does_not_wait_for_a_retry_that_does_not(export, receiver):
+    receiver.answer = lambda *_: Answer(429, headers=[("Retry-After", "3000")])
+    began = time.monotonic()
+    assert export(run_with_a_stall(), receiver.variables()).close(600).lost
+    assert time.monotonic() - began < 300
 
 
 def test_a_silent_collector_is_left_behind_and_the_loss_is_counted(export, receiver):
-    receiver.status = None
-    story = run_with_a_stall()
-    assert export(story, receiver.variables()).close(0.2) >= len(spans_of(story))
+    receiver.lag = 600
+    exporter = export(run_with_a_stall(), receiver.variables())
+    wait_until(receiver.spans, "the request")
+    shortfall = exporter.close(0.1)
+    assert shortfall == Shortfall(unconfirmed=len(receiver.spans()))
+    assert shortfall.describe() == f"the collector did not confirm {len(receiver.spans())} spans"
 
 
 def test_a_slow_collector_gets_everything(export, receiver):
     receiver.delay = 0.2
-    assert export(run_with_a_stall(), receiver.variables()).close(60) == 0
+    assert export(run_with_a_stall(), receiver.variables()).close(60) == Shortfall()
     assert_whole_trees(receiver.spans())
     assert receiver.spans("tune.trial")
 
@@ -127,34 +156,72 @@ def test_a_slow_collector_gets_everything(export, receiver):
 def test_what_waits_for_a_collector_is_bounded_and_the_rest_is_counted(
     export, receiver, monkeypatch
 ):
-    monkeypatch.setattr(exporting, "MOST_WAITING", 100)
-    monkeypatch.setattr(outbox, "BATCH", 5)
-    monkeypatch.setattr(outbox, "MOST_BATCHES", 2)
+    monkeypatch.setattr(exporting, "MAX_WAITING", 100)
+    monkeypatch.setattr(outbox, "MAX_BATCH_ITEMS", 5)
+    monkeypatch.setattr(outbox, "MAX_QUEUED_BYTES", 5000)
     story = run_with_a_stall(30)
-    lost = export(story, receiver.variables()).close(60)
+    lost = export(story, receiver.variables()).close(60).lost
     built = []
     story.play(observe=lambda timeline: [RecordBuilder(timeline, built.append)], live=True)
-    assert 0 < len(receiver.spans()) <= 15
+    assert 0 < sum(request.ByteSize() for request in receiver.requests["traces"]) <= 5000
     assert len(receiver.spans()) + lost == sum(isinstance(record, SpanRecord) for record in built)
 
 
-def test_tls_is_verified_against_the_given_certificate(export, tmp_path, monkeypatch):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*command.split(), *options], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
-        monkeypatch.delenv(name, raising=False)
-    with Receiver(tls=tls) as receiver:
-        variables = receiver.variables() | {"OTEL_EXPORTER_OTLP_TIMEOUT": "1"}
-        assert export(run_with_a_stall(), variables).close(60) > 0
-        trusted = receiver.variables() | {
-            "OTEL_EXPORTER_OTLP_CERTIFICATE": str(certificate),
-            "OTEL_EXPORTER_OTLP_TIMEOUT": "60",
-        }
-        assert export(run_with_a_stall(), trusted).close(60) == 0
+@pytest.mark.filterwarnings("error")
+def test_a_fault_costs_one_record_and_export_goes_on(export, receiver, monkeypatch, capfd):
+    monkeypatch.delenv("OTEL_TUNE_STRICT")
+    exporter = export(run_with_a_stall(), receiver.variables())
+    sound = spans_of(run_with_a_stall())[0]
+    exporter.accept(sound._replace(start="never"))
+    exporter.accept(sound._replace(name="afterwards"))
+    assert exporter.close(60) == Shortfall(lost=1)
+    assert receiver.spans("afterwards")
+    assert capfd.readouterr().err.count("internal error") == 1
+
+
+def test_a_bad_setting_for_one_signal_costs_only_that_signal(export, receiver, capfd):
+    variables = receiver.variables() | {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "http://me:pw@"}
+    exporter = export(run_with_a_stall(), variables)
+    assert exporter.samples(Root(1, 1)) is None
+    assert exporter.close(60) == Shortfall()
+    assert receiver.logs()
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT is not a URL" in line
+
+
+@pytest.mark.parametrize(
+    ("variables", "sampled"),
+    [
+        ({}, True),
+        ({"OTEL_TRACES_SAMPLER": "always_off"}, False),
+        ({"OTEL_TRACES_EXPORTER": "none"}, None),
+    ],
+)
+def test_users_spans_get_a_parent_only_if_ours_are_exported(export, receiver, variables, sampled):
+    exporter = export(Story(), receiver.variables() | variables)
+    assert exporter.samples(Root(1, 1)) is sampled
+    exporter.close(60)
+
+
+def test_a_standard_port_that_is_closed_gives_no_parent(export, monkeypatch, capfd):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setitem(STANDARD_PORTS, HTTP, closed.getsockname()[1])
+        exporter = export(run_with_a_stall(), {})
+    assert exporter.samples(Root(1, 1)) is None
+    assert (exporter.close(60), capfd.readouterr().err) == (Shortfall(), "")
+
+
+@pytest.mark.parametrize(("status", "sampled"), [(200, True), (404, None)])
+def test_a_standard_port_that_answers_gives_a_parent_if_it_takes_spans(
+    export, receiver, monkeypatch, capfd, status, sampled
+):
+    receiver.status = status
+    monkeypatch.setitem(STANDARD_PORTS, HTTP, int(receiver.http_url.rpartition(":")[2]))
+    exporter = export(run_with_a_stall(), {})
+    exporter.close(60)
+    assert exporter.samples(Root(1, 1)) is sampled
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("budget", [100, 3000])
@@ -243,7 +310,7 @@ def test_no_mix_of_steps_in_a_crowd_passes_the_budget_or_loses_a_step(stretches)
 
 
 def test_durations_that_wait_in_bulk_count_one_by_one_towards_the_bound(monkeypatch):
-    monkeypatch.setattr(exporting, "MOST_WAITING", 100)
+    monkeypatch.setattr(exporting, "MAX_WAITING", 100)
     exporter = Exporter(Story().start, {})
     for _ in range(5):
         exporter.accept(Measurements("training", [1.0] * 60))
@@ -272,14 +339,16 @@ def test_durations_counted_in_bulk_are_as_the_sdk_would_count_them(
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     start = Story().start
-    pipeline = Pipeline(start, choose_destinations(Providers(), variables, pytest.fail))
+    transport = open_transport(read_endpoint("metrics", HTTP, variables, pytest.fail))
+    outboxes = {"metrics": outbox.Outbox("metrics", transport, pytest.fail)}
+    pipeline = Pipeline(start, choose_destinations(Providers(), variables, pytest.fail), outboxes)
     for durations in ([0.5, 0.0, *registry.BUCKETS, 1e6], [], [2.0], [0.25, 0.125, 7.0]):
         if durations:
             pipeline.write(Measurements("training", list(map(float, durations))))
         for seconds in durations:
             pipeline.write(Measurement("saving", float(seconds), Root(1, 1), 1))
         assert pipeline.flush("metrics")
-    pipeline.shutdown()
+    transport.close()
 
     def series(phase):
         return [

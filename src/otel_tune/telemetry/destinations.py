@@ -5,9 +5,13 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from otel_tune.redaction import clean_text
+from otel_tune.telemetry.endpoint import GRPC, HTTP, STANDARD_PORTS, first_set, otlp_variable
+
 SIGNALS = ("traces", "metrics", "logs")
-HTTP, GRPC = "http/protobuf", "grpc"
-_STANDARD_PORTS = {HTTP: 4318, GRPC: 4317}
+CONFIG_FILE_VARIABLES = ("OTEL_CONFIG_FILE", "OTEL_EXPERIMENTAL_CONFIG_FILE")
+# Loopback accepts or refuses at once, unless a firewall drops the packets.
+GUESS_TIMEOUT = 0.25
 _GLOBALS = {
     "traces": ("opentelemetry.trace", "get_tracer_provider"),
     "metrics": ("opentelemetry.metrics", "get_meter_provider"),
@@ -36,20 +40,35 @@ class Destination(NamedTuple):
 def choose_destinations(
     providers: Providers, environ: Mapping[str, str], complain: Callable[[str], None]
 ) -> dict[str, Destination]:
-    chosen = {}
+    """A configuration file replaces the variables, and reaches us as the global providers."""
+    config_file = first_set(environ, *CONFIG_FILE_VARIABLES)
+    chosen, overruled = {}, False
     for signal, given in zip(SIGNALS, providers, strict=False):
-        if given is None and providers.prefer_global:
+        if given is None and (providers.prefer_global or config_file.value):
             given = _global_provider(signal)
         if given is not None:
             chosen[signal] = Destination(given)
         elif destination := _from_environment(signal, environ, complain):
-            chosen[signal] = destination
+            if config_file.value:
+                overruled = True
+            else:
+                chosen[signal] = destination
+    if overruled and not chosen:
+        complain(
+            f"{config_file.name} is set, but no SDK has been set up from it, so nothing is "
+            "exported. Unset it to export by the OTEL_EXPORTER_* variables, or start Python with "
+            "opentelemetry-instrument, which reads OTEL_CONFIG_FILE in recent SDKs"
+        )
     return chosen
+
+
+def is_sdk_disabled(environ: Mapping[str, str]) -> bool:
+    return first_set(environ, "OTEL_SDK_DISABLED").value.lower() == "true"
 
 
 def without_silent_guesses(chosen: dict[str, Destination]) -> dict[str, Destination]:
     guessed = {d.protocol for d in chosen.values() if d.is_guess and d.protocol}
-    silent = {protocol for protocol in guessed if not _answers(_STANDARD_PORTS[protocol])}
+    silent = {protocol for protocol in guessed if not _answers(STANDARD_PORTS[protocol])}
     kept = {
         signal: d._replace(protocol=None) if d.is_guess and d.protocol in silent else d
         for signal, d in chosen.items()
@@ -59,7 +78,7 @@ def without_silent_guesses(chosen: dict[str, Destination]) -> dict[str, Destinat
 
 def _answers(port: int) -> bool:
     try:
-        socket.create_connection(("localhost", port), timeout=0.5).close()
+        socket.create_connection(("localhost", port), timeout=GUESS_TIMEOUT).close()
     except OSError:
         return False
     return True
@@ -77,17 +96,14 @@ def _global_provider(signal: str) -> Any:
 def _from_environment(
     signal: str, environ: Mapping[str, str], complain: Callable[[str], None]
 ) -> Destination | None:
-    def get(name: str) -> str:
-        return environ.get(name, "").strip()
-
-    if get("OTEL_SDK_DISABLED").lower() == "true":
+    if is_sdk_disabled(environ):
         return None
-    variable = f"OTEL_{signal.upper()}_EXPORTER"
-    exporters = set((get(variable) or "otlp").lower().replace(",", " ").split())
+    name, value = first_set(environ, f"OTEL_{signal.upper()}_EXPORTER")
+    exporters = set((value or "otlp").lower().replace(",", " ").split())
     if unknown := exporters - {"otlp", "console", "none"}:
         exporters = exporters - unknown or {"none"}
         complain(
-            f"{variable}={get(variable)!r} is not one of otlp, console, none; "
+            f"{name}={clean_text(value)!r} is not one of otlp, console, none; "
             f"using {','.join(sorted(exporters))}"
         )
     if "none" in exporters:
@@ -95,11 +111,10 @@ def _from_environment(
     if "otlp" not in exporters:
         return Destination(console=True)
 
-    prefixes = (f"OTEL_EXPORTER_OTLP_{signal.upper()}_", "OTEL_EXPORTER_OTLP_")
-    variable = next((name for prefix in prefixes if get(name := prefix + "PROTOCOL")), "")
-    protocol = get(variable).lower() or HTTP
+    name, value = otlp_variable(environ, signal, "PROTOCOL")
+    protocol = value.lower() or HTTP
     if protocol not in (HTTP, GRPC):
-        complain(f"{variable}={get(variable)!r} is neither {HTTP} nor {GRPC}; using {HTTP}")
+        complain(f"{name}={clean_text(value)!r} is neither {HTTP} nor {GRPC}; using {HTTP}")
         protocol = HTTP
-    is_guess = not any(get(prefix + "ENDPOINT") for prefix in prefixes)
+    is_guess = not otlp_variable(environ, signal, "ENDPOINT").value
     return Destination(None, protocol, "console" in exporters, is_guess)

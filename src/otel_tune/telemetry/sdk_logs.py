@@ -6,29 +6,36 @@ from typing import Any
 
 from otel_tune.events import Severity
 from otel_tune.telemetry import registry as r
-from otel_tune.telemetry.otlp import load
-from otel_tune.telemetry.outbox import Outbox
 from otel_tune.telemetry.records import LogRecord
+from otel_tune.telemetry.sdk_names import ConsoleLogExporter, logs_api, logs_export, logs_sdk
 from otel_tune.telemetry.sdk_spans import context_of, span_context
 from otel_tune.version import __version__
 
 _LEVELS = {Severity.NOTE: "INFO", Severity.WARNING: "WARN", Severity.CRITICAL: "ERROR"}
 
 
-def make_provider(resource: Any, outbox: Outbox) -> Any:
-    """Uses the SDK's own processor, because the interface for processors keeps changing."""
+class _Collect:
+    """Poses as an exporter, because the SDK's interface for processors keeps changing."""
 
-    class Collect:
-        def export(self, batch: Any) -> None:
-            for record in batch:
-                outbox.add(record)
+    def __init__(self, add: Callable[[Any], None]) -> None:
+        self._add = add
 
-        def shutdown(self) -> None:
-            pass
+    def export(self, batch: Any) -> None:
+        for record in batch:
+            self._add(record)
 
-    provider = load("opentelemetry.sdk.logs").LoggerProvider(resource, shutdown_on_exit=False)
-    processor = load("opentelemetry.sdk.logs.export").SimpleLogRecordProcessor(Collect())
-    provider.add_log_record_processor(processor)
+    def shutdown(self) -> None:
+        pass
+
+
+def make_provider(resource: Any, add: Callable[[Any], None] | None, *, console: bool) -> Any:
+    provider = logs_sdk.LoggerProvider(resource, shutdown_on_exit=False)
+    if add:
+        provider.add_log_record_processor(logs_export.SimpleLogRecordProcessor(_Collect(add)))
+    if console:
+        provider.add_log_record_processor(
+            logs_export.SimpleLogRecordProcessor(ConsoleLogExporter())
+        )
     return provider
 
 
@@ -42,7 +49,7 @@ class LogWriter:
         fields = {
             "timestamp": self._nanos(record.at),
             "severity_text": level,
-            "severity_number": load("opentelemetry.logs").SeverityNumber[level],
+            "severity_number": logs_api.SeverityNumber[level],
             "body": record.body,
             "attributes": record.attributes,
         }
@@ -50,7 +57,7 @@ class LogWriter:
             context = context_of(trace_id, record.span_id)
             self._logger.emit(context=context, event_name=r.FINDING_LOG, **fields)
             return
-        old_style = load("opentelemetry.sdk.logs").LogRecord(
+        old_style = logs_sdk.LogRecord(
             trace_id=trace_id,
             span_id=record.span_id,
             trace_flags=span_context(trace_id, record.span_id).trace_flags,

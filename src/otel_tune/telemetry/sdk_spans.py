@@ -18,7 +18,6 @@ from opentelemetry.trace import (
 )
 
 from otel_tune.telemetry import registry as r
-from otel_tune.telemetry.outbox import Outbox
 from otel_tune.telemetry.records import SpanRecord
 from otel_tune.version import __version__
 
@@ -44,11 +43,11 @@ def root_sampling(provider: Any) -> Callable[[int], bool]:
 
 
 class Collect(SpanProcessor):
-    def __init__(self, outbox: Outbox) -> None:
-        self._outbox = outbox
+    def __init__(self, add: Callable[[ReadableSpan], None]) -> None:
+        self._add = add
 
     def on_end(self, span: ReadableSpan) -> None:
-        self._outbox.add(span)
+        self._add(span)
 
 
 class _GivenIds(IdGenerator):

@@ -20,7 +20,7 @@ class _Counts:
 
 
 class Tally:
-    """What one reader of ours has not been told. It is added to the points that the reader has."""
+    """What our reader has not been told. It is added to the points that the reader has."""
 
     def __init__(self) -> None:
         self._by_phase: defaultdict[str, _Counts] = defaultdict(_Counts)
@@ -36,13 +36,12 @@ class Tally:
         counts.total += math.fsum(ordered)
         counts.least, counts.most = min(counts.least, ordered[0]), max(counts.most, ordered[-1])
 
-    def add_to(self, data: MetricsData) -> MetricsData:
+    def add_to(self, data: MetricsData) -> None:
         for resource in data.resource_metrics:
             for scope in resource.scope_metrics:
                 for metric in scope.metrics:
                     if metric.name == r.PHASE_DURATION.name:
                         self._add_to_histogram(metric.data)
-        return data
 
     def _add_to_histogram(self, histogram: Any) -> None:
         histogram.data_points[:] = map(self._added_to, histogram.data_points)

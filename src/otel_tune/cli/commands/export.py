@@ -11,14 +11,20 @@ from urllib.parse import urlsplit
 import click
 
 from otel_tune.cli.common import reading, runs_folder
-from otel_tune.telemetry.destinations import GRPC, HTTP, SIGNALS, Providers, choose_destinations
+from otel_tune.telemetry.destinations import (
+    CONFIG_FILE_VARIABLES,
+    SIGNALS,
+    Providers,
+    choose_destinations,
+    is_sdk_disabled,
+)
+from otel_tune.telemetry.endpoint import GRPC, HTTP, BadSetting, first_set, read_endpoint
+from otel_tune.telemetry.transport import Outcome, Reply, Transport, open_transport
 from otel_tune.text import duration, plural, printable, some
 
 if TYPE_CHECKING:
-    from otel_tune.telemetry.couriers import Courier
+    from otel_tune.telemetry.outbox import Outbox
     from otel_tune.telemetry.replay import Replayed
-
-_UNITS = {"traces": "span", "metrics": "metric", "logs": "log record"}
 
 
 @click.command()
@@ -54,37 +60,50 @@ def export(
     """
     from otel_tune.journal.store import find_journal
     from otel_tune.recording import Recording
-    from otel_tune.telemetry.couriers import FileCourier, NotDelivered, OtlpCourier
-    from otel_tune.telemetry.replay import replay
+    from otel_tune.telemetry.outbox import Outbox
+    from otel_tune.telemetry.replay import FileTransport, GaveUp, replay
 
     if output is not None and (endpoint or protocol):
         raise click.UsageError("--output sends nothing, so it takes no --endpoint or --protocol")
     if output is not None and len(set(signals)) > 1:
         raise click.UsageError("an OTLP file holds one signal; write a file for each")
-    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+    if is_sdk_disabled(os.environ):
         raise click.UsageError("OTEL_SDK_DISABLED=true turns all export off; unset it")
+    environ = dict(os.environ)
     if endpoint is not None:
-        _override("ENDPOINT", _checked_url(endpoint))
+        _override(environ, "ENDPOINT", _checked_url(endpoint))
+        environ |= dict.fromkeys(CONFIG_FILE_VARIABLES, "")
     if protocol:
-        _override("PROTOCOL", protocol)
+        _override(environ, "PROTOCOL", protocol)
 
-    couriers: dict[str, Courier] = {}
+    troubles: dict[str, Reply] = {}
+
+    def note(outbox: Outbox, reply: Reply) -> None:
+        if reply.outcome is not Outcome.RETRY:
+            troubles.setdefault(outbox.signal, reply)
+
     with reading(), contextlib.ExitStack() as opened:
         journal = find_journal(runs_folder(), run)
         Recording(journal).catch_up()  # So that nothing is sent from one that proves damaged.
+        if output is None:
+            transports = _transports(signals, environ, opened)
+        else:
+            [signal] = set(signals) or {"traces"}
+            transports = {signal: FileTransport(signal, _open(output, journal, opened))}
+        outboxes = {name: Outbox(name, transport, note) for name, transport in transports.items()}
         try:
-            if output is None:
-                couriers = {s: OtlpCourier(s, how) for s, how in _protocols(signals).items()}
-            else:
-                [signal] = set(signals) or {"traces"}
-                couriers = {signal: FileCourier(signal, _open(output, journal, opened))}
-            replayed = replay(journal, couriers)
-        except NotDelivered as error:
-            message = f"{str(error).rstrip('.')}. Delivered before that: {_tally(couriers)}."
-            if output is None and error.signal != "traces":
-                message += " If the endpoint takes only traces, pass --signal traces."
+            replayed = replay(journal, outboxes)
+        except GaveUp as error:
+            failure = _failure(error.outbox, error.outbox.last_reply)
+            message = f"{failure} Delivered before that: {_delivered(outboxes)}."
             raise click.ClickException(printable(message)) from error
-    for line in _summary(replayed, couriers, "Sent" if output is None else "Wrote"):
+    if troubles:
+        failures = "\n".join(_failure(outboxes[name], reply) for name, reply in troubles.items())
+        message = f"{failures} Delivered: {_delivered(outboxes)}."
+        if output is None and "traces" in outboxes and "traces" not in troubles:
+            message += " If the endpoint takes only traces, pass --signal traces."
+        raise click.ClickException(printable(message))
+    for line in _summary(replayed, outboxes, "Sent" if output is None else "Wrote"):
         click.echo(printable(line), err=True)
 
 
@@ -104,20 +123,20 @@ def _checked_url(url: str) -> str:
     return url
 
 
-def _override(setting: str, value: str) -> None:
-    """The SDK's exporters read the environment, where a signal's own variable would win."""
-    os.environ[f"OTEL_EXPORTER_OTLP_{setting}"] = value
+def _override(environ: dict[str, str], setting: str, value: str) -> None:
+    environ[f"OTEL_EXPORTER_OTLP_{setting}"] = value
     for signal in SIGNALS:
-        os.environ.pop(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{setting}", None)
+        environ.pop(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{setting}", None)
 
 
-def _protocols(signals: Sequence[str]) -> dict[str, str]:
-    """The protocol of each signal to send."""
-
+def _transports(
+    signals: Sequence[str], environ: dict[str, str], opened: contextlib.ExitStack
+) -> dict[str, Transport]:
     def refuse(problem: str) -> NoReturn:
         raise click.UsageError(printable(problem.partition("; using")[0]))
 
-    environ = dict(os.environ)
+    if (config_file := first_set(environ, *CONFIG_FILE_VARIABLES)).value:
+        refuse(f"{config_file.name} is set, and export does not read it; pass --endpoint")
     for signal in SIGNALS if signals else ():
         environ[f"OTEL_{signal.upper()}_EXPORTER"] = "otlp" if signal in signals else "none"
     chosen = choose_destinations(Providers(), environ, refuse)
@@ -125,7 +144,14 @@ def _protocols(signals: Sequence[str]) -> dict[str, str]:
     # Likely left over from recording with no collector, and not what is meant now.
     if not signals and "traces" not in protocols:
         refuse("OTEL_TRACES_EXPORTER turns traces off; unset it, or choose with --signal")
-    return protocols
+    transports = {}
+    for signal, protocol in protocols.items():
+        try:
+            transports[signal] = open_transport(read_endpoint(signal, protocol, environ, refuse))
+        except BadSetting as error:
+            refuse(str(error))
+        opened.callback(transports[signal].close)
+    return transports
 
 
 def _open(output: str, journal: Path, opened: contextlib.ExitStack) -> TextIO:
@@ -147,16 +173,34 @@ def _open(output: str, journal: Path, opened: contextlib.ExitStack) -> TextIO:
     return file
 
 
-def _tally(couriers: "Mapping[str, Courier]") -> str:
-    counts = [plural(c.delivered, _UNITS[signal]) for signal, c in couriers.items() if c.delivered]
-    return some(counts) or "nothing"
+def _items(outbox: "Outbox", count: int) -> str:
+    from otel_tune.telemetry.wire import FORMATS
+
+    return plural(count, FORMATS[outbox.signal].item)
 
 
-def _summary(replayed: "Replayed", couriers: "Mapping[str, Courier]", verb: str) -> list[str]:
+def _delivered(outboxes: "Mapping[str, Outbox]") -> str:
+    return some([_items(o, o.delivered) for o in outboxes.values() if o.delivered]) or "nothing"
+
+
+def _failure(outbox: "Outbox", reply: Reply) -> str:
+    text = f"can't export {outbox.signal}: {outbox.transport.name} {reply.reason}"
+    if reply.retry_after:
+        text += f", and asks for a wait of {duration(reply.retry_after)}"
+    if outbox.dropped:
+        text += f"; {_items(outbox, outbox.dropped)} did not arrive"
+    if outbox.unconfirmed:
+        text += f"; {_items(outbox, outbox.unconfirmed)} may or may not have arrived"
+    return text + "."
+
+
+def _summary(replayed: "Replayed", outboxes: "Mapping[str, Outbox]", verb: str) -> list[str]:
     from otel_tune.events import RunStatus
 
     timeline = replayed.timeline
-    lines = [f"{verb} {_tally(couriers)} of {timeline.plan.name} (run {timeline.start.run_id})."]
+    lines = [
+        f"{verb} {_delivered(outboxes)} of {timeline.plan.name} (run {timeline.start.run_id})."
+    ]
     if timeline.status is RunStatus.KILLED:
         lines.append("The run was killed: its open spans end at its last event, marked cut_short.")
     if timeline.status is RunStatus.RUNNING:
@@ -166,7 +210,7 @@ def _summary(replayed: "Replayed", couriers: "Mapping[str, Courier]", verb: str)
             f"After {duration(timeline.abridged_at)} the recording has only sums of steps: those "
             "spans differ from the live run's, and the histogram lacks those steps."
         )
-    if "traces" in couriers and (unsampled := replayed.spans - couriers["traces"].delivered):
+    if "traces" in outboxes and (unsampled := replayed.spans - outboxes["traces"].delivered):
         lines.append(f"OTEL_TRACES_SAMPLER left out {plural(unsampled, 'span')}.")
     if lost := timeline.own_cost.dropped_events:
         lines.append(f"The recording lacks {plural(lost, 'event')} that could not be written.")
