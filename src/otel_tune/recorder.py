@@ -38,7 +38,6 @@ from otel_tune.telemetry.builder import RecordBuilder
 from otel_tune.telemetry.destinations import Providers, choose_destinations
 from otel_tune.telemetry.exporting import Exporter
 from otel_tune.telemetry.gauges import Gauges
-from otel_tune.text import plural
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.version import __version__
 
@@ -96,7 +95,6 @@ class Recorder:
         self._announcer = Announcer(self._timeline, self._say)
         self._abridger: Abridger | None = None
         self._findings: list[Finding] = []
-        self._is_sampled: Callable[[int], bool] | None = None
         self._ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
         self._stopped = threading.Event()
         self._next_heartbeat = self._next_review = self._next_vitals = 0.0
@@ -109,15 +107,9 @@ class Recorder:
         return int((time.monotonic() - self.origin) * 1e6 + 0.5) / 1e6
 
     def parent_of(self, trial_id: str) -> Parent | None:
-        traces = self._destinations.get("traces")
-        if traces is None:
-            return None
         root = trial_root(self.run_id, trial_id)
-        if self._is_sampled is None and (traces.provider or "OTEL_TRACES_SAMPLER" in os.environ):
-            from otel_tune.telemetry.sdk_spans import root_sampling
-
-            self._is_sampled = root_sampling(traces.provider)
-        return Parent(*root, self._is_sampled is None or self._is_sampled(root.trace_id))
+        sampled = self._exporter.samples(root)
+        return None if sampled is None else Parent(*root, sampled)
 
     def start(
         self,
@@ -127,12 +119,10 @@ class Recorder:
     ) -> None:
         self._pulse, self._take_calls = pulse, take_calls
         self._inspector = Inspector(self.run_id, self.settings, self.emit, self.now, local_post)
-        for part in (self._journal, self._archivist, self._exporter, self._inspector):
+        self._exporter.start()  # First, so that no thread of ours imports while it does.
+        for part in (self._journal, self._archivist, self._inspector):
             part.thread.start()
         self._thread.start()
-        if self._timeline.plan.standalone:
-            # Such a run ends as Python exits, when the SDK can no longer be imported.
-            self._exporter.opened.wait(CLOSING_DEADLINE)
 
     def finish(self, status: e.RunStatus, failure: e.Failure | None) -> None:
         deadline = time.monotonic() + CLOSING_DEADLINE
@@ -148,7 +138,7 @@ class Recorder:
         concluded = self._timeline.is_over and not self._thread.is_alive()
         render = partial(report_html, self._chronicle, self._findings, self.settings)
         self._archivist.end(render if concluded else None, has_journal=not self._journal.failed)
-        unsent = self._exporter.close(left())
+        unsent = self._exporter.close(left()).describe()
         self._archivist.wait(left())
         self._inspector.thread.join(left())
         folder = None if self._journal.failed else self._journal.folder
@@ -157,7 +147,7 @@ class Recorder:
             self._say(closing_summary(self._timeline, self._findings, kept))
         if unsent:
             later = f"; send them later with: otel-tune export {self.run_id}" if folder else "."
-            warn_once(f"{plural(unsent, 'span')} did not reach the collector{later}")
+            warn_once(f"{unsent}{later}")
 
     # On the recorder's thread
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -14,9 +15,12 @@ import requests
 from otel_tune import events as e
 from otel_tune.diagnosis.rules import diagnose
 from otel_tune.ids import experiment_root, trial_root
-from otel_tune.telemetry.destinations import HTTP, Destination
+from otel_tune.telemetry.destinations import Destination
+from otel_tune.telemetry.endpoint import HTTP, read_endpoint
 from otel_tune.telemetry.gauges import Gauges
+from otel_tune.telemetry.outbox import Outbox
 from otel_tune.telemetry.pipeline import Pipeline
+from otel_tune.telemetry.transport import open_transport
 from tests.support.scripts import Workspace
 from tests.support.story import Story
 
@@ -170,11 +174,13 @@ def test_a_pending_trial_alerts_and_then_its_silent_driver_does_for_a_while(
     story.trial(request=e.Request(({"GPU": 1.0},)))
     timeline = story.play(until=1000)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", stack.collector.http_url)
-    pipeline = Pipeline(story.start, {"metrics": Destination(protocol=HTTP)})
+    transport = open_transport(read_endpoint("metrics", HTTP, os.environ, pytest.fail))
+    outbox = Outbox("metrics", transport, lambda _, reply: pytest.fail(reply.reason))
+    pipeline = Pipeline(story.start, {"metrics": Destination()}, {"metrics": outbox})
 
     pipeline.show(Gauges(timeline).read(diagnose(timeline), 0, {}))
     assert pipeline.flush("metrics")
-    pipeline.shutdown()
+    transport.close()
 
     wait_for(lambda: "TuneTrialPendingLong" in alerts.holding(stack.prometheus, run), "the alert")
     assert alerts.holding(stack.prometheus, run, time.time() + 600) == {"TuneDriverSilent"}
