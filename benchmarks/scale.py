@@ -1,18 +1,27 @@
 """Feed huge generated runs through the real recorder, with export on, then report on them.
 
-python -m benchmarks.scale [TRIALSxRESULTS_EACH...]
+python -m benchmarks.scale [TRIALSxRESULTS_EACH | pbt | retries | capped]...
 """
 
+import json
 import os
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 from benchmarks.running import running
 from tests.support.scripts import Workspace
 
 # The second has ten times the trials of the first, and the third ten times its results.
 SIZES = ("1000x100", "10000x100", "1000x1000")
+# Each is a week on 100 slots: what happens every ten minutes, and the settings.
+WEEKS = {
+    "pbt": ({}, {}),
+    "retries": ({"fails": True, "nodes_come_and_go": True, "stalls": True}, {}),
+    "capped": ({}, {"OTEL_TUNE_MAX_MB": "1"}),
+}
+MAX_MEGABYTES = 100
 # A process of its own, since Linux gives a child its parent's peak memory to begin with.
 LAUNCHER = """
 import resource, subprocess, sys
@@ -63,6 +72,28 @@ def measure(trials: int, results: int) -> None:
         )
 
 
+def measure_week(name: str) -> None:
+    options, settings = WEEKS[name]
+    shape = {"DAYS": "7", "SLOTS": "100", "OPTIONS": json.dumps(options)}
+    root = str(Path(__file__).parents[1])
+    with running("long_run.py", PYTHONPATH=root, **shape, **settings) as run:
+        ((rounds, memory, ending, largest),) = run.figures()
+        seconds, megabytes = report_cost(run.workspace)
+        print(
+            f"A week on 100 slots ({name}), {rounds * 100:,} pauses or retries",
+            f"Driver memory: {memory / 1e6:.0f} MB at its peak",
+            f"Ending the run: {ending:.1f} s",
+            f"Journal: {largest / 1e6:.2f} MB at its largest",
+            f"report --json: {seconds:.1f} s, {megabytes:.0f} MB",
+            sep="\n  ",
+        )
+    if memory > MAX_MEGABYTES * 1e6:
+        sys.exit(f"That is more than {MAX_MEGABYTES} MB.")
+
+
 if __name__ == "__main__":
-    for size in sys.argv[1:] or SIZES:
-        measure(*map(int, size.split("x")))
+    for case in sys.argv[1:] or (*SIZES, *WEEKS):
+        if case in WEEKS:
+            measure_week(case)
+        else:
+            measure(*map(int, case.split("x")))

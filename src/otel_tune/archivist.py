@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from otel_tune.guard import guard, warn_once
 from otel_tune.journal.format import FILE_NAME
@@ -34,17 +34,32 @@ class LocalCopy:
         self.results = results
         self._folder = Path(results, COPIES, name)
         self._shared = shared
+        self._opening = b""
 
     def put_journal(self, journal: Path) -> None:
+        path = self._folder / FILE_NAME
         with journal.open("rb") as source:
             self._make_folder()
-            # Unbuffered, so that a forked child has nothing to flush a second time.
-            with open(
-                self._folder / FILE_NAME, "ab", 0, opener=opener(shared=self._shared)
-            ) as copy:
-                source.seek(copy.tell())
-                while chunk := source.read(2**20):
-                    source.seek(copy.write(chunk) - len(chunk), os.SEEK_CUR)
+            # A compacted journal differs from the one before it by its third line.
+            opening = b"".join(source.readline() for _ in range(3))
+            if opening.count(b"\n") < 3:
+                return
+            self._opening = self._opening or opening
+            if opening == self._opening:
+                self._extend(path, source)
+                return
+            partial = path.with_name(FILE_NAME + PARTIAL)
+            partial.unlink(missing_ok=True)
+            self._extend(partial, source)
+            partial.replace(path)
+            self._opening = opening
+
+    def _extend(self, path: Path, source: BinaryIO) -> None:
+        # Unbuffered, so that a forked child has nothing to flush a second time.
+        with open(path, "ab", 0, opener=opener(shared=self._shared)) as copy:
+            source.seek(copy.tell())
+            while chunk := source.read(2**20):
+                source.seek(copy.write(chunk) - len(chunk), os.SEEK_CUR)
 
     def put_report(self, page: bytes) -> None:
         self._make_folder()
@@ -76,7 +91,12 @@ class RemoteCopy:
         self._filesystem.create_dir(self._folder)
         with self._filesystem.open_output_stream(path + PARTIAL) as stream:
             write(stream)
-        self._filesystem.move(path + PARTIAL, path)
+        # Writing to `path` itself would be simpler, but Azure and HDFS empty a file on opening it.
+        try:
+            self._filesystem.move(path + PARTIAL, path)
+        except NotImplementedError:  # Azure, without a hierarchical namespace.
+            self._filesystem.copy_file(path + PARTIAL, path)
+            self._filesystem.delete_file(path + PARTIAL)
 
 
 Copy = LocalCopy | RemoteCopy

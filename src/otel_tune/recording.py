@@ -2,13 +2,17 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from otel_tune.events import RunStarted, RunStatus
+from otel_tune.journal.editions import compaction_of
 from otel_tune.journal.liveness import is_alive
 from otel_tune.journal.reader import JournalReader, RecordingError, read_start
+from otel_tune.summary import Entry, RunSummary
+from otel_tune.timeline.restore import RESTORERS
 from otel_tune.timeline.timeline import Observer, Timeline
 
 AnObserver = TypeVar("AnObserver", bound=Observer)
@@ -45,15 +49,40 @@ class Recording:
         return timeline
 
     def _fold(self, progress: Callable[[int], None]) -> None:
-        apply = self.timeline.apply
-        for block in self.reader.read_blocks():
+        timeline, in_summary = self.timeline, False
+        apply: Callable[[Any], None] = timeline.apply
+        for block in self._new_blocks():
             progress(self.reader.position)
             try:
                 for event in block:
-                    if type(event) is not RunStarted:
+                    if (shape := type(event)) in RESTORERS:
+                        RESTORERS[shape](timeline, event)
+                        in_summary = shape is not RunSummary
+                    elif shape is not RunStarted:
                         apply(event)
             except (LookupError, ValueError, ArithmeticError) as error:
                 raise RecordingError(
                     f"{self.journal} is damaged: its {type(event).__name__} record at "
                     f"{event.at} s does not fit those before it"
                 ) from error
+        if in_summary:
+            raise RecordingError(f"{self.journal} is cut off within the summary that begins it")
+
+    def _new_blocks(self) -> Iterator[list[Entry]]:
+        """From the start again, if the journal has been compacted since the last reading."""
+        if not self.reader.position:
+            return self.reader.read_blocks()
+        blocks = self.reader.read_blocks()
+        try:
+            # Read first, which opens the file: what replaces it after the check does no harm.
+            first = next(blocks, [])
+            if not self._is_replaced():
+                return chain([first], blocks)
+        except RecordingError:
+            if not self._is_replaced():
+                raise
+        self.reader = JournalReader(self.journal)
+        return self.reader.read_blocks()
+
+    def _is_replaced(self) -> bool:
+        return compaction_of(self.journal) != self.timeline.compacted

@@ -4,6 +4,8 @@ from otel_tune import events as e
 from otel_tune.evidence import Transfer
 from otel_tune.report.chronicle import Chronicle
 from otel_tune.report.lane import PHASES
+from otel_tune.report.page_data import page_data
+from otel_tune.settings import read_settings
 from tests.report.stories import sweep
 from tests.support.story import Story
 
@@ -52,3 +54,17 @@ def test_each_stay_on_an_actor_is_an_attempt():
         (10, 12, e.Status.PENDING),
         (20, 30, e.Status.RUNNING),
     ]
+
+
+def test_of_many_attempts_the_first_and_the_latest_are_kept(monkeypatch):
+    monkeypatch.setattr("otel_tune.report.chronicle.MAX_ATTEMPTS", 10)
+    story = Story(beat=100)
+    trial = story.trial()
+    for number in range(100):
+        trial.begin(number * 10).steps(1, 1.8).pause()
+    chronicle = chronicle_of(story)
+    starts = [attempt.start for attempt in chronicle.attempts(chronicle.timeline.trials[0])]
+    assert (starts[0], starts[-2:], len(starts) <= 12) == (0, [980, 990], True)
+    assert "earlier attempts are left out" in "".join(
+        page_data(chronicle, [], read_settings({}, print))
+    )

@@ -3,6 +3,7 @@
 import json
 import os
 
+import pyarrow
 import pytest
 from pyarrow import fs
 
@@ -47,6 +48,31 @@ def test_the_journal_is_copied_as_it_grows_and_the_report_at_the_end(runs, stora
     kept = {path.name: path.read_bytes() for path in copy.parent.iterdir()}
     assert kept == {"journal.jsonl": whole, "report.html": b"the page"}
     assert keeper.report.read_text() == "the page"
+
+
+def test_a_compacted_journal_replaces_its_copy_and_is_appended_to(runs, storage):
+    results, path, filesystem = storage
+    whole = healthy().write(runs / "whole").read_bytes()
+    journal = healthy().write(runs, compacted_at=10)
+    compacted, copy = journal.read_bytes(), copy_beside(path, "run", filesystem, shared=False)
+    for content in (whole[:2000], compacted[:-50], compacted):
+        journal.write_bytes(content)
+        copy.put_journal(journal)
+        assert [each.read_bytes() for each in (results / "otel_tune/run").iterdir()] == [content]
+
+
+class WithoutMove(fs.SubTreeFileSystem):
+    """As pyarrow's Azure file system is, on an account with a flat namespace."""
+
+    def move(self, source, target):
+        raise pyarrow.ArrowNotImplementedError("FileSystem::Move() is not implemented")
+
+
+def test_storage_that_cannot_move_a_file_gets_its_copies_too(runs, tmp_path):
+    journal, filesystem = healthy().write(runs), WithoutMove(str(tmp_path), fs.LocalFileSystem())
+    finish(started(journal, "bucket", filesystem))
+    kept = {path.name: path.read_bytes() for path in tmp_path.glob("bucket/otel_tune/*/*")}
+    assert kept == {"journal.jsonl": journal.read_bytes(), "report.html": b"the page"}
 
 
 def test_with_no_journal_the_report_still_reaches_the_results(runs, storage):

@@ -2,12 +2,13 @@
 
 from otel_tune import events as e
 from otel_tune import placement
-from otel_tune.abridger import Abridger
 from otel_tune.announcer import Announcer
 from otel_tune.diagnosis.rules import diagnose
 from otel_tune.evidence import Frame, Sighting, Worker
 from otel_tune.journal.format import FILE_NAME, HEADER, encode_block
 from otel_tune.journal.store import folder_name
+from otel_tune.summary import Compacted
+from otel_tune.timeline.summarize import summarize
 from otel_tune.timeline.timeline import Timeline
 
 ONE_CPU = e.Request(({"CPU": 1.0},))
@@ -79,18 +80,16 @@ class Story:
     def alarms(self, until=None, *, live=False):
         return [f for f in self.findings(until, live=live) if f.severity is not e.Severity.NOTE]
 
-    def abridge(self):
-        """The events of the last playing, as a journal that was over its cap would hold them."""
-        timeline, written = Timeline(self.start), [self.start]
-        timeline.observers.append(abridger := Abridger(timeline))
-        for event in self.events[1:]:
-            written += abridger.in_place_of(event)
-            timeline.apply(event)
-        return written
+    def compact(self, at):
+        """The events of the last playing, with a summary in place of those up to `at`."""
+        timeline, later = Timeline(self.start), self.events[:0:-1]
+        while later and later[-1].at <= at:
+            timeline.apply(later.pop())
+        return [self.start, Compacted(timeline.now, 1), *summarize(timeline), *reversed(later)]
 
-    def write(self, runs_folder, until=None, *, live=True, abridged=False):
+    def write(self, runs_folder, until=None, *, live=True, compacted_at=None):
         self.play(until, live=live)
-        events = self.abridge() if abridged else self.events
+        events = self.events if compacted_at is None else self.compact(compacted_at)
         journal = runs_folder / folder_name(self.start) / FILE_NAME
         journal.parent.mkdir(parents=True)
         blocks = (events[i : i + 50] for i in range(0, len(events), 50))
@@ -192,8 +191,8 @@ class TrialStory:
         self._tell(e.StatusChanged, e.Status.PAUSED)
         return self._release()
 
-    def fail(self, kind="ValueError", *, died=False, retry=False):
-        self._tell(e.TrialFailed, e.Failure(kind, "it broke", "Traceback ...", died))
+    def fail(self, kind="ValueError", *, died=False, retry=False, message="it broke"):
+        self._tell(e.TrialFailed, e.Failure(kind, message, "Traceback ...", died))
         if not retry:
             return self.end(e.Status.ERROR)
         self.iteration = 0

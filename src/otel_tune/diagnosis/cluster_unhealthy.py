@@ -4,34 +4,26 @@ from collections.abc import Iterator
 from statistics import median
 
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.diagnosis.run import Run, held_by, ids, subject
+from otel_tune.diagnosis.run import LEAST_LOSS, Run, held_by, ids, subject
 from otel_tune.diagnosis.unschedulable import fitted_before
 from otel_tune.events import Kind, Severity
 from otel_tune.text import duration, plural, some
 from otel_tune.timeline.phases import Phase
-from otel_tune.timeline.trial import Crash, Trial
+from otel_tune.timeline.trial import Trial
 
-# A trial's death and its node's are reported by different paths, this far apart at most.
-SAME_EVENT = 60.0
 # Ray itself gives a worker a minute to register, and installing packages can take several.
 NEVER_AFTER = 8
 # A healthy control store answers in milliseconds.
 SLOW_ANSWER = 1.0
 SLOW_ANSWERS = 4
+# Seconds of lost work that are worth a mention.
+LEAST_WASTE = 0.1
 
 
 def find(run: Run) -> Iterator[Finding]:
     for finding in (_nodes_lost(run), _workers_missing(run), _slow_control_store(run)):
         if finding:
             yield finding
-
-
-def lost_with_node(run: Run, crash: Crash) -> bool:
-    if not crash.failure.process_died:
-        return False
-    near = [node.id for at, node in run.cluster.lost if abs(at - crash.at) < SAME_EVENT]
-    # A trial that was still starting had not said where it was.
-    return crash.worker.node_id in near if crash.worker else bool(near)
 
 
 def never_registers(run: Run, trial: Trial) -> bool:
@@ -45,9 +37,7 @@ def _nodes_lost(run: Run) -> Finding | None:
     cluster, timeline = run.cluster, run.timeline
     if not cluster.lost:
         return None
-    crashes = [
-        (t, c) for t in timeline.crashed.values() for c in t.crashes if lost_with_node(run, c)
-    ]
+    crashes = [(t, c) for t in timeline.crashed.values() for c in t.crashes if c.node_lost]
     if cluster.autoscaling and not crashes:
         return None  # Scaling down.
     trials = tuple(dict.fromkeys(trial.id for trial, _ in crashes))
@@ -61,29 +51,40 @@ def _nodes_lost(run: Run) -> Finding | None:
         and run.now - cluster.changed_at >= run.stall_after
     )
     names = [f"{node.address} ({node.id[:8]})" for _, node in cluster.lost]
-    summary = f"The cluster lost {plural(len(names), 'node')}: {some(names)}."
+    lost = cluster.nodes_lost
+    listed = some(names) if lost <= 3 else f"{', '.join(names[:3])} and {lost - 3:,} more"
+    # An autoscaler takes nodes away on purpose, and those can't be told from the others.
+    summary = (
+        f"{plural(lost, 'node')} left the cluster: {listed}."
+        if cluster.autoscaling
+        else f"The cluster lost {plural(lost, 'node')}: {listed}."
+    )
     if cluster.joined:
         summary += f" {plural(cluster.joined, 'node')} joined."
     if trials:
-        summary += (
-            f" {subject(trials, 'was', 'were')} lost with them, and {duration(wasted)} of work."
-        )
+        nodes = "it" if lost == 1 else "its node" if len(trials) == 1 else "their nodes"
+        summary += f" {subject(trials, 'was', 'were')} lost with {nodes}"
+        summary += f", and {duration(wasted)} of work." if wasted >= LEAST_WASTE else "."
     if stranded:
         summary += " No node that is left can take a trial."
-    retries = (
-        "Set FailureConfig(max_failures=3) and save checkpoints, so that such trials resume."
-        if not run.plan.max_failures
-        else "Save checkpoints more often, so that less is lost, at the cost of the saves."
+    advice = (
+        "Find out why it went (preemption, memory, disk) in its raylet.out."
+        if lost == 1
+        else "Find out why they went (preemption, memory, disk) in each node's raylet.out."
     )
+    if not run.plan.max_failures:
+        advice += " Set FailureConfig(max_failures=3) and save checkpoints, so that trials resume."
+    elif wasted >= LEAST_LOSS:
+        advice += " Save checkpoints more often, so that less is lost, at the cost of the saves."
     return Finding(
         Kind.CLUSTER_UNHEALTHY,
         Severity.CRITICAL if stranded else Severity.WARNING if trials else Severity.NOTE,
         summary,
-        f"Find out why they went (preemption, memory, disk) in each node's raylet.out. {retries}",
+        advice,
         trials,
         wasted / run.lanes + (run.now - cluster.changed_at) * stranded,
         run.resources_for(wasted),
-        {"nodes_lost": len(names), "nodes_joined": cluster.joined, "nodes": names[:20]},
+        {"nodes_lost": lost, "nodes_joined": cluster.joined, "nodes": names[:20]},
         "nodes",
     )
 
@@ -120,7 +121,7 @@ def _slow_control_store(run: Run) -> Finding | None:
     return Finding(
         Kind.CLUSTER_UNHEALTHY,
         Severity.WARNING,
-        f"Ray's control store (GCS) takes {duration(usual)} or more to answer; a healthy one takes "
+        f"Ray's control store (GCS) takes about {duration(usual)} to answer; a healthy one takes "
         "milliseconds. Every trial's start and stop goes through it.",
         "Check the head node's CPU and memory. Starting it with --num-cpus=0 keeps trials off it, "
         "at the cost of its cores.",

@@ -6,33 +6,32 @@ from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.events import Kind
 from otel_tune.text import duration
+from otel_tune.timeline.actors import CoreBand, total_core_use
 
 # Half as many runnable threads again as there are cores. Ray's own processes cause less.
 WAITING_SHARE = 1 / 3
 
 
 def find(run: Run) -> Iterator[Finding]:
-    starved = [
-        (actor, vitals)
-        for actor in run.timeline.actors.values()
-        for sample in actor.samples.samples[-1:]
-        if (vitals := sample.vitals).waited_for_core
-        > WAITING_SHARE * (vitals.ran + vitals.waited_for_core)
-    ]
-    waited = sum(vitals.waited_for_core for _, vitals in starved)
+    starved = list(_starved(run))
+    waited = sum(band.use.waited for band in starved)
     if (severity := run.grade(waited / run.lanes)) is None:
         return
-    ran = sum(vitals.ran for _, vitals in starved)
-    actor, worst = max(starved, key=lambda pair: pair[1].waited_for_core)
-    node = run.cluster.nodes.get(actor.worker.node_id) if actor.worker else None
+    worst = total_core_use(band.use for band in starved)
+    ran, worker = worst.ran, worst.worker
+    node = run.cluster.nodes.get(worker.node_id) if worker else None
     declared = node.total.get("CPU", 0.0) if node else 0.0
-    host = actor.worker.host if actor.worker else "the node"
+    host = worker.host if worker else "the node"
+    trials = {name for band in starved for name in band.trials}
     summary = (
-        f"Trials were ready to run but waited for a core for {duration(waited)}, "
-        f"{waited / (waited + ran):.0%} of their computing time."
+        f"{'A trial was' if len(trials) == 1 else 'Trials were'} ready to run but waited for a "
+        f"core for {duration(waited)}, {waited / (waited + ran):.0%} of "
+        f"{'its' if len(trials) == 1 else 'their'} computing time."
     )
-    if declared > worst.cores:
-        summary += f" Ray counts {declared:g} CPUs on {host}, where they may use {worst.cores:g}."
+    # With no figure for the cores, or no whole CPU to take away, there is nothing to correct.
+    if worst.cores and declared > max(1, worst.cores):
+        cores = f"{worst.cores:.3g} core{'s' * (worst.cores != 1)}"
+        summary += f" Ray counts {declared:g} CPUs on {host}, where trials may use {cores}."
         advice = (
             f"Give that node more cores, or start Ray there with num_cpus={int(worst.cores) or 1}: "
             "each trial is then quicker, but fewer run at once, so the whole run may not be."
@@ -48,8 +47,16 @@ def find(run: Run) -> Iterator[Finding]:
         severity,
         summary,
         advice,
-        tuple(dict.fromkeys(trial for actor, _ in starved for trial in actor.trials)),
+        tuple(sorted(trials, key=lambda name: run.timeline.by_id[name].number)),
         waited / run.lanes,
         run.resources_for(waited),
         {"waiting_share": waited / (waited + ran), "cores": worst.cores, "host": host},
     )
+
+
+def _starved(run: Run) -> Iterator[CoreBand]:
+    actors = run.timeline.actors
+    yield from (band for share, band in actors.core_bands.items() if share > 12 * WAITING_SHARE)
+    for actor in actors.values():
+        if (use := actor.core_use()) and use.waited > WAITING_SHARE * (use.ran + use.waited):
+            yield CoreBand(use, actor.trials)

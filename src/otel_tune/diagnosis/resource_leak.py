@@ -8,8 +8,8 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.trend import steady_rise
 from otel_tune.events import Kind, Severity
 from otel_tune.evidence import Vitals
+from otel_tune.summary import Sample
 from otel_tune.text import duration, plural, size, some
-from otel_tune.timeline.cluster import Sample
 
 
 class Gauge(NamedTuple):
@@ -61,6 +61,8 @@ GAUGES = (
 )
 # A pool adds threads up to its default size before it levels off.
 POOL_THREADS, POOL_SIZE = "Thread(_worker)", 32
+# This runs every second, so on a large cluster only the actors with most history are examined.
+MAX_EXAMINED = 200
 
 
 class Process(NamedTuple):
@@ -88,8 +90,9 @@ def _processes(run: Run) -> Iterator[Process]:
     yield Process("The driver", ends, plural(len(ends), "experiment"))
     if own:
         yield Process("The driver", own, duration(own[-1].at - own[0].at))
-    for actor in sorted(timeline.actors.values(), key=lambda actor: -len(actor.trials))[:200]:
-        if samples := actor.samples.samples:
+    actors = sorted(timeline.actors.items(), key=lambda item: (-item[1].stays, item[0]))
+    for _, actor in actors[:MAX_EXAMINED]:
+        if len(samples := actor.samples.samples) > 1:
             name = (
                 f"Worker {actor.worker.pid} on {actor.worker.host}" if actor.worker else "A worker"
             )
@@ -99,7 +102,7 @@ def _processes(run: Run) -> Iterator[Process]:
                 if many
                 else duration(samples[-1].at - samples[0].at)
             )
-            yield Process(name, samples, across, tuple(dict.fromkeys(actor.trials)))
+            yield Process(name, samples, across, tuple(actor.trials))
 
 
 def _leaks(gauge: Gauge, process: Process) -> bool:
@@ -110,6 +113,8 @@ def _leaks(gauge: Gauge, process: Process) -> bool:
         values = [value - pool for value, pool in zip(values, pooled, strict=True)]
     if steady_rise(values) < gauge.least:
         return False
+    if gauge.resource == "memory" and size(values[0]) == size(values[-1]):
+        return False  # Too little, beside what it holds, to show in the finding's own figures.
     # Against the busiest moment, since trials that end would otherwise pass for growth.
     more_open = max(sample.trials_open for sample in samples) - samples[0].trials_open
     more_open = min(more_open, samples[-1].trials_open)
@@ -132,7 +137,7 @@ def _finding(gauge: Gauge, process: Process, topic: str) -> Finding:
     if gauge.resource == "threads":
         added = {name: count - first.threads.get(name, 0) for name, count in last.threads.items()}
         evidence["threads"] = added = {name: count for name, count in added.items() if count > 0}
-        summary += f" New: {some([f'{count} {name}' for name, count in added.items()])}."
+        summary += f" New: {some([f'{count:,} {name}' for name, count in added.items()])}."
     advice = gauge.advice
     if len(process.trials) > 1:
         advice += " reuse_actors=False hides it, at the cost of a new process for each trial."

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from otel_tune import events as e
+from otel_tune import summary as s
 from otel_tune.decoding import decoder
 
 FILE_NAME = "journal.jsonl"
@@ -16,7 +17,7 @@ CHECKSUM_TAG = "#"
 MOST_RECORD_BYTES = 4_000_000
 
 # Tags are part of the format: never change or reuse one.
-TYPES: dict[str, type[e.Event]] = {
+TYPES: dict[str, type[s.Entry]] = {
     "run": e.RunStarted,
     "resumes": e.RunResumes,
     "end": e.RunEnded,
@@ -51,6 +52,17 @@ TYPES: dict[str, type[e.Event]] = {
     "look": e.LookedAt,
     "alert": e.Alerted,
     "cleared": e.AlertCleared,
+    "compacted": s.Compacted,
+    "trial_sum": s.TrialSummary,
+    "stalls_sum": s.StallsSummary,
+    "alert_sum": s.AlertSummary,
+    "actor_sum": s.ActorSummary,
+    "cores_sum": s.CoreUseSummary,
+    "headroom_sum": s.HeadroomSummary,
+    "cluster_sum": s.ClusterSummary,
+    "driver_sum": s.DriverSummary,
+    "idle_sum": s.IdleSummary,
+    "run_sum": s.RunSummary,
 }
 _LAYOUT = {
     shape: (tag, tuple(reversed(shape._field_defaults.values()))) for tag, shape in TYPES.items()
@@ -59,13 +71,13 @@ _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _TRAIN = e.Call.TRAIN
 
 
-def encode_block(events: Iterable[e.Event]) -> bytes:
+def encode_block(events: Iterable[s.Entry]) -> bytes:
     """One line an event, then a line with their checksum."""
     block = "".join(map(_line, events)).encode()
     return block + f'["{CHECKSUM_TAG}",{zlib.crc32(block)}]\n'.encode()
 
 
-def _line(event: e.Event) -> str:
+def _line(event: s.Entry) -> str:
     # The two lines of an ordinary result are spelt out, since the encoder is slow to set up.
     if type(event) is e.CallSent and event.call is _TRAIN:
         return f'["c",{event.at},{event.trial}]\n'
@@ -83,9 +95,9 @@ def _line(event: e.Event) -> str:
     return _to_json(row) + "\n"
 
 
-def events_of(rows: Iterable[Any]) -> list[e.Event]:
+def events_of(rows: Iterable[Any]) -> list[s.Entry]:
     """From parsed lines. Raises ValueError, LookupError or TypeError at one that is no event."""
-    events: list[e.Event] = []
+    events: list[s.Entry] = []
     add, make = events.append, tuple.__new__
     for row in rows:
         tag, length = row[0], len(row)

@@ -1,17 +1,24 @@
-"""Append to a journal from a thread of its own, because a disk can hang."""
+"""Write a journal from a thread of its own, because a disk can hang."""
 
 import os
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from io import FileIO
 from pathlib import Path
+from typing import NamedTuple
 
-from otel_tune.events import Event
 from otel_tune.guard import guard, warn_once
-from otel_tune.journal.format import FILE_NAME, HEADER, encode_block
+from otel_tune.journal.format import FILE_NAME, HEADER
+from otel_tune.journal.store import PARTIAL, opener
 
 # Blocks come twice a second, so this rides out five minutes of a silent disk.
 _MOST_WAITING_BLOCKS = 600
+
+
+class _NewStart(NamedTuple):
+    old_length: int
+    data: bytes
 
 
 class JournalWriter:
@@ -19,21 +26,29 @@ class JournalWriter:
         self.folder = folder
         self.failed = False
         self.dropped_events = 0
-        self.size = 0
+        self.size = len(HEADER)
+        """Once all that has been asked for is written."""
         self._shared = shared
         self._once_open = once_open
-        self._blocks: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._blocks: queue.SimpleQueue[bytes | _NewStart | None] = queue.SimpleQueue()
         self.thread = threading.Thread(target=self._run, name="otel-tune-journal", daemon=True)
 
-    def append(self, events: Sequence[Event]) -> None:
+    def accepts(self, events: int) -> bool:
+        """If not, they are counted as dropped."""
         if not self.failed and self._blocks.qsize() > _MOST_WAITING_BLOCKS:
             self._give_up("the disk does not answer")
         if self.failed:
-            self.dropped_events += len(events)
-        elif events:
-            block = encode_block(events)
-            self.size += len(block)
-            self._blocks.put(block)
+            self.dropped_events += events
+        return not self.failed
+
+    def append(self, block: bytes) -> None:
+        self.size += len(block)
+        self._blocks.put(block)
+
+    def replace_start(self, old_length: int, data: bytes) -> None:
+        """Put `data` in place of the first bytes. Readers find the old file or the new, whole."""
+        self.size += len(data) - old_length
+        self._blocks.put(_NewStart(old_length, data))
 
     def close(self, timeout: float) -> None:
         self._blocks.put(None)
@@ -43,24 +58,43 @@ class JournalWriter:
 
     def _run(self) -> None:
         try:
-            descriptor = self._create()
-            try:
-                _write(descriptor, HEADER + (self._blocks.get() or b""))
-                with guard("opening the recording"):
-                    self._once_open()
-                while block := self._blocks.get():
-                    _write(descriptor, block)
-            finally:
-                os.close(descriptor)
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o777 if self._shared else 0o700)
+            with self._open(FILE_NAME, "xb") as file:
+                # The header waits for the first block, so that a reader finds the run's start.
+                work = self._blocks.get()
+                _write(file, HEADER + work if isinstance(work, bytes) else HEADER)
+            if isinstance(work, _NewStart):
+                self._rewrite(work)
+            with guard("opening the recording"):
+                self._once_open()
+            while work and (work := self._append_until_rewrite()):
+                self._rewrite(work)
         except OSError as error:
             self._give_up(error.strerror or str(error))
 
-    def _create(self) -> int:
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        self.folder.mkdir(mode=0o777 if self._shared else 0o700)
-        # A bare descriptor has no buffer that a forked child could flush a second time.
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-        return os.open(self.folder / FILE_NAME, flags, 0o666 if self._shared else 0o600)
+    def _append_until_rewrite(self) -> _NewStart | None:
+        with self._open(FILE_NAME, "ab") as file:
+            while isinstance(work := self._blocks.get(), bytes):
+                _write(file, work)
+        return work
+
+    def _rewrite(self, start: _NewStart) -> None:
+        partial = self.folder / (FILE_NAME + PARTIAL)
+        try:
+            with self._open(FILE_NAME, "rb") as old, self._open(partial.name, "wb") as new:
+                _write(new, start.data)
+                old.seek(start.old_length)
+                while chunk := old.read(2**20):
+                    _write(new, chunk)
+                os.fsync(new.fileno())  # Or a power cut could leave the name on an empty file.
+            partial.replace(self.folder / FILE_NAME)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _open(self, name: str, mode: str) -> FileIO:
+        # It has no buffer that a forked child could flush a second time.
+        return FileIO(self.folder / name, mode, opener=opener(shared=self._shared))
 
     def _give_up(self, reason: str) -> None:
         self.failed = True
@@ -71,6 +105,6 @@ class JournalWriter:
         )
 
 
-def _write(descriptor: int, data: bytes) -> None:
+def _write(file: FileIO, data: bytes) -> None:
     while data:
-        data = data[os.write(descriptor, data) :]
+        data = data[file.write(data) :]

@@ -5,6 +5,7 @@ from typing import Any
 
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.report.overview import verdict
+from otel_tune.report.thinning import thinning
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import Trial
 
@@ -25,6 +26,7 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
             "metric": timeline.plan.metric,
             "error": timeline.failure.message if timeline.failure else None,
             "verdict": verdict(timeline, findings),
+            "thinned": list(thinning(timeline)),
         },
         "trials": [_trial(trial, timeline.now) for trial in timeline.trials.values()],
         "driver": {
@@ -52,7 +54,11 @@ def _trial(trial: Trial, now: float) -> dict[str, object]:
         "seconds": {phase.value: round(spent, 6) for phase, spent in trial.seconds(now).items()},
         "objective": trial.objective,
         "attempts": trial.attempts,
-        "errors": [{"type": c.failure.type, "message": c.failure.message} for c in trial.crashes],
+        "failures": trial.failures,
+        "errors": [
+            {"type": crash.failure.type, "message": crash.failure.message, "times": crash.times}
+            for crash in trial.crashes
+        ],
     }
 
 

@@ -1,12 +1,12 @@
 """What happened when. The timeline keeps totals; this keeps the rest, in bounded memory."""
 
 import heapq
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
 from otel_tune import events as e
 from otel_tune.evidence import Worker
-from otel_tune.report.lane import Lane
+from otel_tune.report.lane import PHASES, Block, Lane
 from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.timeline import Observer, Timeline
@@ -18,6 +18,8 @@ MOST_DRIVER_CALLS = 5000
 # More than a screen has pixels.
 MOST_MOMENTS = 2000
 MOST_LOOKS = 8
+# Besides each trial's first and latest. Every pause and retry makes one.
+MAX_ATTEMPTS = 10_000
 
 
 class Attempt(NamedTuple):
@@ -42,6 +44,10 @@ class Moment(NamedTuple):
 class Chronicle(Observer):
     def __init__(self, timeline: Timeline, most_blocks: int = MOST_BLOCKS) -> None:
         self.timeline = timeline
+        self._most_blocks = most_blocks
+        self._reset()
+
+    def _reset(self) -> None:
         self.lanes: defaultdict[int, Lane] = defaultdict(Lane)
         self.grain = 0.0
         """Stretches shorter than this many seconds may have been merged."""
@@ -51,15 +57,33 @@ class Chronicle(Observer):
         """The longest, as a heap."""
         self.driver_calls_seen = 0
         self.looks: dict[int, deque[e.LookedAt]] = {}
+        self.moments_from = self.timeline.driver.last_heartbeat
+        self.driver_waited_before = self.timeline.driver.waited
         self._attempts: defaultdict[int, list[Attempt]] = defaultdict(list)
+        self._attempts_ended: Counter[int] = Counter()
+        self._attempts_kept = 0
         self._blocks = 0
-        self._most_blocks = most_blocks
 
     def attempts(self, trial: Trial) -> list[Attempt]:
+        """Those in the middle may have been left out."""
         ended = self._attempts[trial.number]
-        if len(ended) == trial.attempts:
+        if self._attempts_ended[trial.number] == trial.attempts:
             return ended
         return [*ended, _attempt(trial, self.timeline.now)]
+
+    def summary_restored(self) -> None:
+        self._reset()
+        for number, trial in self.timeline.trials.items():
+            steps = trial.history.steps
+            seconds = [trial.closed_seconds[phase] for phase in PHASES]
+            self.lanes[number].add_block(Block(trial.added_at, trial.since, steps, seconds))
+            # A summary has the latest attempt, but not when a pause or a retry ended it.
+            self._attempts_ended[number] = trial.attempts - (trial.actor is not None)
+            if trial.ended_at is not None:
+                self._end_attempt(trial)
+            if (watch := trial.watch) and watch.look:
+                self.event_applied(e.LookedAt(self.timeline.now, number, trial.since, watch.look))
+        self._blocks = len(self.lanes)
 
     def interval_closed(self, trial: Trial, interval: Interval) -> None:
         lane, start = self.lanes[trial.number], interval.start
@@ -94,8 +118,15 @@ class Chronicle(Observer):
             self.looks.setdefault(event.trial, deque(maxlen=MOST_LOOKS)).append(event)
 
     def _end_attempt(self, trial: Trial) -> None:
-        if len(ended := self._attempts[trial.number]) < trial.attempts:
-            ended.append(_attempt(trial, trial.since))
+        if self._attempts_ended[trial.number] == trial.attempts:
+            return
+        self._attempts_ended[trial.number] = trial.attempts
+        self._attempts[trial.number].append(_attempt(trial, trial.since))
+        self._attempts_kept += 1
+        if self._attempts_kept > MAX_ATTEMPTS + 2 * len(self._attempts):
+            for attempts in self._attempts.values():
+                del attempts[1 : (len(attempts) + 1) // 2]
+            self._attempts_kept = sum(map(len, self._attempts.values()))
 
     def _take_moment(self, at: float) -> None:
         timeline = self.timeline

@@ -64,6 +64,10 @@ class Lane:
         rows[_LAST_SECONDS[phase]] += end - start
         return is_new
 
+    def add_block(self, block: Block) -> None:
+        self._rows += array("d", [block.start, block.end, block.steps, *block.seconds])
+        self._last_length = block.end - block.start
+
     def coarsen(self, grain: float) -> None:
         before, rows = self._rows, array("d")
         starts, ends = before[_START::_WIDTH], before[_END::_WIDTH]

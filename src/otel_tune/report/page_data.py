@@ -13,6 +13,7 @@ from otel_tune.report import overview
 from otel_tune.report.chronicle import Chronicle
 from otel_tune.report.lane import PHASES
 from otel_tune.report.links import trace_links
+from otel_tune.report.thinning import thinning
 from otel_tune.settings import Settings
 from otel_tune.text import amounts, duration
 from otel_tune.timeline.phases import Phase
@@ -53,7 +54,8 @@ class _Page:
         self.most_config_values = max(1, MOST_CONFIG_VALUES // max(1, len(timeline.trials)))
         self.shared_config = _shared_config(timeline.trials.values())
         self.has_cut_config = False
-        self.crashes = 0
+        self.tracebacks = 0
+        self.lacks_attempts = False
         self.workers: dict[str, Worker] = {}
         """One for each node."""
 
@@ -126,7 +128,11 @@ class _Page:
             if not spans and alert and alert.last.since is not None:
                 return alert.last.since, alert.cleared_at or self.now
         elif finding.kind is Kind.TRIAL_FAILURES:
-            spans = [(c.at - c.wasted, c.at) for trial in trials for c in trial.crashes]
+            spans = [
+                (crash.at - crash.wasted if crash.times == 1 else trial.added_at, crash.at)
+                for trial in trials
+                for crash in trial.crashes
+            ]
         spans = spans or [(a.start, a.end) for t in trials for a in self.chronicle.attempts(t)]
         spans = spans or [(0.0, self.now)]
         return min(start for start, _ in spans), max(end for _, end in spans)
@@ -147,6 +153,7 @@ class _Page:
             "longestStep": round(max(pace.longest for pace in paces), 4),
             "blocks": list(self._blocks(trial)),
             "attempts": list(self._attempts(trial)),
+            "attemptCount": trial.attempts,
             "crashes": list(self._crashes(trial)),
             "stalls": stalls,
             "uses": overview.uses(trial, self.now, self.findings) if stalls else None,
@@ -165,7 +172,9 @@ class _Page:
             yield *_span(start, end), 0, PHASES.index(phase)
 
     def _attempts(self, trial: Trial) -> Iterator[Json]:
-        for start, end, worker, reused, outcome in self.chronicle.attempts(trial):
+        attempts = self.chronicle.attempts(trial)
+        self.lacks_attempts |= len(attempts) < trial.attempts
+        for start, end, worker, reused, outcome in attempts:
             if worker:
                 self.workers[worker.node_id] = worker
             yield {
@@ -179,11 +188,17 @@ class _Page:
 
     def _crashes(self, trial: Trial) -> Iterator[Json]:
         for crash in trial.crashes:
-            self.crashes += 1
             kind, message, traceback, _ = crash.failure
-            if self.crashes > MOST_TRACEBACKS:
+            self.tracebacks += bool(traceback)
+            if self.tracebacks > MOST_TRACEBACKS:
                 message, traceback = message.strip().rpartition("\n")[2][:200], ""
-            yield {"at": crash.at, "type": kind, "message": message, "traceback": traceback}
+            yield {
+                "at": crash.at,
+                "type": kind,
+                "message": message,
+                "traceback": traceback,
+                "times": crash.times,
+            }
 
     def _stalls(self, trial: Trial) -> Iterator[Json]:
         for still in overview.standstills(trial, self.now, self.findings):
@@ -228,7 +243,8 @@ class _Page:
         }
 
     def _moments(self) -> Iterator[Json]:
-        resource, before, waited = self.usage.resource or "", 0.0, 0.0
+        resource, waited = self.usage.resource or "", self.chronicle.driver_waited_before
+        before = self.chronicle.moments_from
         for moment in self.chronicle.moments.samples:
             if moment.at > before:
                 busy = 1 - (moment.driver_waited - waited) / (moment.at - before)
@@ -244,11 +260,7 @@ class _Page:
 
     def _thinned(self) -> Iterator[str]:
         chronicle = self.chronicle
-        if (abridged_at := chronicle.timeline.abridged_at) is not None:
-            yield (
-                f"After {duration(abridged_at)} the recording has only sums, so one block there "
-                "may stand for many short stretches."
-            )
+        yield from thinning(self.timeline)
         if chronicle.grain:
             yield (
                 f"Stretches shorter than {duration(chronicle.grain)} are merged, and drawn as "
@@ -258,8 +270,10 @@ class _Page:
             yield f"The charts show {kept:,} of {chronicle.heartbeats:,} samples."
         if (kept := len(chronicle.driver_calls)) < chronicle.driver_calls_seen:
             yield f"The driver's lane shows its {kept:,} longest calls."
-        if self.crashes > MOST_TRACEBACKS:
-            yield f"Only the first {MOST_TRACEBACKS} errors have their tracebacks."
+        if self.lacks_attempts:
+            yield "Some of the trials' earlier attempts are left out."
+        if self.tracebacks > MOST_TRACEBACKS:
+            yield f"Only {MOST_TRACEBACKS} errors have their tracebacks on this page."
         if self.has_cut_config:
             yield f"Only {self.most_config_values} of the values that vary are shown of a config."
 

@@ -57,11 +57,10 @@ class RecordBuilder(Observer):
                 self._experiment.heartbeat(event)
                 self._merged.send(self._send)
             case e.TrialAdded() if trial := self._timeline.live.get(event.trial):
-                spans = TrialSpans(
-                    self._timeline, trial, self._common, self._send, self._merged, self._allowance
-                )
-                self._trials[event.trial] = spans
+                spans = self._open(trial)
                 spans.announce(r.TRIAL_CREATED, event.at)
+                if compacted := self._timeline.compacted:
+                    spans.trace.leave_live_ids(compacted.times)
                 if self._timeline.abridged_at is not None:
                     spans.trace.leave_live_ids()
             case e.Abridged():
@@ -75,6 +74,28 @@ class RecordBuilder(Observer):
             case e.RunEnded():
                 self._experiment.close(event)
                 self._merged.send(self._send)
+
+    def summary_restored(self) -> None:
+        timeline = self._timeline
+        assert timeline.compacted is not None
+        self._experiment.trace.leave_live_ids(timeline.compacted.times)
+        self._experiment.sum_up_the_past()
+        for trial in timeline.trials.values():
+            # One that ended in the run that this one restores has its trace there.
+            if trial.ended_at != trial.added_at:
+                spans = self._open(trial)
+                spans.trace.leave_live_ids(timeline.compacted.times)
+                spans.sum_up_the_past()
+            if trial.ended_at is not None:
+                self.trial_ended(trial)
+        for alert in timeline.alerts.values():
+            self._alerted(alert.last)
+
+    def _open(self, trial: Trial) -> TrialSpans:
+        spans = self._trials[trial.number] = TrialSpans(
+            self._timeline, trial, self._common, self._send, self._merged, self._allowance
+        )
+        return spans
 
     def _alerted(self, alert: e.Alerted) -> None:
         attributes = _alert_attributes(alert)

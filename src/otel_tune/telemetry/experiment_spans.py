@@ -15,6 +15,8 @@ SHORTEST_LOOP_SPAN = 5.0
 # Loop spans lengthen with the run, so that a month needs some 130 of them.
 LOOP_SPAN_GROWTH = 0.1
 MOST_LINKS = 100
+# Past this many inside one call that has not ended, the earliest goes out with no parent.
+MAX_AWAITING_PARENT = 500
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
 
 
@@ -46,6 +48,13 @@ class ExperimentSpans:
             links=self._links(),
         )
 
+    def sum_up_the_past(self) -> None:
+        """One loop span for all that a compacted journal has only the totals of."""
+        driver = self._timeline.driver
+        self._loop_began, self._loop_waited = self._timeline.start.at, driver.waited
+        self._loop_busy = {c.name: (c.calls, c.seconds) for c in driver.culprits.values()}
+        self._send_loop(driver.last_heartbeat)
+
     def call(self, call: e.DriverCall) -> int:
         """Returns how many spans were merged away."""
         waiting = self._awaiting_parent
@@ -53,7 +62,9 @@ class ExperimentSpans:
         self._awaiting_parent = [t for t in waiting if t.call.depth <= call.depth]
         if call.depth:
             self._awaiting_parent.append(tree)
-            return 0
+            if len(self._awaiting_parent) <= MAX_AWAITING_PARENT:
+                return 0
+            tree = self._awaiting_parent.pop(0)
         return self._send_tree(tree)
 
     def heartbeat(self, beat: e.Heartbeat) -> None:

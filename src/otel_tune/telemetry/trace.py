@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 # The length of a span that marks a moment. Jaeger puts a warning on one of no length.
 INSTANT = 1e-6
-ABRIDGED_IDS_FROM = 2**48
+# More than a trace has spans.
+IDS_OF_AN_EDITION = 2**32
+ABRIDGED = 2**16
+"""The edition of a journal that has gone over to sums. A compacted one counts its own from 1."""
 
 
 class Trace(Generic[T]):
@@ -27,9 +30,12 @@ class Trace(Generic[T]):
         self._sequence = 0
         self._latest = 0.0
 
-    def leave_live_ids(self) -> None:
-        """The spans of an abridged journal are not the live run's, so must not take their ids."""
-        self._sequence += ABRIDGED_IDS_FROM
+    def leave_live_ids(self, edition: int = ABRIDGED) -> None:
+        """The spans of a journal at its cap are not the live run's, so must not take their ids.
+
+        Nor those of an export that was made before the journal was last compacted.
+        """
+        self._sequence += edition * IDS_OF_AN_EDITION
 
     def child(
         self,

@@ -124,6 +124,19 @@ class TrialSpans:
             always_sampled=True,
         )
 
+    def sum_up_the_past(self) -> None:
+        """One span for all that a compacted journal has only the totals of."""
+        trial = self._trial
+        window = self.trace.budget.merge(None, trial.added_at, trial.since)
+        for phase, seconds in trial.closed_seconds.items():
+            if seconds:
+                calls = trial.history.by_phase[phase].count
+                window.add(
+                    phase, seconds, trial.history.steps if phase is Phase.TRAINING else calls
+                )
+        self._merged.unmeasured += window.spans
+        self._flush_window(early=True)
+
     def interval(self, interval: Interval) -> None:
         budget = self.trace.budget
         if interval.sum_of:
@@ -171,7 +184,7 @@ class TrialSpans:
                 r.ITERATION: trial.iterations,
                 r.ATTEMPT: trial.attempts,
                 r.PAUSES: trial.pauses,
-                r.FAILURES: len(trial.crashes),
+                r.FAILURES: trial.failures,
                 r.TRAINABLE: self._timeline.plan.trainable,
                 r.OBJECTIVE_NAME: self._timeline.plan.metric,
                 r.OBJECTIVE_VALUE: trial.objective,

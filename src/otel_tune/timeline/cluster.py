@@ -1,41 +1,27 @@
 """The cluster as last seen, and what has happened to it."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from otel_tune import events as e
 from otel_tune import placement
-from otel_tune.evidence import Headroom, Vitals, Worker
+from otel_tune.evidence import Headroom, Vitals
+from otel_tune.summary import LostNode
+from otel_tune.timeline.crashes import SAME_EVENT
 from otel_tune.timeline.series import Series
 
-
-class Sample(NamedTuple):
-    at: float
-    vitals: Vitals
-    trials_open: int
-    """How many trials the process was serving."""
-    trials_done: int
-
-
-@dataclass(slots=True)
-class Actor:
-    resources: e.Resources
-    group_id: str
-    trials: list[str] = field(default_factory=list)
-    worker: Worker | None = None
-    samples: Series[Sample] = field(default_factory=lambda: Series(16))
+# Of the nodes that have gone, so many of the first are kept, and so many of the latest.
+KEPT_LOST = 20
+# A node has its memory, /dev/shm and a few disks. The spare ones are for nodes that have gone.
+ROOMS_A_NODE = 6
+SPARE_ROOMS = 16
 
 
 class Room(NamedTuple):
     host: str
     resource: str
     place: str
-
-
-class LostNode(NamedTuple):
-    at: float
-    node: e.Node
 
 
 class Cluster:
@@ -46,6 +32,8 @@ class Cluster:
         self.autoscaling = False
         self.changed_at = 0.0
         self.lost: list[LostNode] = []
+        """The first and the latest."""
+        self.nodes_lost = 0
         self.joined = 0
 
         self.usage: e.UsageSeen | None = None
@@ -68,15 +56,31 @@ class Cluster:
         demands = self.usage.demand if self.usage else ()
         return [(demand, self.demand_since[_shape(demand)]) for demand in demands]
 
-    def nodes_seen(self, event: e.NodesSeen) -> None:
+    def nodes_seen(self, event: e.NodesSeen) -> list[LostNode]:
+        """Returns the nodes that have just gone."""
         living = {node.id: node for node in event.nodes if node.alive}
-        self.lost += [LostNode(event.at, n) for n in self.nodes.values() if n.id not in living]
+        gone = [LostNode(event.at, node) for node in self.nodes.values() if node.id not in living]
+        self.nodes_lost += len(gone)
+        self.lost += gone
+        between = slice(KEPT_LOST, -KEPT_LOST)
+        self.lost[between] = [x for x in self.lost[between] if event.at - x.at < SAME_EVENT]
         if self.total:
             self.joined += len(living.keys() - self.nodes.keys())
         if living != self.nodes:
             self.changed_at = event.at
         self.nodes, self.autoscaling = living, event.autoscaling
         self.total = placement.total(node.total for node in living.values())
+        self.least_used = self.without_lost_nodes(self.least_used)
+        self.used_beyond = self.without_lost_nodes(self.used_beyond)
+        return gone
+
+    def without_lost_nodes(self, resources: e.Resources) -> e.Resources:
+        """Ray makes a resource for each node."""
+        return {
+            name: quantity
+            for name, quantity in resources.items()
+            if name in self.total or not name.startswith("node:")
+        }
 
     def usage_seen(self, event: e.UsageSeen, reserved: e.Resources) -> None:
         for name, quantity in self.total.items():
@@ -93,12 +97,22 @@ class Cluster:
             self.demand_since[_shape(demand)] = since if demand.copies >= copies else event.at
         self.usage = event
 
+    def resume_usage(self, usage: e.UsageSeen, demand_since: Iterable[float]) -> None:
+        self.usage = usage
+        self.demand_since = dict(zip(map(_shape, usage.demand), demand_since, strict=True))
+
     def headroom_seen(self, at: float, host: str, vitals: Vitals) -> None:
+        rooms = self.headroom
         for left in vitals.headroom:
-            room = Room(host, left.resource, left.place)
-            if room not in self.headroom:
-                self.headroom[room] = Series(192)
-            self.headroom[room].add((at, left))
+            self.series_of(Room(host, left.resource, left.place)).add((at, left))
+        if (excess := len(rooms) - ROOMS_A_NODE * len(self.nodes) - SPARE_ROOMS) > 0:
+            for room in sorted(rooms, key=lambda room: rooms[room].samples[-1][0])[:excess]:
+                del rooms[room]
+
+    def series_of(self, room: Room) -> Series[tuple[float, Headroom]]:
+        if room not in self.headroom:
+            self.headroom[room] = Series(192)
+        return self.headroom[room]
 
     def spill_seen(self, event: e.SpillSeen) -> None:
         self.first_spill = self.first_spill or event

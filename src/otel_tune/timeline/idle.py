@@ -1,21 +1,20 @@
 """Add up, heartbeat by heartbeat, the time in which more trials could have run, and why not."""
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import NamedTuple
 
 from otel_tune import placement
-from otel_tune.events import Plan, Request, Resources
+from otel_tune.events import Name, Plan, Request, Resources
 from otel_tune.timeline.cluster import Cluster
 from otel_tune.timeline.driver import DRIVER_BOUND
 
 
-class Cause(Enum):
-    DRIVER = auto()
-    PENDING_LIMIT = auto()
-    CONCURRENCY_LIMIT = auto()
-    SCARCE_RESOURCE = auto()
-    HELD_OUTSIDE = auto()
+class Cause(Name):
+    DRIVER = "driver"
+    PENDING_LIMIT = "pending_limit"
+    CONCURRENCY_LIMIT = "concurrency_limit"
+    SCARCE_RESOURCE = "scarce_resource"
+    HELD_OUTSIDE = "held_outside"
 
 
 class Load(NamedTuple):

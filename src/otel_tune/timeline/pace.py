@@ -44,6 +44,10 @@ class History:
 
     standstills: int = 0
 
+    @property
+    def steps(self) -> int:
+        return self.first_steps.count + self.by_phase[Phase.TRAINING].count
+
     def learn_extra(self, extra: float, stood_still: bool) -> None:
         """One stall that passed must not blind every trial. A second makes it a habit."""
         self.standstills += stood_still

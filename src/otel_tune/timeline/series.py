@@ -1,5 +1,6 @@
 """A series of samples that spans the whole run in bounded memory."""
 
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -10,15 +11,21 @@ class Series(Generic[T]):
 
     def __init__(self, most: int = 48) -> None:
         self.samples: list[T] = []
+        self.seen = 0
         self._most = most
         self._stride = 1
-        self._seen = 0
 
     def add(self, sample: T) -> None:
-        if self._seen and (self._seen - 1) % self._stride:
+        if self.seen and (self.seen - 1) % self._stride:
             self.samples.pop()
         elif len(self.samples) > self._most:
             self.samples = self.samples[::2]
             self._stride *= 2
         self.samples.append(sample)
-        self._seen += 1
+        self.seen += 1
+
+    def resume(self, samples: Iterable[T], seen: int) -> None:
+        """Go on from what another series kept of so many samples."""
+        self.samples, self.seen = list(samples), seen
+        while seen - 2 >= self._most * self._stride:
+            self._stride *= 2

@@ -1,6 +1,6 @@
 """The fold itself. A live run, a report and a replay all go through it."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
@@ -8,16 +8,21 @@ from typing import Any
 
 from otel_tune import events as e
 from otel_tune import placement
-from otel_tune.timeline.cluster import Actor, Cluster, Sample
+from otel_tune.summary import Compacted, Sample
+from otel_tune.timeline import crashes
+from otel_tune.timeline.actors import Actor, Actors
+from otel_tune.timeline.cluster import Cluster
 from otel_tune.timeline.driver import DriverLoad
 from otel_tune.timeline.idle import IdleLedger, Load
 from otel_tune.timeline.pace import History
 from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.totals import Totals
-from otel_tune.timeline.trial import Stall, Trial, Watch
+from otel_tune.timeline.trial import Trial, Watch
 
 TRIAL_STANDSTILLS = (e.Kind.TRIAL_STALLED, e.Kind.NESTED_STARVATION)
+# Trials can stand still in any number of places. Each other kind of alert has a few topics.
+MAX_PAST_STALL_ALERTS = 16
 
 
 class Observer:
@@ -31,6 +36,9 @@ class Observer:
 
     def event_applied(self, event: e.Event) -> None:
         """Not called for `CallSent` and `StepDone`, which show as intervals."""
+
+    def summary_restored(self) -> None:
+        """The timeline has begun again, from the summary in a compacted journal."""
 
 
 @dataclass(slots=True)
@@ -53,14 +61,22 @@ class Timeline:
     def __init__(self, start: e.RunStarted) -> None:
         self.start = start
         self.plan = start.plan
+        self.observers: list[Observer] = []
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to the start of the run."""
+        start = self.start
         self.now = start.at
         self.status = e.RunStatus.RUNNING
         self.failure: e.Failure | None = None
         self.previous_run_id: str | None = None
         self.abridged_at: float | None = None
+        """From then on the journal has only sums. Earlier releases did that at its cap."""
+        self.compacted: Compacted | None = None
+        """Up to then the journal has only a summary."""
         self.silent_for = 0.0
         """Set by a reader: the age of a journal whose driver is alive."""
-        self.observers: list[Observer] = []
 
         self.trials: dict[int, Trial] = {}
         self.by_id: dict[str, Trial] = {}
@@ -83,7 +99,7 @@ class Timeline:
         self.driver = DriverLoad()
         self.driver_samples: Series[Sample] = Series()
         self.cluster = Cluster()
-        self.actors: dict[int, Actor] = {}
+        self.actors = Actors()
         self.reserved_by: dict[int, Actor] = {}
         self.leaving: dict[int, Leaver] = {}
         self.idle = IdleLedger()
@@ -91,6 +107,7 @@ class Timeline:
         self.own_cost = e.OwnCost(start.at, 0.0)
 
         self._paused: dict[int, int] = {}
+        self._tracebacks: dict[str, deque[tuple[Trial, float]]] = {}
         self._handlers: dict[type, Callable[[Any], None]] = {
             e.RunResumes: self._run_resumes,
             e.RunEnded: self._run_ended,
@@ -113,7 +130,7 @@ class Timeline:
             e.VitalsTaken: self._vitals_taken,
             e.OwnCost: self._own_cost,
             e.Abridged: self._abridged,
-            e.NodesSeen: self.cluster.nodes_seen,
+            e.NodesSeen: self._nodes_seen,
             e.UsageSeen: lambda event: self.cluster.usage_seen(event, self.reserved()),
             e.ControlStoreTimed: self.cluster.latencies.append,
             e.SpillSeen: self.cluster.spill_seen,
@@ -196,11 +213,14 @@ class Timeline:
 
     def _trial_added(self, event: e.TrialAdded) -> None:
         trial = Trial(event, self.history, self.totals, self.observers)
-        self.trials[trial.number] = self.by_id[trial.id] = trial
-        self.statuses[trial.status] += 1
         if trial.status in (e.Status.TERMINATED, e.Status.ERROR):
             trial.ended_at = event.at  # It ended in the run that this one restores.
-        self._file(trial, event.at)
+        self.admit(trial, event.at)
+
+    def admit(self, trial: Trial, at: float) -> None:
+        self.trials[trial.number] = self.by_id[trial.id] = trial
+        self.statuses[trial.status] += 1
+        self._file(trial, at)
 
     def _config_changed(self, event: e.ConfigChanged) -> None:
         trial = self.trials[event.trial]
@@ -220,7 +240,7 @@ class Timeline:
         if event.actor not in self.actors:
             actor = Actor(placement.total(trial.request.bundles), event.group_id)
             self.actors[event.actor] = self.reserved_by[event.actor] = actor
-        self.actors[event.actor].trials.append(trial.id)
+        self.actors[event.actor].serve(trial.id)
         trial.actor_assigned(event)
         trial.worker = self.actors[event.actor].worker
         self._file(trial, event.at)
@@ -228,21 +248,35 @@ class Timeline:
     def _actor_ready(self, event: e.ActorReady) -> None:
         if trial := self.live.get(event.trial):
             trial.actor_ready(event)
-            if trial.actor is not None:
+            if trial.actor is not None and trial.actor in self.actors:
                 self.actors[trial.actor].worker = trial.worker
 
     def _actor_dismissed(self, event: e.ActorDismissed) -> None:
         if actor := self.reserved_by.get(event.actor):
-            self.leaving[event.actor] = Leaver(self.by_id[actor.trials[-1]], event.at)
+            self.leaving[event.actor] = Leaver(self.by_id[actor.last_trial], event.at)
 
     def _actor_ended(self, event: e.ActorEnded) -> None:
         if (leaver := self.leaving.pop(event.actor, None)) and not leaver.watch:
             self.history.by_phase[Phase.STOPPING].add(event.at - leaver.since)
-        self.reserved_by.pop(event.actor, None)
+        if self.reserved_by.pop(event.actor, None):
+            self.actors.end(event.actor)
 
     def _trial_failed(self, trial: Trial, event: e.TrialFailed) -> None:
         trial.failed(event)
+        trial.crashes[-1] = crashes.with_node_loss(trial.crashes[-1], self.cluster.lost)
         self.crashed[trial.number] = trial
+        traced = self._tracebacks.setdefault(event.failure.type, deque())
+        traced.append((trial, event.at))
+        if len(traced) > crashes.MAX_TRACEBACKS:
+            old, at = traced.popleft()
+            old.crashes = [crashes.without_traceback(c) if c.at == at else c for c in old.crashes]
+
+    def _nodes_seen(self, event: e.NodesSeen) -> None:
+        if gone := self.cluster.nodes_seen(event):
+            self.idle.capacity_seconds = self.cluster.without_lost_nodes(self.idle.capacity_seconds)
+            for trial in self.crashed.values():
+                if event.at - trial.crashes[-1].at < crashes.SAME_EVENT:
+                    trial.crashes = [crashes.with_node_loss(c, gone) for c in trial.crashes]
 
     def _trial_ended(self, trial: Trial, event: e.TrialEnded) -> None:
         trial.end(event.at)
@@ -309,10 +343,12 @@ class Timeline:
             # Tune's loggers keep a thread and files for each trial from its start to its end.
             begun = sum(bool(trial.attempts) for trial in self.live.values())
             self.driver_samples.add(Sample(event.at, event.vitals, begun, self.trials_done))
-        else:
-            actor = self.actors[event.actor]
-            actor.samples.add(Sample(event.at, event.vitals, 1, len(actor.trials) - 1))
+        elif actor := self.actors.get(event.actor):
+            own = event.vitals._replace(headroom=())
+            actor.samples.add(Sample(event.at, own, 1, actor.stays - 1))
             host = actor.worker.host if actor.worker else ""
+        else:
+            return
         # Loading data and models is no trend either.
         if self.history.first_steps.count:
             self.cluster.headroom_seen(event.at, host, event.vitals)
@@ -334,10 +370,14 @@ class Timeline:
         if event.kind not in TRIAL_STANDSTILLS or event.since is None:
             return
         for trial in map(self.by_id.__getitem__, event.trials):
-            if trial.open_stall:
-                trial.open_stall.alert = event
-            elif trial.watch:
-                trial.stalls.append(Stall(event, max(event.since, trial.since)))
+            trial.stalled(event, event.since)
 
     def _alert_cleared(self, event: e.AlertCleared) -> None:
         self.alerts[event.key].cleared_at = event.at
+        past = sorted(
+            (alert.cleared_at, key)
+            for key, alert in self.alerts.items()
+            if alert.cleared_at is not None and alert.last.kind in TRIAL_STANDSTILLS
+        )
+        for _, key in past[:-MAX_PAST_STALL_ALERTS]:
+            del self.alerts[key]  # Its trials' stalls still tell of it.

@@ -10,13 +10,18 @@ from typing import Protocol
 
 from otel_tune import events as e
 from otel_tune.evidence import Look, Sighting, Worker
+from otel_tune.summary import Attempt, Crash
+from otel_tune.timeline import crashes, stalls
 from otel_tune.timeline.pace import Expectation, History, expect
 from otel_tune.timeline.phases import PHASE_OF_CALL, Interval, Mark, Phase
+from otel_tune.timeline.stalls import Stall as Stall
 from otel_tune.timeline.totals import Totals
 
 # Every result needs these, and before Python 3.12 an enum's members are slow to look up.
 _TRAINING, _WAITING, _TRAIN, _STOP = Phase.TRAINING, Phase.WAITING, e.Call.TRAIN, e.Call.STOP
 _ONE_STEP = [_TRAIN]
+# They become a span's events. Only a trial that is long queued or paused gathers more.
+MAX_MARKS = 32
 
 
 @dataclass(slots=True)
@@ -34,26 +39,6 @@ class Watch:
         """Whether it has stirred between the two sightings."""
         earlier = max(self.sighting.still_for, self.sighting.spinning_for)
         return self.silent_since is not None or max(later.still_for, later.spinning_for) < earlier
-
-
-@dataclass(slots=True)
-class Stall:
-    """A standstill that the user was told of."""
-
-    alert: e.Alerted
-    since: float
-    ended: float | None = None
-    recovered: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Crash:
-    at: float
-    failure: e.Failure
-    iteration: int
-    worker: Worker | None
-    wasted: float
-    """Seconds of holding resources since the last checkpoint."""
 
 
 class Listener(Protocol):
@@ -93,6 +78,7 @@ class Trial:
         self.resuming = False
         self.checkpoint_bytes: int | None = None
         self.crashes: list[Crash] = []
+        """One may stand for several: `failures` is their number."""
         self.watch: Watch | None = None
         self.stalls: list[Stall] = []
 
@@ -108,6 +94,23 @@ class Trial:
     def is_under_way(self) -> bool:
         """It holds an actor, and has taken its first step on it."""
         return self.actor is not None and not self._first_step
+
+    @property
+    def failures(self) -> int:
+        return sum(crash.times for crash in self.crashes)
+
+    @property
+    def attempt(self) -> Attempt:
+        where = (self.actor, self.actor_reused, self.worker)
+        return Attempt(
+            self.attempts, self.attempt_began, *where, not self._first_step, self._safe_until
+        )
+
+    @attempt.setter
+    def attempt(self, attempt: Attempt) -> None:
+        self.attempts, self.attempt_began = attempt.number, attempt.began
+        self.actor, self.actor_reused, self.worker = attempt.actor, attempt.reused, attempt.worker
+        self._first_step, self._safe_until = not attempt.has_stepped, attempt.saved_at
 
     @property
     def open_stall(self) -> Stall | None:
@@ -156,6 +159,7 @@ class Trial:
 
     def mark(self, at: float, name: str, **details: e.Scalar) -> None:
         self.marks.append(Mark(at, name, details))
+        del self.marks[:-MAX_MARKS]
 
     def status_changed(self, event: e.StatusChanged) -> None:
         if event.status is self.status:
@@ -298,6 +302,8 @@ class Trial:
 
     def failed(self, event: e.TrialFailed) -> None:
         wasted = max(0.0, event.at - self._safe_until) if self.attempts else 0.0
+        if len(self.crashes) >= crashes.MAX_CRASHES:
+            self.crashes = crashes.thinned(self.crashes, event.at)
         self.crashes.append(Crash(event.at, event.failure, self.iterations, self.worker, wasted))
         self._leave(event.at, Phase.WAITING if self.attempts else self.phase, event.failure)
 
@@ -332,6 +338,14 @@ class Trial:
 
     def decided(self, event: e.Decided) -> None:
         self.mark(event.at, "decision", decision=event.decision)
+
+    def stalled(self, alert: e.Alerted, since: float) -> None:
+        if stall := self.open_stall:
+            stall.alert = alert
+        elif self.watch:
+            self.stalls.append(Stall(alert, max(since, self.since)))
+            if len(self.stalls) > stalls.MAX_STALLS:
+                self.stalls = stalls.thinned(self.stalls)
 
     def end_stall(self, at: float, *, recovered: bool) -> None:
         if stall := self.open_stall:

@@ -32,7 +32,7 @@ export function showTrial(run, trial) {
       ),
     ]),
     stepsPart(run, trial),
-    titled("Attempts", trial.attempts.length, () => pairs(trial.attempts.map(attemptRow))),
+    titled(attemptsTitle(trial), trial.attempts.length, () => pairs(trial.attempts.map(attemptRow))),
     titled("Config", trial.config.length, () => pairs(trial.config)),
     titled("Config that all trials share", run.sharedConfig.length, () => pairs(run.sharedConfig)),
   ];
@@ -60,13 +60,19 @@ function stallPart(stall) {
   ];
 }
 
-function crashPart({ at, type, message, traceback }) {
+function crashPart({ at, type, message, traceback, times }) {
   const texts = traceback.includes(message) ? [traceback] : [message, traceback];
+  const when = times > 1 ? `${plural(times, "time")} up to` : "at";
   return [
-    element("h3", {}, `Failed at ${clock(at)} with ${type}`),
+    element("h3", {}, `Failed ${when} ${clock(at)} with ${type}`),
     texts.filter(Boolean).map((text) => element("pre", { tabindex: 0 }, text)),
   ];
 }
+
+const attemptsTitle = ({ attempts, attemptCount }) =>
+  attempts.length < attemptCount
+    ? `${attempts.length} of ${plural(attemptCount, "attempt")}`
+    : "Attempts";
 
 function attemptRow({ start, end, host, pid, reused, outcome }) {
   const actor = `${reused ? "reused" : "new"} actor${pid ? ` on ${host}, pid ${pid}` : ""}`;

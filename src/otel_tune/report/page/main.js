@@ -51,7 +51,7 @@ function showRun(run) {
 }
 
 function bestLayout(trials) {
-  const begun = trials.filter((trial) => trial.attempts.length);
+  const begun = trials.filter((trial) => trial.attemptCount);
   return begun.length > MOST_FOR_A_LANE_EACH ? "node" : "trial";
 }
 

@@ -1,0 +1,160 @@
+"""Bring a new timeline to the state that a summary describes."""
+
+from bisect import insort
+from collections.abc import Callable
+from typing import Any
+
+from otel_tune import summary as s
+from otel_tune.evidence import Headroom
+from otel_tune.timeline.actors import Actor, CoreBand
+from otel_tune.timeline.cluster import Room
+from otel_tune.timeline.driver import Culprit
+from otel_tune.timeline.idle import Cause, Idleness
+from otel_tune.timeline.pace import History, Pace
+from otel_tune.timeline.phases import Phase
+from otel_tune.timeline.stalls import Stall
+from otel_tune.timeline.timeline import Alert, Leaver, Timeline
+from otel_tune.timeline.trial import Trial, Watch
+
+
+def _compacted(timeline: Timeline, opening: s.Compacted) -> None:
+    timeline.reset()
+    timeline.now, timeline.compacted = opening.at, opening
+
+
+def _trial(timeline: Timeline, summary: s.TrialSummary) -> None:
+    trial = Trial(summary.added, timeline.history, timeline.totals, timeline.observers)
+    trial.status_since = summary.status_since
+    trial.requested_at = summary.requested_at
+    trial.ended_at = summary.ended_at
+    trial.objective = summary.objective
+    trial.checkpoint_bytes = summary.checkpoint_bytes
+    trial.pauses, trial.resuming = summary.pauses, summary.resuming
+    trial.attempt = summary.attempt
+    trial.closed_seconds |= {Phase(name): spent for name, spent in summary.seconds.items()}
+    _fill(trial.history, summary.finished)
+    trial.phase, trial.since = Phase(summary.phase), summary.since
+    trial.calls = list(summary.open_calls)
+    trial.watch = _watch(summary.evidence)
+    trial.crashes = list(summary.crashes)
+    timeline.admit(trial, summary.at)
+
+
+def _stalls(timeline: Timeline, summary: s.StallsSummary) -> None:
+    for trial, since, ended, recovered, times, other_seconds in summary.stalls:
+        stall = Stall(summary.alert, since, ended, recovered, times, other_seconds)
+        insort(timeline.trials[trial].stalls, stall, key=_open_one_last)
+
+
+def _open_one_last(stall: Stall) -> tuple[bool, float]:
+    return stall.ended is None, stall.since
+
+
+def _alert(timeline: Timeline, summary: s.AlertSummary) -> None:
+    _, first, last, cleared_at = summary
+    timeline.alerts[first.key] = Alert(first, last or first, cleared_at)
+
+
+def _actor(timeline: Timeline, summary: s.ActorSummary) -> None:
+    actor = timeline.actors[summary.actor] = Actor(
+        summary.resources,
+        summary.group_id,
+        dict.fromkeys(summary.trials),
+        summary.last_trial,
+        summary.stays,
+        summary.worker,
+    )
+    actor.samples.resume(summary.samples, summary.samples_taken)
+    if summary.has_ended:
+        timeline.actors.ended.append(summary.actor)
+    else:
+        timeline.reserved_by[summary.actor] = actor
+    if summary.dismissed_at is not None:
+        timeline.leaving[summary.actor] = Leaver(
+            timeline.by_id[actor.last_trial], summary.dismissed_at, _watch(summary.teardown)
+        )
+
+
+def _core_use(timeline: Timeline, summary: s.CoreUseSummary) -> None:
+    band = CoreBand(summary.use, dict.fromkeys(summary.trials))
+    timeline.actors.core_bands[summary.twelfths] = band
+
+
+def _headroom(timeline: Timeline, summary: s.HeadroomSummary) -> None:
+    _, host, resource, place, samples, taken = summary
+    timeline.cluster.series_of(Room(host, resource, place)).resume(
+        [(at, Headroom(resource, place, free, total)) for at, free, total in samples], taken
+    )
+
+
+def _cluster(timeline: Timeline, summary: s.ClusterSummary) -> None:
+    cluster = timeline.cluster
+    cluster.nodes_seen(summary.nodes)
+    cluster.changed_at = summary.nodes.at
+    cluster.joined, cluster.nodes_lost = summary.nodes_joined, summary.nodes_lost
+    cluster.lost = list(summary.lost)
+    cluster.least_used, cluster.used_beyond = summary.least_used, summary.used_beyond
+    if summary.usage:
+        cluster.resume_usage(summary.usage, summary.demand_since)
+
+
+def _driver(timeline: Timeline, summary: s.DriverSummary) -> None:
+    driver = timeline.driver
+    driver.culprits = {row.name: Culprit(*row) for row in summary.culprits}
+    driver.waited, driver.busy_share = summary.waited, summary.busy_share
+    driver.last_heartbeat = summary.last_heartbeat
+    driver.open_call = summary.open_call
+    driver.stack_unchanged_since = summary.stack_unchanged_since
+    timeline.driver_samples.resume(summary.samples, summary.samples_taken)
+
+
+def _idle(timeline: Timeline, summary: s.IdleSummary) -> None:
+    idle = timeline.idle
+    idle.by_cause |= {Cause(name): Idleness(*row) for name, row in summary.by_cause.items()}
+    idle.driver_alone, idle.capacity_seconds = summary.driver_alone, summary.capacity_seconds
+
+
+def _run(timeline: Timeline, summary: s.RunSummary) -> None:
+    totals, trials = timeline.totals, timeline.trials
+    for name, total in summary.phases.items():
+        phase = Phase(name)
+        totals.seconds[phase], totals.resume_seconds[phase] = total.seconds, total.resume_seconds
+        if total.checkpoints:
+            totals.checkpoints[phase] = total.checkpoints
+            totals.checkpoint_bytes[phase] = total.checkpoint_bytes
+    totals.turns = summary.turns
+    _fill(timeline.history, summary.finished)
+    timeline.history.longest_extra = summary.longest_extra
+    timeline.history.standstills = summary.long_standstills
+    timeline.pauses = summary.pauses
+    timeline.most_at_once, timeline.most_paused = summary.most_at_once, summary.most_paused
+    timeline.last_trial_event = summary.last_trial_event
+    timeline.queued = {number: trials[number] for number in summary.queued}
+    timeline.holding = {number: trials[number] for number in summary.holding}
+    timeline.crashed = {number: trials[number] for number in summary.crashed}
+    for observer in timeline.observers:
+        observer.summary_restored()
+
+
+def _fill(history: History, finished: s.FinishedCalls) -> None:
+    history.first_steps = Pace(*finished.first_steps)
+    history.by_phase |= {Phase(name): Pace(*row) for name, row in finished.by_phase.items()}
+
+
+def _watch(evidence: s.Evidence | None) -> Watch | None:
+    return Watch(*evidence) if evidence else None
+
+
+RESTORERS: dict[type, Callable[[Timeline, Any], None]] = {
+    s.Compacted: _compacted,
+    s.TrialSummary: _trial,
+    s.StallsSummary: _stalls,
+    s.AlertSummary: _alert,
+    s.ActorSummary: _actor,
+    s.CoreUseSummary: _core_use,
+    s.HeadroomSummary: _headroom,
+    s.ClusterSummary: _cluster,
+    s.DriverSummary: _driver,
+    s.IdleSummary: _idle,
+    s.RunSummary: _run,
+}

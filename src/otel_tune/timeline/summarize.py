@@ -1,0 +1,206 @@
+"""Sum a timeline up in facts and totals. `restore` is the way back."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import astuple
+
+from otel_tune import events as e
+from otel_tune import summary as s
+from otel_tune.timeline import crashes, stalls
+from otel_tune.timeline.pace import History
+from otel_tune.timeline.phases import Phase
+from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.trial import Trial, Watch
+
+
+def summarize(timeline: Timeline) -> Iterator[s.Entry]:
+    """All that lies between `Compacted` and the next event."""
+    now = timeline.now
+    yield from _standing_facts(timeline)
+    yield from _trials(timeline)
+    yield from _cluster(timeline)
+    yield from _stalls(timeline)
+    yield from _actors(timeline)
+    for alert in timeline.alerts.values():
+        last = None if alert.last == alert.first else alert.last
+        yield s.AlertSummary(now, alert.first, last, alert.cleared_at)
+    yield _driver(timeline)
+    idle = timeline.idle
+    by_cause = {cause.value: s.IdleTotal(*astuple(each)) for cause, each in idle.by_cause.items()}
+    yield s.IdleSummary(now, by_cause, idle.driver_alone, idle.capacity_seconds)
+    yield _run(timeline)
+    if timeline.is_over:
+        yield e.RunEnded(now, timeline.status, timeline.failure)
+
+
+def _standing_facts(timeline: Timeline) -> Iterator[e.Event]:
+    """Facts about the whole run that an ordinary event states whole."""
+    now, cluster = timeline.now, timeline.cluster
+    if timeline.previous_run_id:
+        yield e.RunResumes(now, timeline.previous_run_id)
+    if timeline.search_finished:
+        yield e.SearchFinished(now)
+    yield timeline.own_cost
+    yield e.HoldersSeen(now, cluster.holders)
+    yield from cluster.latencies
+    yield from filter(None, (cluster.first_spill, cluster.last_spill))
+
+
+def _cluster(timeline: Timeline) -> Iterator[s.Summary]:
+    now, cluster = timeline.now, timeline.cluster
+    yield s.ClusterSummary(
+        now,
+        e.NodesSeen(cluster.changed_at, tuple(cluster.nodes.values()), cluster.autoscaling),
+        cluster.joined,
+        cluster.nodes_lost,
+        tuple(cluster.lost),
+        cluster.usage,
+        tuple(since for _, since in cluster.unplaced()),
+        cluster.least_used,
+        cluster.used_beyond,
+    )
+    for room, series in cluster.headroom.items():
+        samples = tuple((at, left.free, left.total) for at, left in series.samples)
+        yield s.HeadroomSummary(now, *room, samples, series.seen)
+
+
+def _trials(timeline: Timeline) -> Iterator[s.TrialSummary]:
+    now = timeline.now
+    kept = {n: crashes.thinned(trial.crashes, now) for n, trial in timeline.crashed.items()}
+    in_order = sorted((crash for own in kept.values() for crash in own), key=lambda c: c.at)
+    # Tracebacks would be most of the summary, and a finding shows only the latest of its kind.
+    latest = {crashes.likeness(crash): crash for crash in in_order}
+    traced = {crash.at for crash in latest.values()}
+    for number, trial in timeline.trials.items():
+        own = (c if c.at in traced else crashes.without_traceback(c) for c in kept.get(number, ()))
+        yield _trial(trial, now, tuple(own))
+
+
+def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSummary:
+    latest = (trial.config, trial.status, trial.iterations, trial.request)
+    return s.TrialSummary(
+        now,
+        e.TrialAdded(trial.added_at, trial.number, trial.id, *latest),
+        trial.status_since,
+        trial.requested_at,
+        trial.ended_at,
+        trial.objective,
+        trial.checkpoint_bytes,
+        trial.pauses,
+        trial.resuming,
+        trial.attempt,
+        {phase.value: spent for phase, spent in trial.closed_seconds.items() if spent},
+        _finished(trial.history),
+        trial.phase.value,
+        trial.since,
+        tuple(trial.calls),
+        _evidence(trial.watch),
+        crashes,
+    )
+
+
+def _stalls(timeline: Timeline) -> Iterator[s.StallsSummary]:
+    """Those that ended alike in one place share an alert, since each alert holds a stack."""
+    alerts: dict[Hashable, e.Alerted] = {}
+    rows: dict[Hashable, list[s.TrialStall]] = {}
+    for number, trial in timeline.trials.items():
+        for stall in stalls.thinned(trial.stalls):
+            told = stall.alert
+            group = (told.key, stall.recovered, told.at if stall.ended is None else None)
+            alerts[group] = told
+            rows.setdefault(group, []).append(
+                s.TrialStall(
+                    number,
+                    stall.since,
+                    stall.ended,
+                    stall.recovered,
+                    stall.times,
+                    stall.other_seconds,
+                )
+            )
+    for alert, own in zip(alerts.values(), rows.values(), strict=True):
+        yield s.StallsSummary(timeline.now, alert, tuple(own))
+
+
+def _actors(timeline: Timeline) -> Iterator[s.Summary]:
+    now, actors = timeline.now, timeline.actors
+    ended = set(actors.ended)
+    for number in [*actors.ended, *(number for number in actors if number not in ended)]:
+        actor, leaver = actors[number], timeline.leaving.get(number)
+        yield s.ActorSummary(
+            now,
+            number,
+            actor.resources,
+            actor.group_id,
+            actor.worker,
+            tuple(actor.trials),
+            actor.last_trial,
+            actor.stays,
+            tuple(actor.samples.samples),
+            actor.samples.seen,
+            number in ended,
+            leaver.since if leaver else None,
+            _evidence(leaver.watch if leaver else None),
+        )
+    for twelfths, band in actors.core_bands.items():
+        yield s.CoreUseSummary(now, twelfths, band.use, tuple(band.trials))
+
+
+def _driver(timeline: Timeline) -> s.DriverSummary:
+    driver = timeline.driver
+    return s.DriverSummary(
+        timeline.now,
+        tuple(s.CulpritTotal(*astuple(culprit)) for culprit in driver.culprits.values()),
+        driver.waited,
+        driver.busy_share,
+        driver.last_heartbeat,
+        driver.open_call,
+        driver.stack_unchanged_since,
+        tuple(timeline.driver_samples.samples),
+        timeline.driver_samples.seen,
+    )
+
+
+def _run(timeline: Timeline) -> s.RunSummary:
+    totals = timeline.totals
+    phases = {
+        phase.value: s.PhaseTotal(
+            totals.seconds[phase],
+            totals.resume_seconds[phase],
+            totals.checkpoints[phase],
+            totals.checkpoint_bytes.get(phase, 0),
+        )
+        for phase in Phase
+    }
+    return s.RunSummary(
+        timeline.now,
+        phases,
+        _finished(timeline.history),
+        timeline.history.longest_extra,
+        timeline.history.standstills,
+        totals.turns,
+        timeline.pauses,
+        timeline.most_at_once,
+        timeline.most_paused,
+        timeline.last_trial_event,
+        tuple(timeline.queued),
+        tuple(timeline.holding),
+        tuple(timeline.crashed),
+    )
+
+
+def _finished(history: History) -> s.FinishedCalls:
+    first = history.first_steps
+    by_phase = {
+        phase.value: s.Durations(pace.count, pace.total, pace.longest)
+        for phase, pace in history.by_phase.items()
+        if pace.count
+    }
+    return s.FinishedCalls(by_phase, s.Durations(first.count, first.total, first.longest))
+
+
+def _evidence(watch: Watch | None) -> s.Evidence | None:
+    if watch is None:
+        return None
+    return s.Evidence(
+        watch.sighting, watch.seen_at, watch.silent_since, watch.look, watch.turns_at_finish
+    )
