@@ -14,6 +14,7 @@ from otel_tune.telemetry.destinations import Providers
 from tests.support.long_run import LongRun
 
 SECONDS = float(os.environ["DAYS"]) * 86400
+MAX_BACKLOG = 10_000
 run = LongRun(int(os.environ["SLOTS"]), **json.loads(os.environ["OPTIONS"]))
 
 
@@ -21,9 +22,6 @@ class Recorder(recording.Recorder):
     """It ticks once for each round of the run, where a real one would twice a second."""
 
     rounds = largest = 0
-
-    def now(self):
-        return run.now
 
     def _run(self):
         self._inspector.stop()
@@ -34,6 +32,9 @@ class Recorder(recording.Recorder):
             for event in run.round(number):
                 self.emit(event)
             self._tick()
+            # A real run leaves the exporter ten minutes for what a round makes.
+            while len(self._exporter._waiting) > MAX_BACKLOG:
+                time.sleep(0.05)
             number += 1
             self.largest = max(self.largest, self._journal.size)
         self.rounds = number
@@ -43,6 +44,7 @@ class Recorder(recording.Recorder):
 
 memory = psutil.Process().memory_info().rss
 recorder = Recorder(Providers(), run.plan, None)
+recorder.now = lambda: run.now
 recorder.start(lambda _: e.Heartbeat(run.now), lambda _: None)
 while not recorder.rounds and recorder._thread.is_alive():
     time.sleep(0.1)

@@ -17,7 +17,7 @@ class LongRun:
     """In each round every trial gets an actor, takes its steps, and is paused or fails."""
 
     slots: int
-    step_seconds: float = 280.0
+    step_seconds: float = 290.0
     fails: bool = False
     """Trials fail and are retried, by turns with an error and a death, in place of pausing."""
     reuses_actors: bool = False
@@ -72,7 +72,7 @@ class LongRun:
         yield e.ControlStoreTimed(self.now, 0.002)
         yield e.SpillSeen(self.now, number, 0.0, 10**9)
         yield e.OwnCost(self.now, number / 100)
-        yield from self._wait(30.0)
+        yield from self._wait(10.0)
 
     def _assign(self, trial, number):
         reused = trial in self._actors

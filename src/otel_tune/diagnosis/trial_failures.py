@@ -74,7 +74,7 @@ def _error(failure: Failure) -> str:
 
 
 def _ended_by_memory_monitor(run: Run, failure: Failure, earlier: Finding | None) -> Finding:
-    summary = "Ray's memory monitor killed a worker, and Tune ended the whole experiment over it."
+    summary = "Tune ended the whole experiment when Ray's memory monitor killed a worker."
     if earlier:
         return replace(earlier, severity=Severity.CRITICAL, summary=f"{summary} {earlier.summary}")
     return Finding(

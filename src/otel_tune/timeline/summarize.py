@@ -99,14 +99,15 @@ def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSum
 
 
 def _stalls(timeline: Timeline) -> Iterator[s.StallsSummary]:
-    """Those that ended alike in one place share an alert, since each alert holds a stack."""
+    """Those that ended alike in one place share the latest alert, since each alert holds a stack."""
     alerts: dict[Hashable, e.Alerted] = {}
     rows: dict[Hashable, list[s.TrialStall]] = {}
     for number, trial in timeline.trials.items():
         for stall in stalls.thinned(trial.stalls):
             told = stall.alert
-            group = (told.key, stall.recovered, told.at if stall.ended is None else None)
-            alerts[group] = told
+            if_open = told.at if stall.ended is None else None
+            group = (told.key, told.severity, stall.recovered, if_open)
+            alerts[group] = max(told, alerts.get(group, told), key=lambda alert: alert.at)
             rows.setdefault(group, []).append(
                 s.TrialStall(
                     number,
