@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import astuple
+from itertools import chain
 
 from otel_tune import events as e
 from otel_tune import summary as s
@@ -66,12 +67,13 @@ def _cluster(timeline: Timeline) -> Iterator[s.Summary]:
 def _trials(timeline: Timeline) -> Iterator[s.TrialSummary]:
     now = timeline.now
     kept = {n: crashes.thinned(trial.crashes, now) for n, trial in timeline.crashed.items()}
-    in_order = sorted((crash for own in kept.values() for crash in own), key=lambda c: c.at)
     # Tracebacks would be most of the summary, and a finding shows only the latest of its kind.
-    latest = {crashes.likeness(crash): crash for crash in in_order}
-    traced = {crash.at for crash in latest.values()}
+    latest: dict[Hashable, s.Crash] = {}
+    for crash in sorted(chain(*kept.values()), key=lambda crash: -crash.at):
+        latest.setdefault(crashes.likeness(crash), crash)
+    traced = set(latest.values())
     for number, trial in timeline.trials.items():
-        own = (c if c.at in traced else crashes.without_traceback(c) for c in kept.get(number, ()))
+        own = (c if c in traced else crashes.without_traceback(c) for c in kept.get(number, ()))
         yield _trial(trial, now, tuple(own))
 
 
@@ -99,7 +101,7 @@ def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSum
 
 
 def _stalls(timeline: Timeline) -> Iterator[s.StallsSummary]:
-    """Those that ended alike in one place share the latest alert, since each alert holds a stack."""
+    """Those that ended alike in one place share the latest alert, since each holds a stack."""
     alerts: dict[Hashable, e.Alerted] = {}
     rows: dict[Hashable, list[s.TrialStall]] = {}
     for number, trial in timeline.trials.items():
