@@ -12,10 +12,10 @@ from operator import attrgetter
 from typing import Any
 
 from otel_tune import events as e
-from otel_tune.abridger import Abridger
 from otel_tune.announcer import Announcer
 from otel_tune.archivist import Archivist, copy_beside
 from otel_tune.briefing import make_brief
+from otel_tune.compactor import Compactor
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules import diagnose
 from otel_tune.evidence import Sighting, Vitals
@@ -94,7 +94,7 @@ class Recorder:
         self._timeline.observers += [self._builder, self._chronicle]
         self._gauges = Gauges(self._timeline)
         self._announcer = Announcer(self._timeline, self._say)
-        self._abridger: Abridger | None = None
+        self._compactor = Compactor(self._timeline, self._journal, settings.max_mb, self._say)
         self._findings: list[Finding] = []
         self._is_sampled: Callable[[int], bool] | None = None
         self._ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
@@ -205,7 +205,7 @@ class Recorder:
             self._beat(last=True)
             self._drain()
             # The last findings belong inside the experiment's span, so they come before its end.
-            timeline.status = self._ending[0]
+            timeline.status, timeline.failure = self._ending
             with guard("diagnosing"):
                 self._apply(self._announcer.review(diagnose(timeline), last=True))
         finally:
@@ -242,26 +242,18 @@ class Recorder:
         self._apply(events)
 
     def _apply(self, events: Iterable[e.Event]) -> None:
-        apply, abridger = self._timeline.apply, self._abridger
+        apply = self._timeline.apply
         for event in events:
             try:
-                kept = abridger.in_place_of(event) if abridger else (event,)
                 apply(event)
             except Exception as fault:
                 report_fault("recording", fault)  # Left out, so that the journal still replays.
             else:
-                self._unwritten += kept
+                self._unwritten.append(event)
 
     def _write(self) -> None:
         events, self._unwritten = self._unwritten, []
-        self._journal.append(events)
-        if self._abridger is None and self._journal.size > self.settings.max_mb * 1e6:
-            self._abridger = Abridger(self._timeline)
-            self._timeline.observers.append(self._abridger)
-            self._say(
-                f"otel-tune: the recording has passed OTEL_TUNE_MAX_MB={self.settings.max_mb:g}. "
-                "From here on it keeps totals and findings, not single steps."
-            )
+        self._compactor.append(events)
 
     def _publish_gauges(self) -> None:
         if self._exporter.active and "metrics" in self._destinations:

@@ -107,7 +107,7 @@ class Settings:
         metadata=_setting(
             "500",
             _at_least(0.01),
-            "Past this many megabytes, a recording keeps totals and findings, not single steps.",
+            "The most megabytes that a journal takes. Older steps give way to totals.",
         )
     )
     shared: bool = field(

@@ -258,9 +258,9 @@ def test_a_thinned_run_says_so_and_keeps_its_totals(page, tmp_path):
     expect(column(page)).to_have_count(100)
 
 
-def test_an_abridged_run_says_that_its_blocks_are_sums(page, show, runs):
-    show(slow_driver().write(runs, abridged=True))
-    expect(page.get_by_text("Detail is thinned")).to_contain_text("the recording has only sums")
+def test_a_compacted_run_says_that_its_start_is_only_totals(page, show, runs):
+    show(slow_driver().write(runs, compacted_at=20))
+    expect(page.get_by_text("Detail is thinned")).to_contain_text("the recording has only totals")
 
 
 def test_a_run_that_has_only_just_begun_opens(page, show):

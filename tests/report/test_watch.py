@@ -96,7 +96,9 @@ def test_following_reads_only_what_is_new(runs):
     journal = healthy(start=running_here()).write(runs, until=10)
     recording = Recording(journal)
     recording.catch_up()
-    journal.write_bytes(b"?" * journal.stat().st_size + encode_block([e.Heartbeat(11.0)]))
+    old = journal.read_bytes()
+    first_block = old[: old.index(b"\n", old.index(b'["#",')) + 1]  # It shows any compaction.
+    journal.write_bytes(first_block.ljust(len(old), b"?") + encode_block([e.Heartbeat(11.0)]))
     assert recording.catch_up().now == 11
 
 

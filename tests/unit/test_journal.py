@@ -19,6 +19,7 @@ from otel_tune.journal.liveness import is_alive, this_driver
 from otel_tune.journal.reader import JournalReader, RecordingError
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.recording import Recording
+from otel_tune.summary import Entry
 from tests.support.story import Story
 from tests.support.waiting import wait_until
 
@@ -38,7 +39,7 @@ def read(path):
 
 
 def test_every_event_has_a_tag():
-    assert set(TYPES.values()) == set(typing.get_args(e.Event))
+    assert set(TYPES.values()) == set(typing.get_args(Entry))
 
 
 def test_events_come_back_as_they_were_written(story, tmp_path):
@@ -144,7 +145,7 @@ def test_a_recording_is_private_unless_shared(tmp_path, shared, others):
     try:
         writer = JournalWriter(tmp_path / "run", shared=shared, once_open=lambda: None)
         writer.thread.start()
-        writer.append([Story().start])
+        writer.append(encode_block([Story().start]))
         writer.close(timeout=60)
     finally:
         os.umask(before)

@@ -52,15 +52,17 @@ def _of_trials(run: Run) -> Iterator[Finding]:
     for (_, recovered), members in groups.items():
         trials = list({trial.id: trial for trial, _, _ in members}.values())
         lengths = [ended - stall.since for _, stall, ended in members]
+        in_all = sum(lengths) + sum(stall.other_seconds for _, stall, _ in members)
+        several = sum(stall.times for _, stall, _ in members) > 1
         told = members[-1][1].alert
         where = f" {place(told.stack)}" if told.stack else ""
         outcome = "then went on" if recovered else "until stopped or killed"
         summary = (
             f"{subject(ids(trials), 'stood', 'stood')} still for "
-            f"{'up to ' * (len(members) > 1)}{duration(max(lengths))}{where}, {outcome}."
+            f"{'up to ' * several}{duration(max(lengths))}{where}, {outcome}."
         )
-        finding = _finding(told, recovered, summary, ids(trials), sum(lengths) / run.lanes)
-        wasted = held_by(trials, sum(lengths) / len(trials))
+        finding = _finding(told, recovered, summary, ids(trials), in_all / run.lanes)
+        wasted = held_by(trials, in_all / len(trials))
         yield replace(finding, lost_resource_seconds=wasted)
 
 

@@ -232,7 +232,7 @@ def _way_out(run: Run, case: Case) -> str:
     if case.severity is Severity.NOTE or run.plan.standalone or not run.is_live:
         return ""
     worker, most = case.watch.sighting.worker, run.plan.max_failures
-    left = most - len(case.trial.crashes)
+    left = most - case.trial.failures
     if case.phase is Phase.STOPPING:
         outcome = (
             "its results are already in, and Tune itself kills it after TUNE_FORCE_TRIAL_CLEANUP_S"

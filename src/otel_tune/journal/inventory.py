@@ -14,7 +14,7 @@ from otel_tune.journal.liveness import is_alive
 from otel_tune.journal.store import PARTIAL, REPORT_NAME, StoredRun, is_own_folder, stored_runs
 
 # The journal goes last: while it is there, a removal that was cut short can be repeated.
-_OUR_FILES = (REPORT_NAME + PARTIAL, REPORT_NAME, FILE_NAME)
+_OUR_FILES = (REPORT_NAME + PARTIAL, REPORT_NAME, FILE_NAME + PARTIAL, FILE_NAME)
 
 
 class Entry(NamedTuple):

@@ -7,8 +7,9 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from otel_tune.events import Event, RunStarted
+from otel_tune.events import RunStarted
 from otel_tune.journal.format import CHECKSUM_TAG, MAGIC, MOST_RECORD_BYTES, VERSION, events_of
+from otel_tune.summary import Entry
 
 _CHECKSUM_PREFIX = f'["{CHECKSUM_TAG}",'.encode()
 _CHUNK_BYTES = 2**16
@@ -28,10 +29,10 @@ class JournalReader:
         self._checksum = 0
         self._unchecked_from = 2
 
-    def read(self) -> Iterator[Event]:
+    def read(self) -> Iterator[Entry]:
         return chain.from_iterable(self.read_blocks())
 
-    def read_blocks(self) -> Iterator[list[Event]]:
+    def read_blocks(self) -> Iterator[list[Entry]]:
         """Stop quietly at a torn last line, which a later call will find whole."""
         try:
             with self.path.open("rb") as file:
@@ -70,7 +71,7 @@ class JournalReader:
                 raise self._damaged(self._line + 1, f"a record passes {MOST_RECORD_BYTES:,} bytes")
         return chunk[: chunk.rfind(b"\n") + 1]
 
-    def _blocks(self, chunk: bytes) -> Iterator[list[Event]]:
+    def _blocks(self, chunk: bytes) -> Iterator[list[Entry]]:
         """The events up to each checksum line, and those after the last."""
         start = 0
         while start < len(chunk):
@@ -97,7 +98,7 @@ class JournalReader:
             )
         self._checksum, self._unchecked_from = 0, self._line + 1
 
-    def _decode(self, block: bytes, first: int) -> list[Event]:
+    def _decode(self, block: bytes, first: int) -> list[Entry]:
         # Parsing many lines at once is several times quicker; one by one finds the bad one.
         try:
             return events_of(json.loads(b"[%b]" % block[:-1].replace(b"\n", b",")))

@@ -52,6 +52,8 @@ class Standstill(NamedTuple):
     outcome: str
     key: str
     """Of the finding that told of it."""
+    other_seconds: float = 0.0
+    """Of the shorter ones that it stands for."""
 
 
 class Usage(NamedTuple):
@@ -134,9 +136,8 @@ def standstills(trial: Trial, now: float, findings: Sequence[Finding]) -> Iterat
         phase = Phase(told.details.get("phase", Phase.TRAINING))
         cursor = max(start, now if stall.ended is None else stall.ended)
         outcome = "then went on" if stall.recovered else "until stopped or killed"
-        yield Standstill(
-            start, cursor, phase, told.stack, "" if stall.ended is None else outcome, told.key
-        )
+        outcome = "" if stall.ended is None else outcome
+        yield Standstill(start, cursor, phase, told.stack, outcome, told.key, stall.other_seconds)
     if trial.calls and not (trial.stalls and trial.stalls[-1].ended is None):
         # A note, or a finding too new to have been announced.
         for f in findings:
@@ -150,7 +151,7 @@ def uses(trial: Trial, now: float, findings: Sequence[Finding]) -> dict[str, flo
     """A trial's seconds of holding resources, with standstills taken out of their phases."""
     spent, stalled = trial.seconds(now), 0.0
     for still in standstills(trial, now, findings):
-        stood = max(0.0, min(still.end - still.start, spent[still.phase]))
+        stood = max(0.0, min(still.end - still.start + still.other_seconds, spent[still.phase]))
         spent[still.phase] -= stood
         stalled += stood
     return {phase: spent[phase] for phase in HOLDING} | {STALLED: stalled}

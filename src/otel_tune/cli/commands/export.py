@@ -161,6 +161,11 @@ def _summary(replayed: "Replayed", couriers: "Mapping[str, Courier]", verb: str)
         lines.append("The run was killed: its open spans end at its last event, marked cut_short.")
     if timeline.status is RunStatus.RUNNING:
         lines.append("The run is still going, so its open spans and its metrics are left out.")
+    if timeline.compacted:
+        lines.append(
+            f"Of its first {duration(timeline.compacted.at)} the recording has only totals: its "
+            "spans differ from the live run's, and the histogram lacks those steps."
+        )
     if timeline.abridged_at is not None:
         lines.append(
             f"After {duration(timeline.abridged_at)} the recording has only sums of steps: those "
