@@ -80,7 +80,7 @@ class Settings:
         metadata=_setting(
             "500",
             quantity(0.01, MEGABYTES),
-            "Past this many megabytes, a recording keeps totals and findings, not single steps.",
+            "The most megabytes that a journal takes. Older steps give way to totals.",
         )
     )
     shared: bool = field(
