@@ -15,6 +15,8 @@ from otel_tune.timeline.summarize import summarize
 from otel_tune.timeline.timeline import Timeline
 
 SUMMARY_AT = 0.75
+# No trial is ever dropped, and with less room than this there would be no end of rewriting.
+MIN_ROOM = 1.2
 
 
 class Head(NamedTuple):
@@ -64,13 +66,12 @@ class Compactor:
         # The first block is short, because a follower reads it often to tell editions apart.
         opening = encode_block([timeline.start, Compacted(timeline.now, self._times + 1)])
         data = HEADER + opening + encode_block(summarize(timeline))
-        # No trial is ever dropped, and with less room than this there would be no end of rewriting.
-        self._limit = max(self._max_mb * 1e6, 2 * len(data))
+        self._limit = max(self._max_mb * 1e6, MIN_ROOM * len(data))
         if self._limit > self._max_mb * 1e6 and not self._has_given_way:
             self._has_given_way = True
             self._say(
-                f"otel-tune: this run's totals alone need more than half of OTEL_TUNE_MAX_MB="
-                f"{self._max_mb:g}. The recording may grow to twice their size."
+                f"otel-tune: this run's totals alone all but fill OTEL_TUNE_MAX_MB="
+                f"{self._max_mb:g}. The recording may grow to a fifth more than their size."
             )
         return Head(data, self._journal.size)
 

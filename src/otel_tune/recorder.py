@@ -121,9 +121,10 @@ class Recorder:
     ) -> None:
         self._pulse, self._take_calls = pulse, take_calls
         self._inspector = Inspector(self.run_id, self.settings, self.emit, self.now, local_post)
-        self._exporter.start()  # First, so that no thread of ours imports while it does.
+        self._exporter.start()
         for part in (self._journal, self._archivist, self._inspector):
             part.thread.start()
+        self.clock.watch_for_suspensions()
         self._thread.start()
 
     def finish(self, status: e.RunStatus, failure: e.Failure | None) -> None:

@@ -38,7 +38,7 @@ class Recording:
         self._fold(progress)
         if not timeline.is_over:
             timeline.status = RunStatus.RUNNING
-            heard = last_heard(start, timeline.now, self.journal)
+            heard = last_heard(start, timeline.now + timeline.wall_clock_ahead, self.journal)
             if not is_alive(start.driver, heard, self.journal):
                 self._fold(progress)  # It may have written its ending just before it went.
                 if not timeline.is_over:

@@ -4,6 +4,7 @@ A closed laptop stops the monotonic clock by itself, but SIGSTOP (`scontrol susp
 `docker pause`) does not. Every rule would take such a gap for a stall or a slow call.
 """
 
+import math
 import sys
 import threading
 import time
@@ -60,12 +61,18 @@ class RunClock:
         self.started_unix = round(time.time() - lead, 6)
         self._emit = emit
         self._lock = threading.RLock()  # A finalizer or signal handler may read the clock too.
-        self._state = (moment - lead, moment + CHECK_EVERY)
+        self._state = (moment - lead, math.inf)
         """The monotonic time of the run's zero, and of the next check. Read as one."""
         self._checked = (moment, Activity.read())
         self._earlier_origins: deque[tuple[float, float]] = deque(maxlen=16)
         """When each suspension ended, and the origin before it."""
         self._told_shift = 0.0
+
+    def watch_for_suspensions(self) -> None:
+        """From now on, some thread must read the clock every second or so."""
+        with self._lock:
+            self._checked = (time.monotonic(), Activity.read())
+            self._state = (self._state[0], self._checked[0] + CHECK_EVERY)
 
     def now(self) -> float:
         """Seconds since the run began."""

@@ -18,6 +18,7 @@ class Loop:
         monkeypatch.setattr(run_clock, "time", clocks)
         monkeypatch.setattr(Activity, "read", lambda: Activity(self.now - self.stopped_for, 0))
         self.run_clock = RunClock(self.shifts.append)
+        self.run_clock.watch_for_suspensions()
         self.clock = DriverClock(self.run_clock, {"a_00001": 1})
 
     def suspend(self, seconds):

@@ -80,8 +80,7 @@ def test_basic_auth_gives_away_at_most_a_character_at_each_end(secret, user):
 def record(text, config, stderr):
     """One trial stalls and one fails, and `text` is in every field that users' text can reach."""
     plan = e.Plan(NAME, path=f"/results/{NAME}")
-    recorder = Recorder(Providers(), plan, None)
-    recorder.origin -= 1000  # So that the stall has lasted.
+    recorder = Recorder(Providers(), plan, None, lead=1000)  # So that the stall has lasted.
     learn_config(config)
     stack = (Frame(text, "/app/train.py", 1, True, text),)
     failure, worker = e.Failure(text, text, text), Worker("node", 1, "n0")

@@ -14,6 +14,7 @@ from otel_tune import run_clock
 run_clock.MIN_SUSPENSION, run_clock.RAN_BEFORE_STOP = 1.0, 0.0
 shifts = []
 clock = run_clock.RunClock(shifts.append)
+clock.watch_for_suspensions()
 
 def keep_reading():
     while True:

@@ -195,7 +195,7 @@ def test_when_the_trials_alone_do_not_fit_none_is_dropped_and_the_user_is_told(c
         summaries.append(len(encode_block(summarize(run.timeline))))
         assert 10_000 < size < 2.1 * max(summaries)
     assert len(Recording(run.path).catch_up().trials) == 30
-    assert sum("may grow to twice their size" in line for line in run.said) == 1
+    assert sum("may grow to a fifth more" in line for line in run.said) == 1
 
 
 def test_an_ending_that_overflows_the_cap_is_not_lost(capped, tmp_path):

@@ -359,3 +359,12 @@ def test_durations_counted_in_bulk_are_as_the_sdk_would_count_them(
 
     assert series("training") == series("saving")
     assert series("training")[-1][0] == (3 if temporality == "delta" else 24)
+
+
+def test_spans_keep_to_the_wall_clock_across_a_suspension_and_never_run_backwards():
+    story, records = Story(), []
+    story.trial().begin().steps(3, 10).end()
+    story.tell(e.ClockShifted(15, 600, suspended=True), e.ClockShifted(25, -3600))
+    story.play(observe=lambda timeline: [RecordBuilder(timeline, records.append)])
+    steps = [r for r in records if getattr(r, "name", "") == "tune.trial.step"]
+    assert [round(step.end - step.start) for step in steps] == [10, 610, 10]

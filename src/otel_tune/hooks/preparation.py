@@ -73,6 +73,7 @@ class Preparation:
             settings = read_settings(os.environ, warn_once)
             may_alert = not settings.quiet and Kind.DRIVER_BACKLOG not in settings.ignore
             clock, before = RunClock(lambda _: None), 0.0
+            clock.watch_for_suspensions()
             while not self._done.wait(SAMPLE_EVERY):
                 place = positions(current_frames().get(self._thread))
                 depth = next((i for i, each in enumerate(place) if each.code is stage), None)

@@ -10,7 +10,6 @@ import os
 import socket
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +19,7 @@ import ray
 
 from otel_tune import events as e
 from otel_tune.evidence import Sighting, Worker
-from otel_tune.guard import guard, warn_once
+from otel_tune.guard import guard
 from otel_tune.hooks import reading
 from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.sink import OpenSink, Sink
@@ -28,7 +27,6 @@ from otel_tune.probe.transfers import weigh
 from otel_tune.probe.vitals import take_vitals
 from otel_tune.probe.watcher import OpenCall, Watcher
 from otel_tune.redaction import clean_text, flatten_config, learn_config
-from otel_tune.settings import read_settings
 
 _CALLS = {
     "__init__": e.Call.START,
@@ -40,7 +38,7 @@ _CALLS = {
 
 
 # Past this, trainables that are built and never stepped are no longer followed.
-MAX_HELD_EVENTS = 1000
+MAX_UNRECORDED = 200
 
 
 class StandaloneRun:
@@ -49,14 +47,10 @@ class StandaloneRun:
     Building a trained model for inference is no experiment, and would hide the real one.
     """
 
-    def __init__(self, open_sink: OpenSink, plan: e.Plan) -> None:
-        self._open_sink, self._plan = open_sink, plan
-        self._settings = read_settings(os.environ, warn_once)
-        self._sink: Sink | None = None
-        self._lock = threading.RLock()  # A finalizer may emit at any moment.
-        self._held: list[e.Event] = []
-        began = time.monotonic()
-        self._now: Callable[[], float] = lambda: round(time.monotonic() - began, 6)
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._is_recorded = False
+        self._starting = threading.Lock()
         self._numbers: dict[int, int] = {}
         self._busy: set[int] = set()
         self._failed: set[int] = set()
@@ -64,13 +58,13 @@ class StandaloneRun:
         self._worker = Worker(socket.gethostname(), os.getpid(), "")
         self._watched: int | None = None
         self._latest: Sighting | None = None
-        self._watcher = Watcher(self._worker, self._settings.stall_after, self._post)
+        self._watcher = Watcher(self._worker, self._sink.settings.stall_after, self._post)
         self._watcher.thread.start()
 
     @property
     def is_abandoned(self) -> bool:
         """Nothing has been recorded, and nothing is worth keeping."""
-        return self._sink is None and (not self._numbers or len(self._held) > MAX_HELD_EVENTS)
+        return not self._is_recorded and (not self._numbers or self._count > MAX_UNRECORDED)
 
     def begin(self, call: e.Call, trainable: Any, config: object) -> tuple[int, OpenCall] | None:
         """None for a call that is not traced: a nested one, or one on a stranger."""
@@ -84,15 +78,15 @@ class StandaloneRun:
                 return None
             if call is e.Call.STOP:
                 self._tell_end(number)
-            self._emit(e.CallSent(self._now(), number, call))
+            self._sink.emit(e.CallSent(self._sink.now(), number, call))
         self._busy.add(number)
         self._watched, self._latest = number, None
         return number, self._watcher.begin(is_step=False)
 
     def end(self, call: e.Call, trainable: Any, begun: tuple[int, OpenCall], outcome: Any) -> None:
         number, open_call = begun
-        seconds, at = round(self._watcher.end(open_call), 6), self._now()
-        emit = self._emit
+        seconds, at = round(self._watcher.end(open_call), 6), self._sink.now()
+        emit = self._sink.emit
         self._busy.discard(number)
         if isinstance(outcome, BaseException):
             self._failed.add(number)
@@ -108,58 +102,50 @@ class StandaloneRun:
             emit(e.CallDone(at, number, call, seconds, weigh(outcome)))
         if call is e.Call.STOP or (call is e.Call.START and number in self._failed):
             self._forget(id(trainable), number)
-            emit(e.VitalsTaken(self._now(), take_vitals()))
+            emit(e.VitalsTaken(self._sink.now(), take_vitals()))
 
     def finish(self, status: e.RunStatus, failure: e.Failure | None) -> None:
         for key, number in list(self._numbers.items()):
             self._forget(key, number)
         self._watcher.stopped.set()
-        if self._sink:
+        if self._is_recorded:
             self._sink.finish(status, failure)
-
-    def _emit(self, event: e.Event) -> None:
-        with self._lock:
-            (self._sink.emit if self._sink else self._held.append)(event)
 
     def _record_trouble(self) -> None:
         if not _has_run_experiment:
             self._record()
 
     def _record(self) -> None:
-        with self._lock:
-            if self._sink:
-                return
-            sink = self._sink = self._open_sink(self._plan, None, self._now())
-            self._now = sink.now
-            while self._held:
-                sink.emit(self._held.pop(0))
-        sink.start(lambda _: e.Heartbeat(sink.now()), self._post_of)
+        with self._starting:
+            if not self._is_recorded:
+                self._is_recorded = True
+                self._sink.start(lambda _: e.Heartbeat(self._sink.now()), self._post_of)
 
     def _add(self, trainable: Any, config: object) -> int:
         number, self._count = self._count, self._count + 1
         self._numbers[id(trainable)] = number
         learn_config(config)
-        flat = flatten_config(config) if self._settings.capture_config else {}
-        at, name = self._now(), clean_text(type(trainable).__name__, 60)
-        self._emit(e.TrialAdded(at, number, f"{name}_{number:05d}", flat))
-        self._emit(e.ActorAssigned(at, number, number))
+        flat = flatten_config(config) if self._sink.settings.capture_config else {}
+        at, name = self._sink.now(), clean_text(type(trainable).__name__, 60)
+        self._sink.emit(e.TrialAdded(at, number, f"{name}_{number:05d}", flat))
+        self._sink.emit(e.ActorAssigned(at, number, number))
         weakref.finalize(trainable, self._forget, id(trainable), number).atexit = False
         return number
 
     def _tell_end(self, number: int) -> None:
         status = e.Status.ERROR if number in self._failed else e.Status.TERMINATED
-        self._emit(e.StatusChanged(self._now(), number, status))
+        self._sink.emit(e.StatusChanged(self._sink.now(), number, status))
 
     def _forget(self, key: int, number: int) -> None:
         if self._numbers.get(key) == number:
             del self._numbers[key]
             self._tell_end(number)
-            self._emit(e.TrialEnded(self._now(), number))
-            self._emit(e.ActorEnded(self._now(), number))
+            self._sink.emit(e.TrialEnded(self._sink.now(), number))
+            self._sink.emit(e.ActorEnded(self._sink.now(), number))
 
     def _post(self, sighting: Sighting) -> None:
         self._latest = sighting
-        if not sighting.finished and sighting.seconds >= self._settings.stall_after:
+        if not sighting.finished and sighting.seconds >= self._sink.settings.stall_after:
             self._record_trouble()
 
     def _post_of(self, actor: int) -> Sighting | None:
@@ -226,7 +212,7 @@ def _open_run(trainable: Any) -> StandaloneRun | None:
             script = Path(getattr(sys.modules.get("__main__"), "__file__", kind)).stem
             plan = e.Plan(clean_text(script), kind, standalone=True, ray_version=ray.__version__)
             plan = plan._replace(is_rllib=reading.is_rllib(type(trainable)))
-            _run = StandaloneRun(_open_sink, plan)
+            _run = StandaloneRun(_open_sink(plan, None, 0.0))
     return _run
 
 

@@ -21,6 +21,7 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
             "run_id": timeline.start.run_id,
             "status": timeline.status.value,
             "seconds": timeline.now,
+            "suspended_seconds": round(timeline.suspended_seconds, 3),
             "started_unix": timeline.start.started_unix,
             "previous_run_id": timeline.previous_run_id,
             "metric": timeline.plan.metric,

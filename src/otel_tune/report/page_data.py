@@ -37,7 +37,7 @@ def page_data(
     """One JSON object, in pieces: all trials at once would double the driver's memory."""
     page, timeline = _Page(chronicle, findings), chronicle.timeline
     began = timeline.start.started_unix
-    links = trace_links(settings, began, began + timeline.now)
+    links = trace_links(settings, began, began + timeline.now + timeline.wall_clock_ahead)
     yield '{"trials":['
     for index, trial in enumerate(timeline.trials.values()):
         yield "," * bool(index) + _to_json(page.trial(trial, bool(links)))

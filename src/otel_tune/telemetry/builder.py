@@ -11,6 +11,7 @@ from otel_tune.telemetry.experiment_spans import MOST_LINKS, ExperimentSpans
 from otel_tune.telemetry.records import Attributes, LogRecord, Record, present
 from otel_tune.telemetry.trace import INSTANT
 from otel_tune.telemetry.trial_spans import Merged, TrialSpans
+from otel_tune.telemetry.wall_clock import WallClock
 from otel_tune.timeline.phases import Interval
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Observer, Timeline
 from otel_tune.timeline.trial import Trial
@@ -28,9 +29,10 @@ def common_attributes(start: e.RunStarted) -> Attributes:
 class RecordBuilder(Observer):
     def __init__(self, timeline: Timeline, send: Callable[[Record], None]) -> None:
         self._timeline = timeline
-        self._send = send
+        self._wall_clock = wall_clock = WallClock()
+        self._send: Callable[[Record], None] = lambda record: send(wall_clock.restamp(record))
         self._common = common_attributes(timeline.start)
-        self._experiment = ExperimentSpans(timeline, self._common, send)
+        self._experiment = ExperimentSpans(timeline, self._common, self._send)
         self._trials: dict[int, TrialSpans] = {}
         self._allowance = Allowance(timeline.start.span_budget)
         self._merged = Merged()
@@ -69,6 +71,8 @@ class RecordBuilder(Observer):
                     spans.trace.leave_live_ids()
             case e.ConfigChanged() if event.trial in self._trials:
                 self._trials[event.trial].announce(r.TRIAL_RECONFIGURED, event.at)
+            case e.ClockShifted():
+                self._wall_clock.shifted(event)
             case e.Alerted():
                 self._alerted(event)
             case e.RunEnded():

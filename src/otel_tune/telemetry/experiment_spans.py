@@ -85,6 +85,7 @@ class ExperimentSpans:
             {
                 r.EXPERIMENT_STATUS: ended.status.value,
                 r.EXPERIMENT_TRIALS: len(timeline.trials),
+                r.SUSPENDED_SECONDS: tidy(timeline.suspended_seconds) or None,
                 r.BUSY_SECONDS: tidy(timeline.driver.busy),
                 r.IDLE_SECONDS: tidy(timeline.driver.waited),
                 r.CUT_SHORT: ended.status is e.RunStatus.KILLED or None,

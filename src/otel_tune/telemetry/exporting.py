@@ -93,10 +93,11 @@ class Exporter:
         self._deadline = math.inf
         self._outboxes: dict[str, Outbox] = {}
         self._pipeline: Pipeline | None = None
+        self._prepare()
 
     # On the user's thread
 
-    def start(self) -> None:
+    def _prepare(self) -> None:
         """The imports are done here, and not on the export thread.
 
         When two threads import the same packages, either can get a `_DeadlockError` or a half-made
@@ -106,12 +107,15 @@ class Exporter:
         try:
             if self._destinations:
                 _import_sdk(self._destinations)
-                self._thread.start()
-                self._opened.wait(OPENING_PATIENCE)
                 return
         except Exception as error:
             _cannot_open(error)
         self.active = False
+
+    def start(self) -> None:
+        if self.active:
+            self._thread.start()
+            self._opened.wait(OPENING_PATIENCE)
 
     def samples(self, root: Root) -> bool | None:
         """Whether a trace is sampled, or None if our spans go nowhere and so make no parent."""

@@ -36,7 +36,8 @@ class Gauges:
         running = timeline.status is e.RunStatus.RUNNING
         put(r.RUNNING, int(running))
         put(r.ELAPSED, timeline.now)
-        put(r.HEARTBEAT, timeline.start.started_unix + timeline.now)
+        put(r.HEARTBEAT, timeline.start.started_unix + timeline.now + timeline.wall_clock_ahead)
+        put(r.SUSPENDED, timeline.suspended_seconds)
         for status in e.Status:
             put(r.TRIALS, timeline.statuses[status], status.value)
         phases = [trial.current(timeline.now) for trial in timeline.live.values()]

@@ -38,6 +38,7 @@ EXPERIMENT_STATUS = _attribute(
     "experiment.status", "`finished`, `failed`, `interrupted`, `killed`."
 )
 EXPERIMENT_TRIALS = _attribute("experiment.trials", "How many trials the run had.")
+SUSPENDED_SECONDS = _attribute("experiment.suspended_seconds", "How long the driver was stopped.")
 EXPERIMENT_TRACE_ID = _attribute(
     "experiment.trace_id", "The experiment's trace, on a trial's root."
 )
@@ -223,6 +224,7 @@ PHASE_DURATION = _metric(
 )
 RUNNING = _gauge("experiment.running", "{run}", "1 while the run goes on, then 0.")
 ELAPSED = _gauge("experiment.elapsed", "s", "How long the run has lasted.")
+SUSPENDED = _gauge("experiment.suspended", "s", "How long it was suspended for, besides.")
 HEARTBEAT = _gauge("experiment.heartbeat", "s", "The Unix time of the driver's latest event.")
 TRIALS = _gauge("trials", "{trial}", "Trials by status, paused ones among them.", TRIAL_STATUS)
 TRIALS_IN_PHASE = _gauge("trial.phase.trials", "{trial}", "Live trials by phase.", TRIAL_PHASE)
