@@ -13,6 +13,8 @@ LONGEST_BACK_OFF = 600.0
 SETTLE = 10.0
 # A standstill that goes missing for a moment, as while its trial is stopped, is not over.
 GONE_FOR = 1.5
+# Beyond this many, the finding that was printed longest ago may be printed again.
+MAX_REMEMBERED = 1000
 
 
 class Announcer:
@@ -39,11 +41,15 @@ class Announcer:
                 if not last and (said is None or said.rank < finding.severity.rank):
                     self._said[key] = finding.severity
                     self._say(alert_text(finding))
+        for key in list(self._said)[:-MAX_REMEMBERED]:
+            if key not in raised:
+                del self._said[key]
+        self._last_seen = {key: at for key, at in self._last_seen.items() if now - at < GONE_FOR}
         for key, alert in list(timeline.alerts.items()):
-            if alert.cleared_at is None and not last and now - self._last_seen[key] >= GONE_FOR:
+            if alert.cleared_at is None and not last and key not in self._last_seen:
                 yield e.AlertCleared(now, key)
                 if alert.last.since is not None:
-                    del self._said[key]
+                    self._said.pop(key, None)
                     self._say(over_text(alert))
 
     def _is_due(self, finding: Finding, alert: Alert | None) -> bool:

@@ -1,11 +1,10 @@
 """Tell the inspector what is overdue."""
 
-import math
-
 from otel_tune.events import Call
 from otel_tune.inspector.inspector import Brief
 from otel_tune.inspector.vigil import Subject
 from otel_tune.probe.watcher import first_post_after
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
 
 
@@ -26,14 +25,16 @@ def make_brief(timeline: Timeline) -> Brief:
         # Early enough that silence can be proved by the time it is overdue.
         if is_start or trial.watch or now >= overdue_at - 2 * least or timeline.driver.open_call:
             has_history = expected.usual is not None
-            subjects.append(
-                Subject(trial.number, trial.actor, trial.since, is_start, overdue_at, has_history)
+            subject = Subject(
+                trial.number, trial.actor, trial.since, is_start, overdue_at, has_history
             )
-    subjects += [
-        Subject(leaver.trial.number, actor, leaver.since, False, math.inf, has_history=False)
-        for actor, leaver in timeline.leaving.items()
-        if now - leaver.since >= first_post_after(least)
-    ]
+            subjects.append(subject._replace(worker=trial.worker))
+    for actor, leaver in timeline.leaving.items():
+        if now - leaver.since >= first_post_after(least):
+            expected = leaver.trial.expectation(Phase.STOPPING, least)
+            overdue_at = leaver.since + expected.overdue_after
+            subject = Subject(leaver.trial.number, actor, leaver.since, False, overdue_at, False)
+            subjects.append(subject._replace(worker=timeline.reserved_by[actor].worker))
     request = timeline.next_request()
     usage = timeline.cluster.usage
     needed = {name for bundle in request.bundles for name in bundle}

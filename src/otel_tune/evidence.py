@@ -67,6 +67,19 @@ class Timing(NamedTuple):
     ended_unix: float | None = None
 
 
+class Wait(NamedTuple):
+    """What a thread that is not advancing waits in."""
+
+    has_timeout: bool | None
+    """Whether the present wait ends by itself. None if that could not be seen."""
+    seconds_left: float | None = None
+    """The most that remains of its timeout."""
+    repeats: int = 0
+    """How many waits were seen to end since it last advanced, each only to be followed by more."""
+    in_for_loop: bool = False
+    """All of those were directly inside a `for` loop, other than over `count` or `cycle`."""
+
+
 class Sighting(NamedTuple):
     """What the probe's thread sees of a call that has been open for a while."""
 
@@ -90,6 +103,12 @@ class Sighting(NamedTuple):
     dump_fd: int | None = None
     """Where SIGURG makes the process write its stacks. None if it must not be signalled."""
     vitals: Vitals | None = None
+    wait: Wait | None = None
+    other_waits: tuple[Wait, ...] = ()
+    """Those of the threads that may be working for this one."""
+    failing_for: float = 0.0
+    """If sampling raises errors, the age of what is told of the call here."""
+    sampling_error: str = ""
 
 
 class ChildStack(NamedTuple):
@@ -102,7 +121,9 @@ class Look(NamedTuple):
     """What another process on the same node sees of a worker."""
 
     state: str
-    """`alive`, `gil_held`, `frozen`, `gone`, or `no_answer` if the node ran no task."""
+    """`alive`, `gil_held`, `frozen`, `gone`, `no_answer` if the node ran no task, or `unknown`."""
     stack: Stack = ()
     children: tuple[ChildStack, ...] = ()
     native: tuple[str, ...] = ()
+    cores: float | None = None
+    """How many the process was using, if its probe was silent."""

@@ -17,7 +17,7 @@ EXPECTED = tomllib.loads((FOLDER / "expected.toml").read_text())
 # Between them, these use every source of evidence.
 REPRESENTATIVE = (
     "loader_deadlock",
-    "interpreter_lock_held",
+    "installed_trainable_hangs",
     "first_wave_deadlocks_in_setup",
     "nested_tasks_starve",
     "actor_holds_the_cluster",
@@ -26,6 +26,7 @@ REPRESENTATIVE = (
     "one_scarce_resource",
     "reused_actor_leaks_files",
     "healthy_others_do_the_work",
+    "healthy_waits_with_deadlines",
 )
 
 

@@ -6,13 +6,15 @@ import sys
 import threading
 import time
 
+import psutil
 import pytest
 
-from otel_tune.probe import motion, procfs
+from otel_tune.probe import motion, procfs, syscalls
 from otel_tune.probe.dumps import parse_dump
 from otel_tune.probe.gpu import GpuMeter
+from otel_tune.probe.loops import users_loops
 from otel_tune.probe.motion import MotionSensor
-from otel_tune.probe.stacks import loops_around, positions, to_stack
+from otel_tune.probe.stacks import positions, to_stack
 
 
 @contextlib.contextmanager
@@ -82,6 +84,11 @@ def sleeps_through_batches(done):
         time.sleep(0.01)
 
 
+def runs_commands(done):
+    for _ in iter(done.is_set, True):
+        subprocess.run(["sleep", "0.02"])
+
+
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
 
@@ -92,10 +99,18 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
         ((waits,), True),
         ((waits, polls_many_things), True),
         ((waits, waits_with_a_timeout), False),
+        ((waits, sleeps_through_batches), False),
         ((waits_with_a_timeout,), False),
         ((polls,), False),
     ],
-    ids=["untimed", "ticking helper", "someone will wake", "timed", "polling"],
+    ids=[
+        "untimed",
+        "ticking helper",
+        "someone will wake",
+        "someone is at work",
+        "timed",
+        "polling",
+    ],
 )
 def test_a_wait_is_still_and_a_deadlock_only_if_nobody_will_wake(bodies, deadlocked):
     with running(*bodies) as sensor:
@@ -108,8 +123,8 @@ def test_a_wait_is_still_and_a_deadlock_only_if_nobody_will_wake(bodies, deadloc
     ("bodies", "reason"),
     [
         ((computes,), "computing"),
-        ((sleeps_through_batches,), "moving through its code"),
-        ((waits, sleeps_through_batches), "its threads"),
+        ((runs_commands,), "moving through its code"),
+        ((waits, runs_commands), "its threads"),
     ],
 )
 def test_work_of_any_sort_is_progress(bodies, reason):
@@ -131,19 +146,41 @@ def test_a_busy_child_is_progress():
             child.kill()
 
 
-def test_without_proc_waits_and_work_are_still_told_apart(monkeypatch):
+@pytest.fixture(params=["Linux", "macOS"])
+def without_proc(request, monkeypatch):
+    """On macOS there are no per-thread clocks either, and psutil numbers threads its own way."""
     monkeypatch.setattr(procfs, "read", lambda path: "")
-    monkeypatch.setattr(motion, "cpu_by_thread", lambda: None)
-    with running(waits) as sensor:
-        assert is_still(sensor)
+    monkeypatch.setattr(syscalls, "read", lambda path: "")
+    monkeypatch.setattr(procfs, "thread_ids", lambda pid: [])
+    monkeypatch.setattr(psutil.Process, "threads", lambda process: [])
+    if request.param == "macOS":
+        monkeypatch.setattr(motion, "cpu_by_thread", lambda: None)
+
+
+def ticks(done):
+    while not done.wait(0.01):
+        sum(range(20_000))
+
+
+@pytest.mark.parametrize(
+    ("body", "has_timeout"),
+    [(waits, False), (waits_with_a_timeout, True), (sleeps_through_batches, True)],
+)
+def test_without_proc_a_hang_beside_a_ticking_thread_is_still(without_proc, body, has_timeout):
+    with running(body, ticks) as sensor:
+        assert comes_to(sensor, lambda now: sensor.still_since < now, times=6)
         assert not sensor.is_deadlocked()
+        assert sensor.waits(time.monotonic())[0].has_timeout is has_timeout
+
+
+def test_without_proc_work_is_still_progress(without_proc):
     with running(computes) as sensor:
         assert advances_by(sensor, "computing")
 
 
 def test_loops_are_found_through_calls_and_handlers():
     def kind():
-        return loops_around(positions(sys._getframe()))[0].is_for
+        return users_loops(positions(sys._getframe()))[0].is_for
 
     found = []
     for _ in range(1):

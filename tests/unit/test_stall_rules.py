@@ -38,11 +38,21 @@ def test_an_overdue_step_that_advances_is_no_finding():
     assert story.findings(until=trial.at) == []
 
 
-def test_with_no_history_stillness_is_a_note_unless_it_is_a_deadlock():
-    for deadlocked, severity in ((False, "note"), (True, "critical")):
-        story = Story(beat=60)
-        trial = stuck_after(story, 0, 0, 7200, deadlocked=deadlocked)
-        assert verdicts(story.findings(until=trial.at)) == [("trial_stalled", severity)]
+@pytest.mark.parametrize(
+    ("age", "deadlocked", "severity"),
+    [
+        (290, False, "note"),
+        (310, False, "warning"),
+        (7200, False, "warning"),
+        (40, True, "critical"),
+    ],
+)
+def test_with_no_history_stillness_is_a_note_at_first_unless_it_is_a_deadlock(
+    age, deadlocked, severity
+):
+    story = Story(beat=60)
+    trial = stuck_after(story, 0, 0, age, deadlocked=deadlocked)
+    assert verdicts(story.findings(until=trial.at)) == [("trial_stalled", severity)]
 
 
 def test_a_trial_that_reports_once_is_judged_by_its_peers():
@@ -71,14 +81,15 @@ def test_a_busy_loop_gets_more_patience_than_a_wait():
 @pytest.mark.parametrize(
     ("look", "state"),
     [
-        (None, None),
-        (Look("alive"), None),
+        (None, "unreachable"),
+        (Look("alive"), "unreachable"),
+        (Look("gone"), None),
         (Look("gil_held", STACK), "gil_held"),
         (Look("frozen"), "unreachable"),
         (Look("no_answer"), "unreachable"),
     ],
 )
-def test_silence_is_named_only_by_a_look_from_outside(look, state):
+def test_silence_is_a_finding_unless_the_process_is_gone(look, state):
     story = Story()
     trial = story.trial().begin().steps(5, 1).send().silent(5, look)
     states = [finding.evidence["state"] for finding in story.findings(until=trial.began + 60)]

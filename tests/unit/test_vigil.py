@@ -3,14 +3,14 @@
 import pytest
 
 from otel_tune import events as e
-from otel_tune.evidence import Look, Sighting, Worker
+from otel_tune.evidence import Look, Sighting, Wait, Worker
 from otel_tune.inspector.vigil import Subject, Vigil
 
 WORKER = Worker("node", 7, "n0")
 
 
-def follow(post_at, until, has_history=True):
-    vigil = Vigil(Subject(0, 0, 0.0, False, 30.0, has_history), stall_after=30)
+def follow(post_at, until, has_history=True, worker=None):
+    vigil = Vigil(Subject(0, 0, 0.0, False, 30.0, has_history, worker), stall_after=30)
     return vigil, [event for now in range(6, until) for event in vigil.read(post_at(now), now)]
 
 
@@ -49,6 +49,27 @@ def test_a_new_silence_does_not_inherit_the_last_ones_patience():
 
 def test_a_call_with_no_probe_is_never_silent():
     assert follow(lambda now: None, until=100)[1] == []
+
+
+def test_a_probe_that_is_known_to_be_there_and_never_posts_is_silent():
+    vigil, events = follow(lambda now: None, until=100, worker=WORKER)
+    assert [(type(event), event.worker) for event in events] == [(e.WentSilent, WORKER)]
+    assert vigil.wants_look(100)
+
+
+def test_a_loop_of_waits_costs_the_journal_a_few_records():
+    def post(now):
+        wait = Wait(has_timeout=bool(now // 5 % 2), repeats=now // 50)
+        return every_five_seconds(still_for=float(now), wait=wait)(now)
+
+    sightings = [event.sighting for event in follow(post, until=9 * 3600)[1]]
+    assert len(sightings) < 70
+    assert {3, 4, 5} <= {seen.wait.repeats for seen in sightings}
+
+
+def test_a_wait_within_its_deadline_is_not_looked_at():
+    posts = every_five_seconds(still_for=31.0, wait=Wait(True, 60.0))
+    assert not follow(posts, until=50)[0].wants_look(50)
 
 
 def test_without_history_only_a_deadlock_is_looked_at():

@@ -1,7 +1,6 @@
 """An ordinary Tune script with three problems. It knows nothing of otel-tune."""
 
 import tempfile
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,15 @@ class UploadResults(tune.Callback):  # type: ignore[misc]
         time.sleep(0.4)  # Problem: every trial waits while the driver does this.
 
 
-def next_batch(cache_is_busy: bool) -> None:
-    cache_lock = threading.Lock()
-    if cache_is_busy:
-        cache_lock.acquire()
-    cache_lock.acquire(timeout=15)  # Problem: nobody releases it.
+def next_batch(cache_is_locked: bool) -> None:
+    lease_ends = time.monotonic() + 15 * cache_is_locked
+    while time.monotonic() < lease_ends:  # Problem: it polls a lock whose holder has died.
+        time.sleep(0.1)
 
 
 def train(config: dict[str, Any]) -> None:
     for epoch in range(1, 11):
-        next_batch(cache_is_busy=config["width"] == 64 and epoch == 4)
+        next_batch(cache_is_locked=config["width"] == 64 and epoch == 4)
         time.sleep(0.2)
         if config["width"] == 512 and epoch == 3:
             raise MemoryError("a batch of width 512 does not fit")  # Problem.

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from otel_tune.events import Kind, Resources, Severity
 from otel_tune.evidence import Frame, Stack
+from otel_tune.text import duration
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ def place(stack: Stack) -> str:
 
 def locate(frame: Frame) -> str:
     return f"{frame.function} ({PurePath(frame.file).name}:{frame.line})"
+
+
+def brief_duration(seconds: float) -> str:
+    """For what may take next to no time, such as an empty step."""
+    return duration(seconds) if seconds >= 0.001 else "under 1 ms"
 
 
 def frames(stack: Stack) -> list[dict[str, object]]:

@@ -37,6 +37,7 @@ def _waiters(run: Run) -> list[Waiter]:
         (trial, watch)
         for trial in run.timeline.holding.values()
         if (watch := trial.watch)
+        and watch.silent_since is None
         and watch.sighting.waits_on_ray
         and watch.sighting.still_for >= run.stall_after
     ]
@@ -91,11 +92,13 @@ def _finding(run: Run, waiters: list[Waiter], inside: bool) -> Finding:
     else:
         most = placement.copies(placement.total([own, need]), run.cluster.total)
         reason = "the trials themselves hold the rest of the cluster"
-        advice = (
-            f"Leave room for it with TuneConfig(max_concurrent_trials={max(1, most)})"
-            f"{'' if most else ' and a smaller request for each trial'}. "
-            "Fewer trials then run at once."
-        )
+        if not most:
+            advice = "Even one trial leaves no room: ask for less in the trial, or in that work."
+        else:
+            advice = (
+                f"Leave room for it with TuneConfig(max_concurrent_trials={most}). "
+                "Fewer trials then run at once."
+            )
     for_good = inside or too_big or len(trials) == len(run.timeline.holding)
     return Finding(
         Kind.NESTED_STARVATION,

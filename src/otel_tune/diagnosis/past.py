@@ -1,84 +1,194 @@
-"""Standstills that were announced and no longer hold: a note if they passed by themselves."""
+"""Standstills that were announced and no longer hold.
+
+One that passed by itself is a note, and one that was ended is a warning. One that was still open
+when the run was interrupted, failed or killed keeps its severity.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from enum import Enum
 
 from otel_tune.diagnosis.finding import Finding, frames, place, topic_of
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
-from otel_tune.events import Alerted, Kind, RunStatus, Severity
+from otel_tune.diagnosis.standstill import Standstill, standstill_of
+from otel_tune.events import Alerted, Kind, RunStatus, Severity, Status
+from otel_tune.evidence import Stack
 from otel_tune.text import duration
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Alert
 from otel_tune.timeline.trial import Stall, Trial
 
 _NOTHING_STARTS = (Kind.UNSCHEDULABLE, Kind.RESOURCES_HELD, Kind.SCHEDULER_STUCK)
 _PASSED = "If such pauses are normal here, raise OTEL_TUNE_STALL_AFTER to hear less of them."
+_ENDED_EARLY = (RunStatus.FAILED, RunStatus.INTERRUPTED, RunStatus.KILLED)
+# Whatever ends a run ends its trials and its driver's call first, and then Tune tidies up.
+SHUTDOWN_SECONDS = 15.0
+
+
+class Outcome(Enum):
+    PASSED = "passed"
+    ENDED = "ended"
+    CUT_OFF = "cut_off"
+
+
+_HOW_IT_ENDED = {
+    Outcome.PASSED: "then went on",
+    Outcome.ENDED: "until stopped or killed",
+    Outcome.CUT_OFF: "until the run ended",
+}
 
 
 def past_standstills(run: Run, current: Sequence[Finding]) -> Iterator[Finding]:
     yield from _of_trials(run)
+    yield from _unannounced(run)
     keys = {finding.key for finding in current}
     for key, alert in run.timeline.alerts.items():
         told = alert.last
-        # A driver that was stuck and is also slow, in one place, is one finding.
-        if (
-            told.since is None
-            or told.kind in TRIAL_STANDSTILLS
-            or key.removesuffix(":stuck") in keys
-        ):
+        if told.since is None or key in keys:
             continue
-        if key not in keys:
-            length = (alert.cleared_at or run.now) - told.since
-            passed = _has_passed(run, alert, told.since)
-            opening = f"Over after {duration(length)}" if passed else "Until it was stopped"
-            yield _finding(told, passed, f"{opening}: {told.summary}", told.trials, length)
+        outcome = _outcome_of_alert(run, alert, told.since)
+        # A driver that was stuck and is also slow, in one place, is one finding.
+        if outcome is not Outcome.CUT_OFF and key.removesuffix(":stuck") in keys:
+            continue
+        if told.kind in TRIAL_STANDSTILLS and not _is_old_actors(run, alert):
+            continue
+        length = (alert.cleared_at or run.now) - told.since
+        opening = {
+            Outcome.PASSED: f"Over after {duration(length)}",
+            Outcome.ENDED: f"Stopped after {duration(length)}",
+            Outcome.CUT_OFF: f"Not over after {duration(length)}, when the run ended",
+        }[outcome]
+        summary = f"{opening}. As last announced: {told.summary}"
+        yield _finding(told, outcome, summary, told.trials, length)
 
 
-def _has_passed(run: Run, alert: Alert, since: float) -> bool:
+def _is_old_actors(run: Run, alert: Alert) -> bool:
+    """The teardown of an actor that a trial had left behind, still open at an early end."""
+    if alert.cleared_at is not None or run.timeline.status not in _ENDED_EARLY:
+        return False
+    told = alert.last
+    trials = filter(None, map(run.timeline.by_id.get, told.trials))
+    is_a_trials = any(stall.alert.key == told.key for trial in trials for stall in trial.stalls)
+    return told.details.get("phase") == Phase.STOPPING and not is_a_trials
+
+
+def _outcome_of_alert(run: Run, alert: Alert, since: float) -> Outcome:
     timeline, told = run.timeline, alert.last
+    at_the_end = _is_at_an_early_end(run, alert.cleared_at or run.now)
     if told.kind in _NOTHING_STARTS:  # A time budget ends these too, with nothing having run.
         trials = [timeline.by_id[name] for name in told.trials] or timeline.trials.values()
-        return any(trial.attempts and trial.attempt_began > since for trial in trials)
-    ended_early = timeline.status in (RunStatus.FAILED, RunStatus.INTERRUPTED)
-    return alert.cleared_at is not None or not ended_early
+        if any(trial.attempts and trial.attempt_began > since for trial in trials):
+            return Outcome.PASSED
+        return Outcome.CUT_OFF if at_the_end else Outcome.ENDED
+    # Ctrl-C itself ends a call that hangs in the driver, but then no more results are read.
+    went_on = alert.cleared_at is not None and timeline.totals.turns > alert.turns
+    return Outcome.CUT_OFF if at_the_end and not went_on else Outcome.PASSED
+
+
+def _is_at_an_early_end(run: Run, moment: float) -> bool:
+    return run.timeline.status in _ENDED_EARLY and run.now - moment <= SHUTDOWN_SECONDS
+
+
+def _was_left_unfinished(run: Run, trial: Trial) -> bool:
+    return run.timeline.status in _ENDED_EARLY and trial.status in (Status.PENDING, Status.RUNNING)
+
+
+def _outcome_of_stall(run: Run, trial: Trial, stall: Stall, ended: float) -> Outcome:
+    if stall.recovered:
+        return Outcome.PASSED
+    ended_with_run = ended == trial.ended_at and _was_left_unfinished(run, trial)
+    return Outcome.CUT_OFF if ended_with_run or _is_at_an_early_end(run, ended) else Outcome.ENDED
 
 
 def _of_trials(run: Run) -> Iterator[Finding]:
-    groups: defaultdict[tuple[str, bool], list[tuple[Trial, Stall, float]]] = defaultdict(list)
+    groups: defaultdict[tuple[str, Outcome], list[tuple[Trial, Stall, float]]] = defaultdict(list)
     for trial in run.timeline.trials.values() if run.timeline.alerts else ():
         for stall in trial.stalls:
             if stall.ended is not None:
-                groups[stall.alert.key, stall.recovered].append((trial, stall, stall.ended))
-    for (_, recovered), members in groups.items():
+                outcome = _outcome_of_stall(run, trial, stall, stall.ended)
+                groups[stall.alert.key, outcome].append((trial, stall, stall.ended))
+    for (_, outcome), members in groups.items():
         trials = list({trial.id: trial for trial, _, _ in members}.values())
         lengths = [ended - stall.since for _, stall, ended in members]
-        told = members[-1][1].alert
-        where = f" {place(told.stack)}" if told.stack else ""
-        outcome = "then went on" if recovered else "until stopped or killed"
-        summary = (
-            f"{subject(ids(trials), 'stood', 'stood')} still for "
-            f"{'up to ' * (len(members) > 1)}{duration(max(lengths))}{where}, {outcome}."
+        alerts = (stall.alert for _, stall, _ in members)
+        told = max(alerts, key=lambda alert: (alert.severity.rank, alert.at))
+        lost = sum(lengths) / run.lanes
+        if outcome is Outcome.CUT_OFF:
+            lost = max(lost, min(max(lengths), _alone_at_the_end(run)))
+        summary = _summary(trials, lengths, told.stack, outcome)
+        finding = _finding(told, outcome, summary, ids(trials), lost)
+        yield replace(finding, lost_resource_seconds=held_by(trials, sum(lengths) / len(trials)))
+
+
+def _alone_at_the_end(run: Run) -> float:
+    """For how long the run went on with nothing left but trials that stood still."""
+    others = (
+        trial.ended_at or run.now
+        for trial in run.timeline.trials.values()
+        if not trial.stalls or trial.stalls[-1].recovered
+    )
+    return run.now - max(others, default=0.0)
+
+
+def _unannounced(run: Run) -> Iterator[Finding]:
+    """Standstills that were no more than notes when the run ended early."""
+    if run.timeline.status not in _ENDED_EARLY or Kind.TRIAL_STALLED in run.timeline.start.ignore:
+        return
+    groups: defaultdict[Stack, list[tuple[Trial, Standstill, float]]] = defaultdict(list)
+    for trial in run.timeline.trials.values():
+        watch, ended = trial.last_watch, trial.ended_at
+        if watch is None or ended is None or not _was_left_unfinished(run, trial):
+            continue
+        if (trial.stalls and trial.stalls[-1].ended == ended) or watch.sighting.finished:
+            continue
+        expected = trial.expectation(Phase.TRAINING, run.stall_after)
+        standstill = standstill_of(run, watch)
+        if standstill and (length := ended - standstill.since) >= standstill.limit(expected):
+            stack = watch.sighting.stack if watch.silent_since is None else ()
+            groups[stack].append((trial, standstill, length))
+    for number, (stack, members) in enumerate(groups.items()):
+        trials, lengths = [trial for trial, _, _ in members], [length for _, _, length in members]
+        yield Finding(
+            Kind.TRIAL_STALLED,
+            Severity.NOTE,
+            _summary(trials, lengths, stack, Outcome.CUT_OFF),
+            "It was too soon to tell a hang from a long wait.",
+            ids(trials),
+            sum(lengths) / run.lanes,
+            held_by(trials, sum(lengths) / len(trials)),
+            {"state": members[0][1].state.value, "stack": frames(stack), "recovered": False},
+            f"unannounced-{number}",
+            stack=stack,
+            is_past=True,
         )
-        finding = _finding(told, recovered, summary, ids(trials), sum(lengths) / run.lanes)
-        wasted = held_by(trials, sum(lengths) / len(trials))
-        yield replace(finding, lost_resource_seconds=wasted)
+
+
+def _summary(trials: list[Trial], lengths: list[float], stack: Stack, outcome: Outcome) -> str:
+    where = f" {place(stack)}" if stack else ""
+    return (
+        f"{subject(ids(trials), 'stood', 'stood')} still for {'up to ' * (len(lengths) > 1)}"
+        f"{duration(max(lengths))}{where}, {_HOW_IT_ENDED[outcome]}."
+    )
 
 
 def _finding(
-    told: Alerted, passed: bool, summary: str, trials: tuple[str, ...], lost: float
+    told: Alerted, outcome: Outcome, summary: str, trials: tuple[str, ...], lost: float
 ) -> Finding:
+    passed = outcome is Outcome.PASSED
     stack = {"stack": frames(told.stack)} if told.stack else {}
     # The process is gone or has moved on, so the rest of the advice, on killing it, is not true.
     cause = told.advice.partition(" To free ")[0]
+    severities = {Outcome.PASSED: Severity.NOTE, Outcome.ENDED: Severity.WARNING}
     return Finding(
         told.kind,
-        Severity.NOTE if passed else Severity.WARNING,
+        severities.get(outcome, told.severity),
         summary,
         _PASSED if passed else cause,
         trials,
         lost,
         evidence={**told.details, **stack, "recovered": passed},
-        topic=f"{topic_of(told.key)}:{'passed' if passed else 'ended'}",
+        topic=f"{topic_of(told.key)}:{outcome.value}",
         stack=told.stack,
         is_past=True,
     )

@@ -1,10 +1,11 @@
 """The run waits on trials that advance, far slower than the rest."""
 
+import math
 from collections.abc import Iterator
 from statistics import median
 
 from otel_tune import placement
-from otel_tune.diagnosis.finding import Finding
+from otel_tune.diagnosis.finding import Finding, brief_duration
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.events import Kind
 from otel_tune.text import duration, some
@@ -38,18 +39,18 @@ def find(run: Run) -> Iterator[Finding]:
     if (severity := run.grade(lost)) is None:
         return
     pace = max(work[trial][1] / work[trial][0] for trial in slow)
-    cap = 2 * usual * max(steps for steps, _ in work.values())
+    cap = math.ceil(2 * usual * max(steps for steps, _ in work.values()))
     marks = _what_sets_apart(slow, [trial for trial in work if trial in others])
     yield Finding(
         Kind.STRAGGLER,
         severity,
         f"{subject(ids(slow), 'takes', 'take up to')} {duration(pace)} a "
         "step where the others take "
-        f"{duration(usual)}, which has kept the run going for {duration(lost)} more."
+        f"{brief_duration(usual)}, which has kept the run going for {duration(lost)} more."
         + (f" No other trial has {some(marks)}." if marks else ""),
         "Narrow the search space, give such trials more resources with a function in "
         'tune.with_resources, or cap them with RunConfig(stop={"time_total_s": '
-        f"{cap:.0f}}}), which ends them unfinished.",
+        f"{cap}}}), which ends them unfinished.",
         ids(slow),
         lost,
         placement.scaled(run.need, lost * max(0, run.lanes - len(slow))),
@@ -65,7 +66,8 @@ def _work(run: Run, trial: Trial) -> tuple[int, float] | None:
     seconds = trial.history.first_steps.total + trial.history.by_phase[Phase.TRAINING].total
     watch = trial.watch
     if trial.phase is Phase.TRAINING and watch and watch.silent_since is None:
-        if watch.sighting.advancing_by:
+        # Old recordings have "unknown" where the probe was failing.
+        if watch.sighting.advancing_by not in ("", "unknown"):
             return steps + 1, seconds + run.now - trial.since
         if watch.sighting.still_for >= run.stall_after:
             return None

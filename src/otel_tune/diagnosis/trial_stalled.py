@@ -5,37 +5,61 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otel_tune.diagnosis.finding import Finding, frames, place, topic_of
+from otel_tune.diagnosis.finding import Finding, brief_duration, frames, place, topic_of
 from otel_tune.diagnosis.nested_starvation import starved_trials
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
-from otel_tune.events import Kind, Name, Severity
+from otel_tune.diagnosis.standstill import Cause, Standstill, State, standstill_of
+from otel_tune.events import Kind, Severity
 from otel_tune.evidence import ChildStack, Stack
 from otel_tune.text import duration
 from otel_tune.timeline.pace import Expectation
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial, Watch
 
-# A busy loop looks like a long validation pass, so it gets this many times the usual patience.
-SPIN_PATIENCE = 5
-# A wait that might still end by itself is taken for a hang at this many times its limit.
-HOPELESS = 10
 # The children's stacks usually come within this, and the alert is far better with them.
 WAIT_FOR_STACKS = 4.0
-
-
-class State(Name):
-    BLOCKED = "blocked"
-    SPINNING = "spinning"
-    GIL_HELD = "gil_held"
-    UNREACHABLE = "unreachable"
+# Ray's own threads use about 0.01.
+IDLE_CORES = 0.05
 
 
 _DOING = {
-    State.BLOCKED: "been blocked",
-    State.SPINNING: "been spinning in one loop",
-    State.GIL_HELD: "held the interpreter lock",
-    State.UNREACHABLE: "been unreachable",
+    Cause.WAIT_LOOP: "only repeated waits",
+    Cause.FOR_LOOP_OF_WAITS: "only repeated waits",
+    Cause.TIMED_WAIT: "been waiting",
+    Cause.ANOTHER_THREADS_WAIT: "been waiting",
+    Cause.BUSY_LOOP: "been spinning in one loop",
+    Cause.GIL_HELD: "held the interpreter lock",
+    Cause.PROCESS_STOPPED: "been unreachable",
+    Cause.NODE_SILENT: "been unreachable",
+    Cause.PROBE_SILENT: "given no sign of life",
+    Cause.PROBE_FAILING: "not been observable",
 }
+_ADVICE = {
+    Cause.WAIT_LOOP: (
+        "It polls or retries without getting further. Check on what it waits for, and limit the "
+        "tries or their total time, so that the trial fails instead of hanging."
+    ),
+    Cause.FOR_LOOP_OF_WAITS: (
+        "If that loop retries or polls, check on what it waits for, and limit the tries. If it is "
+        "slow work, report from inside it, so that its progress shows."
+    ),
+    Cause.TIMED_WAIT: "Check why it takes so long, or shorten it.",
+    Cause.ANOTHER_THREADS_WAIT: "Check what its other threads are waiting for.",
+    Cause.UNKNOWN_WAIT: "Check on what it waits for, and whether that wait can time out.",
+    Cause.BUSY_LOOP: "Check why that loop's condition is not met, and bound its iterations.",
+    Cause.GIL_HELD: (
+        "It is in C code that has not returned, such as a regular expression that backtracks: "
+        "check its input, or run it in a subprocess with a timeout."
+    ),
+    Cause.NODE_SILENT: "Its node runs no new task: check the node's memory, disk and network.",
+}
+# To kill a trial is no advice while its wait will end anyway, or nothing is known to be wrong.
+_NOT_TO_KILL = (
+    Cause.TIMED_WAIT,
+    Cause.ANOTHER_THREADS_WAIT,
+    Cause.UNKNOWN_WAIT,
+    Cause.PROBE_FAILING,
+)
 _CALLS = {
     Phase.SETUP: "set-ups",
     Phase.TRAINING: "steps",
@@ -50,10 +74,28 @@ class Case(NamedTuple):
     watch: Watch
     phase: Phase
     expected: Expectation
-    state: State
-    since: float
+    standstill: Standstill
     severity: Severity
-    stack: Stack
+
+    @property
+    def since(self) -> float:
+        return self.standstill.since
+
+    @property
+    def cause(self) -> Cause:
+        return self.standstill.cause
+
+    @property
+    def state(self) -> State:
+        return self.standstill.state
+
+    @property
+    def stack(self) -> Stack:
+        """Where it is now, which a probe that is silent or failing can't tell."""
+        watch = self.watch
+        if watch.silent_since is not None:
+            return watch.look.stack if watch.look else ()
+        return () if self.cause is Cause.PROBE_FAILING else watch.sighting.stack
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -70,66 +112,41 @@ def find(run: Run) -> Iterator[Finding]:
 
 def _examine(run: Run, trial: Trial, watch: Watch) -> Case | None:
     phase, age = trial.current(run.now)
-    if phase not in _CALLS or (seen := _standstill(run, watch)) is None:
+    stall = trial.open_stall
+    standstill = standstill_of(run, watch, is_announced=stall is not None)
+    if phase not in _CALLS or standstill is None:
         return None
-    state, since = seen
     # Once announced, it lasts until it moves, whatever its peers do, and while Tune stops it.
-    if stall := trial.open_stall:
-        phase, age = Phase(stall.alert.details.get("phase", phase)), run.now - stall.since
+    if stall:
+        phase = Phase(stall.alert.details.get("phase", phase))
+        if watch.silent_since is not None:
+            standstill = standstill._replace(since=min(standstill.since, stall.since))
     expected = trial.expectation(phase, run.stall_after)
-    limit = expected.overdue_after * (SPIN_PATIENCE if state is State.SPINNING else 1)
-    if age < limit and not stall:
+    severity = standstill.severity(expected, run.now)
+    if stall:
+        severity = max(severity, stall.alert.severity, key=lambda each: each.rank)
+        return Case(trial, watch, phase, expected, standstill, severity)
+    overdue_by = age - standstill.limit(expected)
+    fresh = min(run.now - standstill.since - run.stall_after, overdue_by) < WAIT_FOR_STACKS
+    awaits_stacks = standstill.state is State.BLOCKED and watch.sighting.children and not watch.look
+    if overdue_by < 0 or (awaits_stacks and fresh):
         return None
-    sighting, look = watch.sighting, watch.look
-    fresh = min(run.now - since - run.stall_after, age - limit) < WAIT_FOR_STACKS
-    if state is State.BLOCKED and sighting.children and look is None and fresh and not stall:
-        return None
-
-    blocked = state is State.BLOCKED
-    if state is State.UNREACHABLE or (
-        blocked and sighting.deadlocked and not sighting.waits_on_ray
-    ):
-        severity = Severity.CRITICAL
-    elif expected.usual is None or (blocked and sighting.waits_on_ray):
-        severity = Severity.NOTE
-    else:
-        severity = Severity.CRITICAL if age >= HOPELESS * limit else Severity.WARNING
-    stack = sighting.stack if watch.silent_since is None else look.stack if look else ()
-    return Case(trial, watch, phase, expected, state, since, severity, stack)
+    return Case(trial, watch, phase, expected, standstill, severity)
 
 
 def _hung_teardowns(run: Run) -> Iterator[Case]:
     """Actors that a paused or retried trial has left behind, and that still hold its place."""
     for leaver in run.timeline.leaving.values():
         watch, trial = leaver.watch, leaver.trial
-        expected = trial.expectation(Phase.STOPPING, run.stall_after)
-        if watch is None or watch.sighting.still_for < run.stall_after:
+        if watch is None or watch.sighting.finished:
             continue
-        if run.now - leaver.since >= expected.overdue_after:
-            unsure = expected.usual is None and not watch.sighting.deadlocked
-            severity = Severity.NOTE if unsure else Severity.WARNING
-            since, stack = watch.seen_at - watch.sighting.still_for, watch.sighting.stack
-            yield Case(
-                trial, watch, Phase.STOPPING, expected, State.BLOCKED, since, severity, stack
-            )
-
-
-def _standstill(run: Run, watch: Watch) -> tuple[State, float] | None:
-    seen = watch.sighting
-    if watch.silent_since is not None:
-        # Silence alone could be a slow control store. It takes a look from outside to tell.
-        verdict = watch.look.state if watch.look else "alive"
-        if verdict == "gil_held":
-            return State.GIL_HELD, watch.silent_since
-        lost = any(node.id == seen.worker.node_id for _, node in run.cluster.lost)
-        if verdict in ("frozen", "no_answer") and not lost:
-            return State.UNREACHABLE, watch.silent_since
-        return None
-    if seen.still_for >= run.stall_after:
-        return State.BLOCKED, watch.seen_at - seen.still_for
-    if seen.spinning_for >= (SPIN_PATIENCE - 1) * run.stall_after:
-        return State.SPINNING, watch.seen_at - seen.spinning_for
-    return None
+        expected = trial.expectation(Phase.STOPPING, run.stall_after)
+        standstill = standstill_of(run, watch)
+        if standstill and run.now - leaver.since >= standstill.limit(expected):
+            # Never critical, because Tune kills such an actor in the end.
+            is_note = standstill.severity(expected, run.now) is Severity.NOTE
+            severity = Severity.NOTE if is_note else Severity.WARNING
+            yield Case(trial, watch, Phase.STOPPING, expected, standstill, severity)
 
 
 def _topic(case: Case) -> str:
@@ -143,7 +160,7 @@ def _topic(case: Case) -> str:
 
 
 def _finding(run: Run, cases: list[Case], topic: str) -> Finding:
-    case = max(cases, key=lambda c: (c.watch.look is not None, -c.since))
+    case = max(cases, key=lambda c: (c.severity.rank, c.watch.look is not None, -c.since))
     trials = [each.trial for each in cases]
     since = min(each.since for each in cases)
     look, worker = case.watch.look, case.watch.sighting.worker
@@ -152,15 +169,16 @@ def _finding(run: Run, cases: list[Case], topic: str) -> Finding:
     holds_up_all = len(cases) == len(run.timeline.holding) and not run.timeline.queued
     return Finding(
         Kind.TRIAL_STALLED,
-        max((each.severity for each in cases), key=lambda severity: severity.rank),
-        _summary(case, ids(trials), run.now - since, children),
-        f"{_cause(case, children)} {_way_out(run, case)}".strip(),
+        case.severity,
+        _summary(case, ids(trials), run.now - since, children) + _remark(run, case),
+        f"{_advice(case, children)} {_way_out(run, case)}".strip(),
         ids(trials),
         run.now - max(since, run.timeline.last_trial_event) if holds_up_all else stood / run.lanes,
         held_by(trials, stood / len(cases)),
         {
             "state": case.state.value,
             "phase": case.phase.value,
+            "cause": case.cause.name.lower(),
             "host": worker.host,
             "pid": worker.pid,
             "usual_seconds": case.expected.usual,
@@ -182,7 +200,8 @@ def _finding(run: Run, cases: list[Case], topic: str) -> Finding:
 def _summary(
     case: Case, names: tuple[str, ...], seconds: float, children: tuple[ChildStack, ...]
 ) -> str:
-    text = f"{subject(names, 'has', 'have')} {_DOING[case.state]} for {duration(seconds)}"
+    doing = _DOING.get(case.cause, "been blocked")
+    text = f"{subject(names, 'has', 'have')} {doing} for {duration(seconds)}"
     if case.stack:
         text += f" {place(case.stack)}"
     calls, usual = _CALLS[case.phase], case.expected.usual
@@ -192,44 +211,62 @@ def _summary(
         whose = (
             "other trials'" if case.expected.from_peers else "its" if len(names) == 1 else "their"
         )
-        text += f"; {whose} {calls} took {duration(usual)}."
+        text += f"; {whose} {calls} took {brief_duration(usual)}."
     for child in children[:1]:
         where = f" {place(child.stack)}" if child.stack else ""
         text += f" Its child process {child.pid} waits with no timeout{where}."
-    if case.watch.sighting.waits_on_ray and case.state is State.BLOCKED:
-        text += " It waits for Ray tasks or actors, which may be at work."
     return text
 
 
-def _cause(case: Case, children: tuple[ChildStack, ...]) -> str:
-    look = case.watch.look
-    if case.state is State.UNREACHABLE:
-        if look and look.state == "frozen":
-            return (
-                f"The process is stopped; `kill -CONT {case.watch.sighting.worker.pid}` resumes it."
-            )
-        return "Its node runs no new task: check the node's memory, disk and network."
+def _remark(run: Run, case: Case) -> str:
+    seen, look = case.watch.sighting, case.watch.look
+    match case.cause:
+        case Cause.RAY_WAIT:
+            return " The wait is for Ray tasks or actors, which may be at work."
+        case Cause.TIMED_WAIT:
+            left = seen.wait.seconds_left if seen.wait else None
+            left = 0.0 if left is None else left - (run.now - case.watch.seen_at)
+            within = f", at most {duration(left)} from now" if left >= 1 and run.is_live else ""
+            return f" The wait has a deadline of its own{within}."
+        case Cause.ANOTHER_THREADS_WAIT:
+            return " A thread that may be working for it is in waits that end by themselves."
+        case Cause.PROBE_FAILING:
+            return f" Sampling its stack raises {seen.sampling_error}, so it may be advancing."
+        case Cause.PROBE_SILENT if look and look.state == "alive":
+            is_idle = look.cores is not None and look.cores < IDLE_CORES
+            use = "uses next to no CPU" if is_idle else "may be advancing"
+            return f" Its probe has stopped posting; the process is alive, and {use}."
+        case Cause.PROBE_SILENT:
+            return " Its probe has stopped posting, and nothing more is known of the process."
+    return ""
+
+
+def _advice(case: Case, children: tuple[ChildStack, ...]) -> str:
+    worker = case.watch.sighting.worker
+    if case.cause is Cause.PROCESS_STOPPED:
+        return f"The process is stopped; `kill -CONT {worker.pid}` resumes it."
+    if case.cause in (Cause.PROBE_SILENT, Cause.PROBE_FAILING):
+        return f"See what it is doing with `py-spy dump --pid {worker.pid}` on its node."
     if case.severity is Severity.NOTE:
-        return "This may be normal. If it is not, the stack shows what it waits for."
-    if case.state is State.GIL_HELD:
-        return (
-            "That line is in C code that does not return, such as a regular expression that "
-            "backtracks: check its input, or run it in a subprocess with a timeout."
-        )
-    if case.state is State.SPINNING:
-        return "Check why that loop's condition is never met, and bound its iterations."
+        return "This may be normal." + " If not, the stack shows where to look." * bool(case.stack)
+    if case.cause in _ADVICE:
+        return _ADVICE[case.cause]
     if any(frame.is_users for child in children for frame in child.stack):
         return (
             "A forked child inherits the locks that were held at that moment. If it waits for one, "
             'start children with "spawn" (for a DataLoader, multiprocessing_context="spawn"), '
             "which is slower to start."
         )
+    if (wait := case.watch.sighting.wait) and wait.has_timeout:  # It polls for a child that hangs.
+        return _ADVICE[Cause.WAIT_LOOP]
     return "Give that wait a timeout, so that the trial fails instead of hanging."
 
 
 def _way_out(run: Run, case: Case) -> str:
     # Once the driver is dead, the pid may be somebody else's.
     if case.severity is Severity.NOTE or run.plan.standalone or not run.is_live:
+        return ""
+    if case.cause in _NOT_TO_KILL:
         return ""
     worker, most = case.watch.sighting.worker, run.plan.max_failures
     left = most - len(case.trial.crashes)

@@ -28,7 +28,7 @@ class PendingLook:
 
     def poll(self, now: float) -> Look | None:
         if self._future is None or not ray.is_initialized():
-            return Look("alive")
+            return Look("unknown")
         try:
             return decode(Look, json.loads(ray.get(self._future, timeout=0)))
         except ray.exceptions.GetTimeoutError:
@@ -36,7 +36,7 @@ class PendingLook:
                 return None
             self.cancel()
         except ray.exceptions.RayTaskError:
-            return Look("alive")  # The node runs tasks; more than that is not known.
+            return Look("unknown")  # The node runs tasks; more than that is not known.
         except ray.exceptions.RayError:
             pass
         return Look("no_answer")

@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from otel_tune import events as e
-from otel_tune.evidence import Look, Sighting, Stack
+from otel_tune.evidence import Look, Sighting, Stack, Wait, Worker
 from otel_tune.probe.watcher import first_post_after, tick_of
 from otel_tune.redaction import clean_text
 
-# For a busy machine, and for the control store's round trips.
+# For a busy machine, and for the GCS's round trips.
 GRACE = 2.0
+MAX_TOLD_REPEATS = 4
 
 
 class Subject(NamedTuple):
@@ -23,6 +24,8 @@ class Subject(NamedTuple):
     is_start: bool
     overdue_at: float
     has_history: bool
+    worker: Worker | None = None
+    """Known once a probe has answered for this actor, so that an empty mailbox is silence."""
 
 
 class Vigil:
@@ -39,14 +42,16 @@ class Vigil:
         self._next_look = 0.0
 
     def read(self, post: Sighting | None, now: float) -> Iterator[e.Event]:
-        if post is None:
-            return
         subject, first = self.subject, self.latest is None
+        if post is None:
+            if subject.worker is None:
+                return
+            post = self.latest or Sighting(0, subject.worker, 0.0, 0.0, thread_ids=(0, 0))
         self._first_read = now if self._first_read is None else self._first_read
         # What lies in the mailbox at first may be left from the actor's previous call.
         if self.latest is None:
             this_call = first_post_after(self._stall_after) <= post.seconds <= now - subject.began
-            fresh = subject.is_start or (this_call and not post.finished)
+            fresh = post.serial > 0 and (subject.is_start or (this_call and not post.finished))
         else:
             fresh = post.serial != self.latest.serial
         self.latest = post
@@ -76,11 +81,12 @@ class Vigil:
         if self.silent_since is not None:
             return now - self.silent_since >= self._stall_after and now >= self._next_look
         suspect = post.deadlocked or (subject.has_history and not post.waits_on_ray)
+        suspect = suspect and not (post.wait and post.wait.has_timeout and not post.wait.repeats)
         return self._told is not None and suspect and post.still_for >= self._stall_after
 
     def saw(self, look: Look, now: float) -> None:
         """A silence that a look did not explain gets another, each time that it has doubled."""
-        if self.silent_since is not None and look.state == "alive":
+        if self.silent_since is not None and look.state in ("alive", "unknown"):
             self.looked, self._next_look = False, now + (now - self.silent_since)
 
     def _is_news(self, post: Sighting) -> bool:
@@ -93,7 +99,18 @@ class Vigil:
     def _gist(self, post: Sighting) -> tuple[object, ...]:
         still = post.still_for >= self._stall_after
         spins = int(post.spinning_for / self._stall_after)
-        return post.finished, still, post.deadlocked, min(spins, 6), spins.bit_length()
+        failing = post.failing_for >= self._stall_after
+        waits = {_gist_of_wait(wait) for wait in post.other_waits if still}
+        own = _gist_of_wait(post.wait) if still and post.wait else None
+        spinning = min(spins, 6), spins.bit_length()
+        return post.finished, still, post.deadlocked, spinning, failing, own, waits
+
+
+def _gist_of_wait(wait: Wait) -> tuple[object, ...]:
+    """Once it is a loop, which of its waits it is in is no news."""
+    if wait.repeats > MAX_TOLD_REPEATS:
+        return (wait.in_for_loop,)
+    return wait.repeats, wait.has_timeout
 
 
 @lru_cache(maxsize=64)  # Trials that stall together share a stack.

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from otel_tune.probe.ownership import claim_package_of
 from otel_tune.probe.probe import Probe, Ticket
 from otel_tune.probe.transfers import weigh
 
@@ -29,6 +30,7 @@ Method = Callable[..., Any]
 def equip(actor_class: type) -> None:
     if getattr(actor_class, REPLY, False):
         return
+    claim_package_of(actor_class)
     own = dict(vars(actor_class))
     originals = {
         name: method

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import signal
+import sys
+import threading
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -29,8 +31,11 @@ def read(path: str) -> str:
 
 def cpu_by_thread() -> dict[int, float] | None:
     """For this process, from the threads' CPU clocks, which take no file to read."""
+    if sys.platform != "linux":
+        return None
     seconds = {}
-    for thread in thread_ids(os.getpid()):
+    pythons = (thread.native_id for thread in threading.enumerate() if thread.native_id)
+    for thread in thread_ids(os.getpid()) or pythons:
         with contextlib.suppress(OSError):
             # The id that pthread_getcpuclockid gives, which itself may crash if a thread ends.
             seconds[thread] = time.clock_gettime(~thread << 3 | 6)

@@ -1,18 +1,16 @@
 """Read stacks without touching their variables, and tell the user's frames from the rest."""
 
-import dis
 import functools
 import gc
 import itertools
-import math
 import operator
-import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar, cast
 
 from otel_tune.evidence import Frame, Stack
+from otel_tune.probe.ownership import owner
 
 MOST_FRAMES = 40
 _RAY_WAITS = ("get", "wait", "get_objects", "_next_sync", "__next__")
@@ -27,14 +25,8 @@ class Position(NamedTuple):
     instruction: int
 
 
-class Loop(NamedTuple):
-    code: CodeType
-    start: int
-    is_for: bool
-
-
 def current_frames() -> dict[int, FrameType]:
-    """`sys._current_frames()`, made safe. Empty with no GIL, since frames then change as we read."""
+    """`sys._current_frames()`, made safe. Empty with no GIL, where nothing holds frames still."""
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         return {}
     return _without_collection(sys._current_frames)
@@ -72,18 +64,6 @@ def positions(frame: FrameType | None) -> tuple[Position, ...]:
     return tuple(found)
 
 
-def owner(file: str) -> str:
-    """`ray`, `ours`, `library` or `user`."""
-    path = file.replace("\\", "/")
-    if "/otel_tune/" in path and "/otel_tune/demo/" not in path:
-        return "ours"
-    ray_home = os.path.dirname(getattr(sys.modules.get("ray"), "__file__", None) or "/ray/")
-    if "-packages/ray/" in path or path.startswith((ray_home + "/", "python/ray/")):
-        return "user" if "/examples/" in path else "ray"
-    is_standard = file.startswith((os.path.dirname(os.__file__) + os.sep, "<frozen"))
-    return "library" if is_standard or "-packages/" in path else "user"
-
-
 def fold(frames: list[tuple[str, str, int]]) -> Stack:
     """From (function, file, line), outermost first, drop what leads up to the user's code.
 
@@ -92,7 +72,7 @@ def fold(frames: list[tuple[str, str, int]]) -> Stack:
     owners = [owner(file) for _, file, _ in frames]
     if "user" in owners:
         first = owners.index("user")
-    else:  # The trainable is itself installed, so it begins where Ray calls out.
+    else:  # Only libraries' code is running, so it begins where Ray calls out.
         after_ray = (
             i for i in range(1, len(owners)) if owners[i - 1 : i + 1] == ["ray", "library"]
         )
@@ -129,51 +109,3 @@ def waits_on_ray(place: tuple[Position, ...]) -> bool:
         ):
             return True
     return False
-
-
-def loops_around(place: tuple[Position, ...]) -> list[Loop]:
-    """The user's own loops that this place is in, innermost first."""
-    found = []
-    for code, line, at in users_part(place):
-        jumps = _jumps(code)
-        # From 3.12 exception handlers come last, so each ends in a jump back. That says where it
-        # belongs, and is itself a loop's if it leads up the page.
-        leaving = next((jump for jump in jumps if jump.handlers_from <= at <= jump.at), None)
-        if leaving:
-            found += [leaving.loop] * (leaving.to_line <= line)
-            at = leaving.loop.start
-        around = {j.loop for j in jumps if j.loop.start <= at <= j.at < j.handlers_from}
-        found += sorted(around, key=lambda loop: -loop.start)
-    return found
-
-
-class _Jump(NamedTuple):
-    at: int
-    loop: Loop
-    to_line: int
-    handlers_from: float
-
-
-_jumps_by_code: dict[CodeType, list[_Jump]] = {}
-
-
-def _jumps(code: CodeType) -> list[_Jump]:
-    if code not in _jumps_by_code:
-        _jumps_by_code[code] = list(_backward_jumps(code))
-    return _jumps_by_code[code]
-
-
-def _backward_jumps(code: CodeType) -> Iterator[_Jump]:
-    # From bytecode, because the source is often not on the worker's machine.
-    for_heads: set[int] = set()
-    prefix: list[int] = []
-    handlers_from = math.inf
-    for step in dis.get_instructions(code):
-        if step.opname == "FOR_ITER":
-            for_heads.update([*prefix, step.offset])
-        prefix = [*prefix, step.offset] if step.opname == "EXTENDED_ARG" else []
-        if step.opname == "PUSH_EXC_INFO" and sys.version_info >= (3, 12):
-            handlers_from = min(handlers_from, step.offset)
-        if "JUMP" in step.opname and (target := step.argval) <= step.offset:
-            line = next((n or 0 for start, end, n in code.co_lines() if start <= target < end), 0)
-            yield _Jump(step.offset, Loop(code, target, target in for_heads), line, handlers_from)

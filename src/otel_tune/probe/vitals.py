@@ -35,7 +35,7 @@ def own_children(*, recursive: bool) -> list[int]:
     threads = {pid, *(thread.native_id or pid for thread in threading.enumerate())}
     found = children(pid, threads, recursive=recursive)
     if found is None:
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             return [child.pid for child in psutil.Process(pid).children(recursive)]
     return found or []
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from otel_tune.evidence import Sighting, Vitals, Worker
@@ -12,6 +12,7 @@ from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.motion import MotionSensor
 from otel_tune.probe.procfs import scheduling
 from otel_tune.probe.stacks import to_stack, waits_on_ray
+from otel_tune.probe.suspension import AwakeClock
 from otel_tune.probe.vitals import take_vitals
 
 
@@ -65,7 +66,11 @@ class Watcher:
         self._next_vitals = self._born + 1.0
         self._watched: OpenCall | None = None
         self._sensor: MotionSensor | None = None
-        self._task_began = self._next_post = 0.0
+        self._timed_task = self._task_began = self._next_post = 0.0
+        self._seen: dict[str, object] = {}
+        self._described_at = 0.0
+        self._error = ""
+        self._suspensions = 0
         self._told_still = False
         self._ran = self._waited = 0.0
         self._last_scheduling: tuple[int, float, float] = (0, 0.0, 0.0)
@@ -98,62 +103,93 @@ class Watcher:
         with contextlib.suppress(Exception):
             self._send(0.0, first_post_after(self._stall_after))
         self.announced.set()
-        while not self.stopped.wait(tick_of(self._stall_after)):
-            try:
-                self._tick(time.monotonic())
-            except Exception:
-                # Silence would read as a stall, so a probe that can't see says so.
-                self._sensor = None
-                with contextlib.suppress(Exception):
-                    self._send(0.0, self._stall_after, advancing_by="unknown")
+        tick, clock = tick_of(self._stall_after), AwakeClock()
+        while not self.stopped.wait(tick):
+            # What is left to fail here is the posting, which the driver sees as silence.
+            with contextlib.suppress(Exception):
+                self._tick(clock.read(away_for=tick), clock)
+            # A post that a slow GCS holds up looks like a stop too, which only delays a finding.
+            clock.read(away_for=0.0)
 
-    def _tick(self, now: float) -> None:
+    def _tick(self, now: float, clock: AwakeClock) -> None:
         call = self.call
-        if call and call.is_step:
-            self._count_core_waits(_users_thread(call))
-        if now >= self._next_vitals:
-            self.fresh_vitals = self.vitals()
-            self._next_vitals = now + min(120.0, max(2.0, (now - self._born) / 8))
-        sensor = self._sample(call, now)
+        with contextlib.suppress(Exception):
+            self._measure(call, now)
+        sensor = self._sample(call, now, clock)
         task = self.task
-        if task.began != self._task_began:
-            self._task_began = task.began
-            self._next_post = task.began + first_post_after(self._stall_after)
-        still = sensor is not None and now - sensor.still_since >= self._stall_after
+        if task.began != self._timed_task:
+            self._timed_task, self._task_began = task.began, clock.at(task.began)
+            self._next_post = self._task_began + first_post_after(self._stall_after)
+        still = self._told_still
+        if not self._error:
+            still = sensor is not None and now - sensor.still_since >= self._stall_after
         if (now < self._next_post and still == self._told_still) or call is not self.call:
             return
         self._told_still = still
-        age = now - task.began
+        age = now - self._task_began
         period = min(self._stall_after / 2, max(first_post_after(self._stall_after), age / 12))
         self._next_post = now + period
+        if sensor and not self._error:
+            with self._noting_failure():
+                self._seen = self._describe(sensor, now)
+                self._described_at = now
         if task.seconds is not None:
             self._send(task.seconds, period, finished=True)
+        elif self._error:
+            failing_for = round(now - self._described_at, 3)
+            seen = self._seen | {"advancing_by": "", "sampling_error": self._error}
+            self._send(age, period, failing_for=failing_for, **seen)
         elif sensor is None:
             self._send(age, period, advancing_by="reporting results")
         else:
-            self._send(
-                age,
-                period,
-                still_for=round(now - sensor.still_since, 3),
-                spinning_for=round(now - sensor.spinning_since, 3),
-                advancing_by=sensor.advancing_by,
-                deadlocked=still and sensor.is_deadlocked(),
-                waits_on_ray=waits_on_ray(sensor.place),
-                stack=to_stack(sensor.place),
-                children=sensor.children[:64],
-                vitals=self.fresh_vitals,
-            )
+            self._send(age, period, vitals=self.fresh_vitals, **self._seen)
 
-    def _sample(self, call: OpenCall | None, now: float) -> MotionSensor | None:
+    def _measure(self, call: OpenCall | None, now: float) -> None:
+        if call and call.is_step:
+            self._count_core_waits(_users_thread(call))
+        if now >= self._next_vitals:
+            self._next_vitals = now + min(120.0, max(2.0, (now - self._born) / 8))
+            self.fresh_vitals = self.vitals()
+
+    def _sample(self, call: OpenCall | None, now: float, clock: AwakeClock) -> MotionSensor | None:
+        self._error = ""
         if call is not self._watched:
             self._watched, self._sensor, self._told_still = call, None, False
-        if call is None or now - call.began < tick_of(self._stall_after) / 2:
+            self._seen, self._described_at = {}, now
+        if call is None or time.monotonic() - call.began < tick_of(self._stall_after) / 2:
             return None
-        thread = _users_thread(call)
-        if self._sensor is None or self._sensor.thread is not thread:
-            self._sensor = MotionSensor(thread, now, self._gpu)
-        self._sensor.sample(now)
+        with self._noting_failure():
+            thread = _users_thread(call)
+            if self._sensor is None or self._sensor.thread is not thread:
+                self._sensor = MotionSensor(thread, now, self._gpu)
+            if clock.suspensions != self._suspensions:
+                self._suspensions = clock.suspensions
+                self._sensor.resumed()
+            self._sensor.sample(now)
         return self._sensor
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        """A probe that can't see says so, since it must pass neither for progress nor a stall."""
+        try:
+            yield
+        except Exception as error:
+            self._error = type(error).__name__
+
+    def _describe(self, sensor: MotionSensor, now: float) -> dict[str, object]:
+        still_for = now - sensor.still_since
+        wait, other_waits = sensor.waits(now) if still_for else (None, ())
+        return {
+            "still_for": round(still_for, 3),
+            "spinning_for": round(now - sensor.spinning_since, 3),
+            "advancing_by": sensor.advancing_by,
+            "deadlocked": still_for >= self._stall_after and sensor.is_deadlocked(),
+            "waits_on_ray": waits_on_ray(sensor.place),
+            "stack": to_stack(sensor.place),
+            "children": sensor.children[:64],
+            "wait": wait,
+            "other_waits": other_waits,
+        }
 
     def _send(self, seconds: float, next_in: float, **seen: object) -> None:
         self._serial += 1

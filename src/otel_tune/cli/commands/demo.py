@@ -15,7 +15,7 @@ def demo() -> None:
 
     click.echo(
         "Running 6 trials on a local Ray, for under a minute. Planted: a slow callback, a trial\n"
-        "that waits for a lock, and one that fails.",
+        "that polls a stale lock, and one that fails.",
         err=True,
     )
     raise SystemExit(run_demo(runs_folder()))

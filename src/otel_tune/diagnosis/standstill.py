@@ -1,0 +1,139 @@
+"""From the evidence on one open call: whether it stands still, why, and how serious that is."""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple
+
+from otel_tune.diagnosis.run import Run
+from otel_tune.events import Name, Severity
+from otel_tune.evidence import Sighting, Wait
+from otel_tune.timeline.pace import Expectation
+from otel_tune.timeline.trial import Watch
+
+# A busy loop looks like a long validation pass, so it gets this many times the usual patience.
+SPIN_PATIENCE = 5
+# What might still end by itself is taken for a hang at this many times its limit.
+HOPELESS = 10
+# A request, a Retry-After sleep and the same request again are not yet a loop.
+MIN_REPEATS = 3
+# A look from outside has nearly always come back by then, and it may show that the process is gone.
+LOOK_WITHIN = 20.0
+
+
+class State(Name):
+    BLOCKED = "blocked"
+    SPINNING = "spinning"
+    GIL_HELD = "gil_held"
+    UNREACHABLE = "unreachable"
+
+
+class Cause(Enum):
+    DEADLOCK = auto()
+    UNTIMED_WAIT = auto()
+    WAIT_LOOP = auto()
+    FOR_LOOP_OF_WAITS = auto()
+    TIMED_WAIT = auto()
+    ANOTHER_THREADS_WAIT = auto()
+    UNKNOWN_WAIT = auto()
+    RAY_WAIT = auto()
+    BUSY_LOOP = auto()
+    GIL_HELD = auto()
+    PROCESS_STOPPED = auto()
+    NODE_SILENT = auto()
+    PROBE_SILENT = auto()
+    PROBE_FAILING = auto()
+
+
+_STATES = {
+    Cause.BUSY_LOOP: State.SPINNING,
+    Cause.GIL_HELD: State.GIL_HELD,
+    Cause.PROCESS_STOPPED: State.UNREACHABLE,
+    Cause.NODE_SILENT: State.UNREACHABLE,
+    Cause.PROBE_SILENT: State.UNREACHABLE,
+    Cause.PROBE_FAILING: State.UNREACHABLE,
+}
+_CERTAIN = (Cause.DEADLOCK, Cause.PROCESS_STOPPED, Cause.NODE_SILENT)
+# Each of these has an end of its own, or may have for all that is known. None is ever critical.
+MAY_END_BY_ITSELF = (
+    Cause.TIMED_WAIT,
+    Cause.ANOTHER_THREADS_WAIT,
+    Cause.FOR_LOOP_OF_WAITS,
+    Cause.UNKNOWN_WAIT,
+    Cause.PROBE_SILENT,
+    Cause.PROBE_FAILING,
+)
+
+
+class Standstill(NamedTuple):
+    cause: Cause
+    since: float
+
+    @property
+    def state(self) -> State:
+        return _STATES.get(self.cause, State.BLOCKED)
+
+    def limit(self, expected: Expectation) -> float:
+        """The age of a call at which this begins to count."""
+        return expected.overdue_after * (SPIN_PATIENCE if self.cause is Cause.BUSY_LOOP else 1)
+
+    def severity(self, expected: Expectation, now: float) -> Severity:
+        if self.cause in _CERTAIN:
+            return Severity.CRITICAL
+        if self.cause is Cause.RAY_WAIT:  # Whether those tasks or actors advance is not looked at.
+            return Severity.NOTE
+        is_hopeless = now - self.since >= HOPELESS * self.limit(expected)
+        if expected.usual is None or self.cause in MAY_END_BY_ITSELF:
+            return Severity.WARNING if is_hopeless else Severity.NOTE
+        return Severity.CRITICAL if is_hopeless else Severity.WARNING
+
+
+def standstill_of(run: Run, watch: Watch, *, is_announced: bool = False) -> Standstill | None:
+    seen = watch.sighting
+    if watch.silent_since is not None:
+        # Silence is no sign that a standstill has ended.
+        cause = _why_silent(run, watch, math.inf if is_announced else run.now - watch.silent_since)
+        return Standstill(cause, watch.silent_since) if cause else None
+    # What a failing probe tells of the call is as old as its failure.
+    sampled_at = watch.seen_at - seen.failing_for
+    if seen.still_for >= run.stall_after:
+        return Standstill(_why_blocked(seen), sampled_at - seen.still_for)
+    if seen.spinning_for >= (SPIN_PATIENCE - 1) * run.stall_after:
+        return Standstill(Cause.BUSY_LOOP, sampled_at - seen.spinning_for)
+    if seen.failing_for >= run.stall_after:
+        return Standstill(Cause.PROBE_FAILING, sampled_at)
+    return None
+
+
+def _why_silent(run: Run, watch: Watch, silent_for: float) -> Cause | None:
+    look = watch.look.state if watch.look else None
+    node_id = watch.sighting.worker.node_id
+    if look == "gil_held":
+        return Cause.GIL_HELD
+    if look == "gone" or any(node.id == node_id for _, node in run.cluster.lost):
+        return None  # Tune is about to hear of it, and that is another finding.
+    if look == "frozen":
+        return Cause.PROCESS_STOPPED
+    if look == "no_answer":
+        return Cause.NODE_SILENT
+    patience = run.stall_after + (0.0 if look else LOOK_WITHIN)
+    return Cause.PROBE_SILENT if silent_for >= patience else None
+
+
+def _why_blocked(seen: Sighting) -> Cause:
+    if seen.waits_on_ray:
+        return Cause.RAY_WAIT
+    own = _kind_of(seen.wait) if seen.wait else Cause.UNTIMED_WAIT  # Old recordings have none.
+    if seen.deadlocked and own is not Cause.TIMED_WAIT:
+        return Cause.DEADLOCK
+    others = set(map(_kind_of, seen.other_waits))
+    if own is Cause.UNTIMED_WAIT and not others.isdisjoint(MAY_END_BY_ITSELF):
+        return Cause.ANOTHER_THREADS_WAIT
+    return own
+
+
+def _kind_of(wait: Wait) -> Cause:
+    if wait.repeats >= MIN_REPEATS:
+        return Cause.FOR_LOOP_OF_WAITS if wait.in_for_loop else Cause.WAIT_LOOP
+    if wait.has_timeout is None:
+        return Cause.UNKNOWN_WAIT
+    return Cause.TIMED_WAIT if wait.has_timeout else Cause.UNTIMED_WAIT
