@@ -77,7 +77,7 @@ class Wait(NamedTuple):
     repeats: int = 0
     """How many waits were seen to end since it last advanced, each only to be followed by more."""
     in_for_loop: bool = False
-    """All of those were directly inside a `for` loop, other than over `count` or `cycle`."""
+    """Those were mostly straight inside a `for` loop, other than over `count` or `cycle`."""
 
 
 class Sighting(NamedTuple):

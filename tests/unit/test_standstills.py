@@ -146,13 +146,12 @@ def test_a_trial_that_never_fitted_stays_critical_after_an_interrupt():
     assert after.summary.startswith("Not over after 11 min")
 
 
-@pytest.mark.parametrize(("results_after", "severity"), [(0, "critical"), (3, "note")])
-def test_a_hung_driver_stays_critical_unless_it_went_back_to_work(results_after, severity):
+@pytest.mark.parametrize(("results_after", "critical"), [(0, True), (3, False)])
+def test_a_hung_driver_stays_critical_unless_it_went_back_to_work(results_after, critical):
     story = Story()
     trial = story.trial().begin().steps(5, 1).send()
     story.driver_busy("Upload.on_trial_result", e.Work.CALLBACK, 6, 400, STACK)
     trial.wait(395).steps(results_after, 1)
     timeline = story.play(until=404, live=True)
     timeline.apply(e.RunEnded(405, e.RunStatus.INTERRUPTED))
-    assert [f.severity for f in diagnose(timeline) if f.is_past] in ([severity], [])
-    assert any(f.severity == "critical" for f in diagnose(timeline)) is (severity == "critical")
+    assert any(f.severity == "critical" for f in diagnose(timeline)) is critical

@@ -11,9 +11,10 @@ import time
 import pytest
 
 from otel_tune.decoding import decode
-from otel_tune.evidence import Sighting, Worker
+from otel_tune.evidence import Look, Sighting, Worker
 from otel_tune.probe import watcher as watching
 from otel_tune.probe.motion import MotionSensor
+from otel_tune.probe.outside import look_at
 from tests.support.waiting import wait_until
 
 PAUSE = 3
@@ -63,6 +64,35 @@ class TestALateProbe:
     def test_time_in_which_c_code_held_the_gil_counts(self):
         missing, _, _ = uncounted(lambda trial: print(PAUSE, file=trial.stdin, flush=True))
         assert missing < 1
+
+
+def test_the_probes_thread_imports_nothing():
+    """An import there can deadlock with one of the user's."""
+    source = """if True:
+        import json, socket, sys, threading
+        from otel_tune.evidence import Worker
+        from otel_tune.probe.watcher import Watcher
+
+        imported, (ours, theirs) = [], socket.socketpair()
+        watcher = Watcher(Worker("", 0, ""), 0.2, lambda seen: seen.vitals and theirs.send(b"x"))
+        watcher.folders = (".",)
+        sys.addaudithook(lambda event, args: event == "import" and imported.append(args[0]))
+        watcher.begin(is_step=True)
+        watcher.thread.start()
+        ours.recv(1)
+        assert not imported, imported"""
+    done = subprocess.run([sys.executable, "-c", source], capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_busy_process_whose_probe_has_died_is_not_said_to_hold_the_gil():
+    with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as trial:
+        seen = Sighting(1, Worker("", trial.pid, ""), 0.0, 0.0, thread_ids=(trial.pid, 0))
+        look = decode(Look, json.loads(look_at(seen, silent=True, may_signal=False)))
+        trial.kill()
+    assert look.state == "alive"
+    assert look.cores > 0
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ _DOING = {
     Cause.GIL_HELD: "held the interpreter lock",
     Cause.PROCESS_STOPPED: "been unreachable",
     Cause.NODE_SILENT: "been unreachable",
-    Cause.PROBE_SILENT: "given no sign of life",
+    Cause.PROBE_SILENT: "not been heard from",
     Cause.PROBE_FAILING: "not been observable",
 }
 _ADVICE = {
@@ -58,6 +58,7 @@ _NOT_TO_KILL = (
     Cause.TIMED_WAIT,
     Cause.ANOTHER_THREADS_WAIT,
     Cause.UNKNOWN_WAIT,
+    Cause.PROBE_SILENT,
     Cause.PROBE_FAILING,
 )
 _CALLS = {
@@ -229,7 +230,7 @@ def _remark(run: Run, case: Case) -> str:
             within = f", at most {duration(left)} from now" if left >= 1 and run.is_live else ""
             return f" The wait has a deadline of its own{within}."
         case Cause.ANOTHER_THREADS_WAIT:
-            return " A thread that may be working for it is in waits that end by themselves."
+            return " A thread that may be working for it is in a wait with a deadline."
         case Cause.PROBE_FAILING:
             return f" Sampling its stack raises {seen.sampling_error}, so it may be advancing."
         case Cause.PROBE_SILENT if look and look.state == "alive":
@@ -244,9 +245,9 @@ def _remark(run: Run, case: Case) -> str:
 def _advice(case: Case, children: tuple[ChildStack, ...]) -> str:
     worker = case.watch.sighting.worker
     if case.cause is Cause.PROCESS_STOPPED:
-        return f"The process is stopped; `kill -CONT {worker.pid}` resumes it."
+        return f"Process {worker.pid} is stopped; `kill -CONT {worker.pid}` resumes it."
     if case.cause in (Cause.PROBE_SILENT, Cause.PROBE_FAILING):
-        return f"See what it is doing with `py-spy dump --pid {worker.pid}` on its node."
+        return f"`py-spy dump --pid {worker.pid}` on {shlex.quote(worker.host)} shows its stack."
     if case.severity is Severity.NOTE:
         return "This may be normal." + " If not, the stack shows where to look." * bool(case.stack)
     if case.cause in _ADVICE:

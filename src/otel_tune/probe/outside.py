@@ -46,10 +46,10 @@ def _look(seen: Sighting, silent: bool, may_signal: bool) -> Look:
 
     descriptor = seen.dump_fd if may_signal else None
     if silent:
-        if probe_thread not in change:  # Unknown or unreadable, so being busy must do.
+        if not change:  # Without /proc, a silent process that is busy must do.
             cores = psutil.Process(pid).cpu_percent(_WINDOW) / 100
             return Look("gil_held" if cores > 0.5 else "alive", cores=cores)
-        if change[probe_thread].turns < _GIL_WAKES_IN_WINDOW:
+        if probe_thread not in change or change[probe_thread].turns < _GIL_WAKES_IN_WINDOW:
             return Look("alive", cores=round(sum(t.ran for t in change.values()) / _WINDOW, 2))
         # Threads that want the lock are asleep, so a busy one is its holder or works for it.
         busy = [thread for thread in change if change[thread].ran > _WINDOW / 10]

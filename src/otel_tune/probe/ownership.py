@@ -51,7 +51,8 @@ def _package_of(file: str) -> str | None:
 
 def _defining_files(outermost: object) -> Iterator[str]:
     """Where the code inside Tune's wrappers was written: `with_parameters`, `with_resources`..."""
-    pending, seen = [outermost], set()
+    pending = [outermost]
+    seen: set[int] = set()
     while pending and len(seen) < _MAX_VISITED:
         code = pending.pop()
         if id(code) in seen:

@@ -18,6 +18,9 @@ BYTES_A_SECOND = 4000
 # A loop that has slept this often among its latest waits is retrying, so its answers are refusals.
 RECENT_WAITS = 16
 MIN_RETRIES = 3
+# Not all of its waits, since a sample may meet a `for` loop anywhere in what it calls. Not half,
+# around which the answer for two waits in turn would change with every sample.
+FOR_LOOP_SHARE = 0.45
 MAX_LINES = 2000
 # How long before the first sample a wait may have begun.
 _FIRST_SAMPLE_WITHIN = 2.0
@@ -52,8 +55,7 @@ class WaitTracker:
         self._lines: set[tuple[CodeType, int]] = set()
         self._slept_in: deque[Loop | None] = deque(maxlen=RECENT_WAITS)
         self._repeating_in: Loop | None = None
-        self._repeats = 0
-        self._in_for_loop = True
+        self._repeats = self._repeats_in_for_loop = 0
 
     def sample(self, now: float, place: Place, woke: bool) -> Step:
         before = now - _FIRST_SAMPLE_WITHIN if self._sampled_at is None else self._sampled_at
@@ -72,14 +74,14 @@ class WaitTracker:
         if ended and step is Step.REPEATED_A_WAIT:
             self._repeating_in = next(iter(all_loops(ended.place)), None)
             self._repeats += 1
-            self._in_for_loop &= _takes_items(ended.place, self._repeating_in)
+            self._repeats_in_for_loop += _takes_items(ended.place, self._repeating_in)
         elif ended:
             self.start_over()
         return step
 
     def start_over(self) -> None:
         """The call has advanced, so the waits so far were not all that it did."""
-        self._repeats, self._in_for_loop, self._repeating_in = 0, True, None
+        self._repeats, self._repeats_in_for_loop, self._repeating_in = 0, 0, None
 
     def describe(self, now: float) -> Wait | None:
         if self._open is None:
@@ -87,7 +89,8 @@ class WaitTracker:
         call, left = self._open.call, None
         if call.timeout is not None and not _awaits_child_with_timeout(self._open):
             left = round(max(0.0, self._open.seen_at + call.timeout - now), 3)
-        return Wait(call.has_timeout, left, self._repeats, self._in_for_loop and self._repeats > 0)
+        in_for_loop = self._repeats_in_for_loop > FOR_LOOP_SHARE * self._repeats
+        return Wait(call.has_timeout, left, self._repeats, in_for_loop)
 
     def _look(self, place: Place, began_after: float, now: float) -> _OpenWait:
         call = current_syscall(self._thread)
