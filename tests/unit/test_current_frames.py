@@ -45,10 +45,36 @@ while any(sampler.is_alive() for sampler in samplers):
     assert gc.isenabled() == wanted
 assert not failures, failures
 """
+# A collection lets the other thread return from the frames being read, which frees their memory.
+# Each threshold starts it at another allocation.
+WALKED_UNDER_COLLECTION = """
+import gc, threading
+from otel_tune.probe.stacks import current_frames, positions
+
+def dive(depth):
+    return dive(depth - 1) if depth else (parked.set(), released.wait())
+
+for threshold in range(1, 30):
+    parked, released = threading.Event(), threading.Event()
+    diver = threading.Thread(target=dive, args=(800,), daemon=True)
+    diver.start()
+    parked.wait()
+    frame = current_frames()[diver.ident]
+    gc.collect()
+    gc.callbacks.append(lambda *_: released.is_set() or (released.set(), diver.join()))
+    gc.set_threshold(threshold)
+    assert positions(frame)
+    gc.callbacks.clear()
+    released.set()
+    diver.join()
+"""
 
 
-def test_sampling_survives_an_eager_collector_and_leaves_its_switch_alone():
-    command = [sys.executable, "-c", SAMPLED_UNDER_COLLECTION]
+@pytest.mark.parametrize(
+    "source", [SAMPLED_UNDER_COLLECTION, WALKED_UNDER_COLLECTION], ids=["sampled", "walked"]
+)
+def test_sampling_survives_an_eager_collector_and_leaves_its_switch_alone(source):
+    command = [sys.executable, "-c", source]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -6,6 +6,7 @@ import ctypes
 import itertools
 import select
 import selectors
+import signal
 import socket
 import subprocess
 import sys
@@ -90,6 +91,19 @@ def test_one_long_wait_has_a_deadline_and_does_not_repeat():
         wait = wait_seen(sensor, lambda wait: wait.seconds_left)
     assert (wait.has_timeout, wait.repeats) == (True, 0)
     assert 400 < wait.seconds_left < 500
+
+
+def test_a_signal_that_wakes_a_hung_thread_is_no_progress():
+    previous = signal.signal(signal.SIGUSR1, lambda *_: None)
+    try:
+        with running(lambda done: done.wait()) as sensor:
+            assert comes_to(sensor, lambda now: sensor.still_since < now, times=10)
+            since = sensor.still_since
+            signal.pthread_kill(sensor.thread.ident, signal.SIGUSR1)
+            assert wait_seen(sensor, lambda wait: wait.repeats)
+            assert sensor.still_since == since
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
 
 
 def test_a_long_sleep_is_a_wait_with_a_deadline():
@@ -208,10 +222,9 @@ def test_a_librarys_retries_are_no_progress_although_each_is_answered(server, no
 
 def test_calls_that_are_answered_are_progress(server, no_children):
     def asks(done):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         while not done.is_set():
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                f"{server}/200", timeout=50
-            ).close()
+            opener.open(f"{server}/200", timeout=50).close()
 
     with running(asks) as sensor:
         assert comes_to(sensor, lambda _: sensor.advancing_by == "network traffic", times=2)

@@ -95,6 +95,8 @@ class MotionSensor:
     def resumed(self) -> None:
         """Stopping a process wakes all its threads, which must not pass for progress."""
         self._last = None
+        for tracker in (self._waits, *self._others_waits.values()):
+            tracker.forget_wait()
 
     def waits(self, now: float) -> tuple[Wait | None, tuple[Wait, ...]]:
         """That of the user's thread, and those of the threads that may be working for it."""

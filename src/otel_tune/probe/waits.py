@@ -21,6 +21,8 @@ MIN_RETRIES = 3
 # Not all of its waits, since a sample may meet a `for` loop anywhere in what it calls. Not half,
 # around which the answer for two waits in turn would change with every sample.
 FOR_LOOP_SHARE = 0.45
+# Fewer than any standstill takes to become a stall.
+LONG_WAIT_SAMPLES = 6
 MAX_LINES = 2000
 # How long before the first sample a wait may have begun.
 _FIRST_SAMPLE_WITHIN = 2.0
@@ -52,6 +54,7 @@ class WaitTracker:
         self._thread = thread
         self._sampled_at: float | None = None
         self._open: _OpenWait | None = None
+        self._quiet_samples = 0
         self._lines: set[tuple[CodeType, int]] = set()
         self._slept_in: deque[Loop | None] = deque(maxlen=RECENT_WAITS)
         self._repeating_in: Loop | None = None
@@ -64,11 +67,16 @@ class WaitTracker:
         if ended and not woke and ended.place == place:
             if ended.call.has_timeout is None:  # It may have been caught on its way to sleep.
                 self._open = self._look(place, before, now)
+            self._quiet_samples += 1
             return Step.NOTHING
+        was_long, self._quiet_samples = self._quiet_samples >= LONG_WAIT_SAMPLES, 0
         self._open = self._look(place, before, now)
         if ended and _awaits_child_with_timeout(ended) and _awaits_child_with_timeout(self._open):
             return Step.NOTHING
         step = self._outcome(ended, now) if ended else Step.NOTHING
+        # A signal, or py-spy's look at a stall, wakes a thread once and sends it back to its wait.
+        if ended and was_long and ended.place == place and not self._repeats:
+            step = Step.REPEATED_A_WAIT
         if self._reached_new_line(place) and ended and step is Step.REPEATED_A_WAIT:
             step = Step.MOVED_ON
         if ended and step is Step.REPEATED_A_WAIT:
@@ -82,6 +90,9 @@ class WaitTracker:
     def start_over(self) -> None:
         """The call has advanced, so the waits so far were not all that it did."""
         self._repeats, self._repeats_in_for_loop, self._repeating_in = 0, 0, None
+
+    def forget_wait(self) -> None:
+        self._open = None
 
     def describe(self, now: float) -> Wait | None:
         if self._open is None:
