@@ -18,6 +18,7 @@ import wrapt
 from otel_tune.events import Decided, Work
 from otel_tune.hooks.clock import Account, DriverClock, Remark
 from otel_tune.hooks.sink import Sink
+from otel_tune.probe.ownership import claim_package_of
 
 _SEARCHER_METHODS = ("next_trial", "on_trial_result", "on_trial_complete")
 _SCHEDULER_METHODS = (
@@ -71,6 +72,9 @@ class Collaborators:
     def watch(self, controller: Any) -> None:
         search, scheduler = controller._search_alg, controller._scheduler_alg
         callbacks = controller._callbacks
+        helpers = searcher_of(search), scheduler_of(scheduler), controller._stopper
+        for each in (*helpers, *callbacks._callbacks):
+            claim_package_of(each)
         for owner, attribute, proxy in (
             (controller, "_search_alg", self._searcher(search)),
             (controller, "_scheduler_alg", self._scheduler(scheduler)),

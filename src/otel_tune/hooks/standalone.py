@@ -23,6 +23,7 @@ from otel_tune.guard import guard
 from otel_tune.hooks import reading
 from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.sink import OpenSink, Sink
+from otel_tune.probe.ownership import claim_package_of
 from otel_tune.probe.transfers import weigh
 from otel_tune.probe.vitals import take_vitals
 from otel_tune.probe.watcher import OpenCall, Watcher
@@ -95,6 +96,7 @@ class StandaloneRun:
     def _add(self, trainable: Any, config: object) -> int:
         number, self._count = self._count, self._count + 1
         self._numbers[id(trainable)] = number
+        claim_package_of(trainable)
         flat = flatten_config(config) if self._sink.settings.capture_config else {}
         at, name = self._sink.now(), clean_text(type(trainable).__name__, 60)
         self._sink.emit(e.TrialAdded(at, number, f"{name}_{number:05d}", flat))

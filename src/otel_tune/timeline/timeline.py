@@ -8,6 +8,7 @@ from typing import Any
 
 from otel_tune import events as e
 from otel_tune import placement
+from otel_tune.evidence import Sighting
 from otel_tune.timeline.cluster import Actor, Cluster, Sample
 from otel_tune.timeline.driver import DriverLoad
 from otel_tune.timeline.idle import IdleLedger, Load
@@ -38,6 +39,8 @@ class Alert:
     first: e.Alerted
     last: e.Alerted
     cleared_at: float | None = None
+    turns: int = 0
+    """`Totals.turns` when it was last told."""
 
 
 @dataclass(slots=True)
@@ -119,8 +122,8 @@ class Timeline:
             e.SpillSeen: self.cluster.spill_seen,
             e.HoldersSeen: self._holders_seen,
             e.Sighted: self._sighted,
-            e.WentSilent: self._of_trial(Trial.went_silent),
-            e.LookedAt: self._of_trial(Trial.looked_at),
+            e.WentSilent: self._went_silent,
+            e.LookedAt: self._looked_at,
             e.Alerted: self._alerted,
             e.AlertCleared: self._alert_cleared,
         }
@@ -292,11 +295,29 @@ class Timeline:
         )
         self.idle.add(elapsed, load, self.plan, self.cluster)
 
-    def _sighted(self, event: e.Sighted) -> None:
+    def _leaver_of(self, event: e.Sighted | e.WentSilent | e.LookedAt) -> Leaver | None:
         for leaver in self.leaving.values():
             if leaver.since == event.call_began and leaver.trial.number == event.trial:
-                leaver.watch = Watch(event.sighting, event.at)
-                return
+                return leaver
+        return None
+
+    def _went_silent(self, event: e.WentSilent) -> None:
+        if leaver := self._leaver_of(event):
+            seen = Sighting(0, event.worker, event.at - leaver.since, 0.0)
+            leaver.watch = Watch(seen, event.at, silent_since=max(event.since, leaver.since))
+        elif trial := self.live.get(event.trial):
+            trial.went_silent(event)
+
+    def _looked_at(self, event: e.LookedAt) -> None:
+        if (leaver := self._leaver_of(event)) and leaver.watch:
+            leaver.watch.look = event.look
+        elif trial := self.live.get(event.trial):
+            trial.looked_at(event)
+
+    def _sighted(self, event: e.Sighted) -> None:
+        if leaver := self._leaver_of(event):
+            leaver.watch = Watch(event.sighting, event.at)
+            return
         if (trial := self.live.get(event.trial)) is None:
             return
         trial.sighted(event)
@@ -330,7 +351,7 @@ class Timeline:
         alert = self.alerts.get(event.key)
         if alert is None or alert.cleared_at is not None:
             alert = self.alerts[event.key] = Alert(event, event)
-        alert.last = event
+        alert.last, alert.turns = event, self.totals.turns
         if event.kind not in TRIAL_STANDSTILLS or event.since is None:
             return
         for trial in map(self.by_id.__getitem__, event.trials):

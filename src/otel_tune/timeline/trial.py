@@ -94,6 +94,8 @@ class Trial:
         self.checkpoint_bytes: int | None = None
         self.crashes: list[Crash] = []
         self.watch: Watch | None = None
+        self.last_watch: Watch | None = None
+        """The evidence on the call that was open when the trial ended."""
         self.stalls: list[Stall] = []
 
         self._peers = peers
@@ -338,6 +340,7 @@ class Trial:
             stall.ended, stall.recovered = at, recovered
 
     def end(self, at: float) -> None:
+        self.last_watch = self.watch
         self._leave(at, self.phase)
         self.watch = None
         self.end_stall(at, recovered=False)
