@@ -8,7 +8,7 @@ They follow the rules of `events`: stored by position, with new fields at the en
 from typing import NamedTuple
 
 from otel_tune import events as e
-from otel_tune.evidence import Look, Sighting, Vitals, Worker
+from otel_tune.evidence import Look, Sighting, Stack, Vitals, Worker
 
 
 class Compacted(NamedTuple):
@@ -92,6 +92,8 @@ class TrialSummary(NamedTuple):
     open_calls: tuple[e.Call, ...] = ()
     evidence: Evidence | None = None
     crashes: tuple[Crash, ...] = ()
+    last_evidence: Evidence | None = None
+    """On the call that was open when it ended."""
 
 
 class TrialStall(NamedTuple):
@@ -117,6 +119,8 @@ class AlertSummary(NamedTuple):
     last: e.Alerted | None
     """None if it was told once."""
     cleared_at: float | None
+    turns: int = 0
+    """How many results the driver had read when it was last told."""
 
 
 class ActorSummary(NamedTuple):
@@ -191,6 +195,7 @@ class CulpritTotal(NamedTuple):
     calls: int
     seconds: float
     longest: float
+    stack: Stack = ()
 
 
 class DriverSummary(NamedTuple):

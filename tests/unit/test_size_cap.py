@@ -51,6 +51,7 @@ def eventful_run():
     story.trial().begin().steps(3, 1).send().silent(100, Look("gil_held"))
     for at in range(0, 180, 2):
         story.driver_busy("Upload.on_trial_result", e.Work.CALLBACK, at, at + 0.5)
+    story.tell(e.ClockShifted(20, 64.0, suspended=True), e.ClockShifted(40, -8.0))
     story.driver_busy("Upload.on_experiment_end", e.Work.CALLBACK, 181, 200)
     return story
 

@@ -10,6 +10,7 @@ from otel_tune.events import Decided, Work
 from otel_tune.hooks.call_timers import CallTimer
 from otel_tune.hooks.clock import Account, DriverClock, Remark
 from otel_tune.hooks.sink import Sink
+from otel_tune.probe.ownership import claim_package_of
 
 _SEARCHER_METHODS = ("next_trial", "on_trial_result", "on_trial_complete")
 _SCHEDULER_METHODS = (
@@ -113,6 +114,8 @@ class Collaborators:
 
     def _time(self, target: Any, label: str, work: Work, names: dict[str, str]) -> None:
         """`names` has each method's name, and the name that it is shown by."""
+        for layer in layers(target, "searcher", "_base_scheduler"):
+            claim_package_of(layer)
         for name, shown in names.items():
             account = self._clock.account(f"{label}.{shown}", work)
             self._timers.append(CallTimer(target, name, partial(self._timed, name, account)))

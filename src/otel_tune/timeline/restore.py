@@ -35,7 +35,7 @@ def _trial(timeline: Timeline, summary: s.TrialSummary) -> None:
     _fill(trial.history, summary.finished)
     trial.phase, trial.since = Phase(summary.phase), summary.since
     trial.calls = list(summary.open_calls)
-    trial.watch = _watch(summary.evidence)
+    trial.watch, trial.last_watch = _watch(summary.evidence), _watch(summary.last_evidence)
     trial.crashes = list(summary.crashes)
     timeline.admit(trial, summary.at)
 
@@ -51,8 +51,8 @@ def _open_one_last(stall: Stall) -> tuple[bool, float]:
 
 
 def _alert(timeline: Timeline, summary: s.AlertSummary) -> None:
-    _, first, last, cleared_at = summary
-    timeline.alerts[first.key] = Alert(first, last or first, cleared_at)
+    _, first, last, cleared_at, turns = summary
+    timeline.alerts[first.key] = Alert(first, last or first, cleared_at, turns)
 
 
 def _actor(timeline: Timeline, summary: s.ActorSummary) -> None:

@@ -23,7 +23,7 @@ def summarize(timeline: Timeline) -> Iterator[s.Entry]:
     yield from _actors(timeline)
     for alert in timeline.alerts.values():
         last = None if alert.last == alert.first else alert.last
-        yield s.AlertSummary(now, alert.first, last, alert.cleared_at)
+        yield s.AlertSummary(now, alert.first, last, alert.cleared_at, alert.turns)
     yield _driver(timeline)
     idle = timeline.idle
     by_cause = {cause.value: s.IdleTotal(*astuple(each)) for cause, each in idle.by_cause.items()}
@@ -40,6 +40,10 @@ def _standing_facts(timeline: Timeline) -> Iterator[e.Event]:
         yield e.RunResumes(now, timeline.previous_run_id)
     if timeline.search_finished:
         yield e.SearchFinished(now)
+    if suspended := timeline.suspended_seconds:
+        yield e.ClockShifted(now, suspended, suspended=True)
+    if otherwise := timeline.wall_clock_ahead - suspended:
+        yield e.ClockShifted(now, otherwise)
     yield timeline.own_cost
     yield e.HoldersSeen(now, cluster.holders)
     yield from cluster.latencies
@@ -97,6 +101,7 @@ def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSum
         tuple(trial.calls),
         _evidence(trial.watch),
         crashes,
+        _evidence(trial.last_watch),
     )
 
 
