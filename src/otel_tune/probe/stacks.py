@@ -47,8 +47,10 @@ def _without_collection(builtin: Callable[[], T]) -> T:
     steps: list[Callable[[], Any]] = [gc.disable, builtin]
     enable_if_enabled = itertools.compress([gc.enable], map(call, [gc.isenabled]))
     plan = functools.partial(steps.extend, enable_if_enabled)
+    # Made ahead, because making an iterator may start a collection, and so run other threads.
+    planned = iter(steps)
     try:
-        return cast(T, list(map(call, itertools.chain([plan], steps)))[2])
+        return cast(T, list(map(call, itertools.chain([plan], planned)))[2])
     except Exception:  # An audit hook may refuse the call.
         if gc.enable in steps:
             gc.enable()

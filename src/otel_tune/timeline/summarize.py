@@ -40,14 +40,22 @@ def _standing_facts(timeline: Timeline) -> Iterator[e.Event]:
         yield e.RunResumes(now, timeline.previous_run_id)
     if timeline.search_finished:
         yield e.SearchFinished(now)
-    if suspended := timeline.suspended_seconds:
-        yield e.ClockShifted(now, suspended, suspended=True)
-    if otherwise := timeline.wall_clock_ahead - suspended:
-        yield e.ClockShifted(now, otherwise)
+    yield from _clock_shifts(timeline)
     yield timeline.own_cost
     yield e.HoldersSeen(now, cluster.holders)
     yield from cluster.latencies
     yield from filter(None, (cluster.first_spill, cluster.last_spill))
+
+
+def _clock_shifts(timeline: Timeline) -> Iterator[e.ClockShifted]:
+    """Each keeps its time, by which spans are put on the wall clock. The oldest are summed."""
+    kept = timeline.clock_shifts
+    if len(kept) == kept.maxlen:
+        suspended = timeline.suspended_seconds - sum(x.seconds for x in kept if x.suspended)
+        otherwise = timeline.wall_clock_ahead - suspended - sum(x.seconds for x in kept)
+        yield e.ClockShifted(kept[0].at, suspended, suspended=True)
+        yield e.ClockShifted(kept[0].at, otherwise)
+    yield from kept
 
 
 def _cluster(timeline: Timeline) -> Iterator[s.Summary]:

@@ -24,6 +24,7 @@ from otel_tune.timeline.trial import Trial, Watch
 TRIAL_STANDSTILLS = (e.Kind.TRIAL_STALLED, e.Kind.NESTED_STARVATION)
 # Trials can stand still in any number of places. Each other kind of alert has a few topics.
 MAX_PAST_STALL_ALERTS = 16
+MAX_CLOCK_SHIFTS = 1000
 
 
 class Observer:
@@ -81,6 +82,7 @@ class Timeline:
         self.wall_clock_ahead = 0.0
         """Of the run's own clock."""
         self.suspended_seconds = 0.0
+        self.clock_shifts: deque[e.ClockShifted] = deque(maxlen=MAX_CLOCK_SHIFTS)
         self.silent_for = 0.0
         """Set by a reader: the age of a journal whose driver is alive."""
 
@@ -212,6 +214,7 @@ class Timeline:
         self.previous_run_id = event.previous_run_id
 
     def _clock_shifted(self, event: e.ClockShifted) -> None:
+        self.clock_shifts.append(event)
         self.wall_clock_ahead += event.seconds
         self.suspended_seconds += event.seconds * event.suspended
 
