@@ -179,3 +179,38 @@ def test_our_own_messages_hold_no_secret(monkeypatch, capsys):
     first, second = capsys.readouterr().err.splitlines()
     assert first == f"otel-tune: can't reach {REDACTED}@host with {REDACTED}"
     assert f"'{REDACTED} password={REDACTED}'" in second
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("PWD", "/home/someone/c++/lr=0.1 (copy)"),
+        ("CREDENTIALS", "/home/someone/c++/account.json"),
+        ("METRIC_KEY", "eval/accuracy"),
+        ("S3_KEY", "datasets/2024/imagenet/train.tar"),
+    ],
+)
+def test_a_path_or_name_in_a_variable_that_sounds_secret_stays_readable(variable, value):
+    learn_environment({variable: value})
+    assert clean_text(f"no {value}") == f"no {value}"
+
+
+@pytest.mark.parametrize(
+    ("config", "secret"),
+    [
+        ({"password": 8472910365}, "8472910365"),
+        ({"secret_url": "https://chat.test/hook?code=AbC123xyz987"}, "AbC123xyz987"),
+        ({"secret_url": "https://chat.test/hook/AbCdEfGhIjKlMnOpQrStUv"}, "AbCdEfGhIjKlMnOpQrStUv"),
+    ],
+)
+def test_digits_and_the_keys_in_addresses_are_learnt(config, secret):
+    learn_config(config)
+    assert clean_text(f"login failed for {secret}") == f"login failed for {REDACTED}"
+
+
+def test_a_password_that_is_one_of_our_words_leaves_an_alerts_evidence_usable():
+    learn_environment({"POSTGRES_PASSWORD": "training"})
+    details = {"phase": "training", "message": "training"}
+    alert = e.Alerted(1.0, "k", e.Kind.TRIAL_STALLED, e.Severity.WARNING, (), "", "")
+    redacted = redact_event(alert._replace(details=details))
+    assert redacted.details == {"phase": "training", "message": REDACTED}

@@ -5,10 +5,10 @@ It goes by the shape of an event, so a new field is cleaned without being named 
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from otel_tune import events as e
-from otel_tune.evidence import Frame, Headroom, Worker
+from otel_tune.evidence import Frame, Headroom, Look, Worker
 from otel_tune.redaction.text import clean_address, hide_known_secrets, hide_secrets
 
 AnEvent = TypeVar("AnEvent", bound=e.Event)
@@ -28,19 +28,24 @@ _IDENTIFIERS: dict[type, tuple[str, ...]] = {
     e.Node: ("id", "address"),
     e.Demand: ("inside_group",),
     e.Sum: ("phase",),
+    e.Decided: ("decision",),
+    Look: ("state",),
     e.Alerted: ("key", "trials"),
     e.AlertCleared: ("key",),
     Worker: ("host", "node_id"),
     Frame: ("file",),
     Headroom: ("resource", "place"),
 }
+# Evidence whose values are otel-tune's own vocabulary, which rules read back.
+_OUR_WORDS = ("phase", "state", "cause")
 
 
 def redact_event(event: AnEvent) -> AnEvent:
     # An alert is made of events that have passed, and its advice may hold the experiment's path.
-    hide = hide_known_secrets if type(event) is e.Alerted else hide_secrets
-    redacted: AnEvent = _redact(event, hide)
-    return redacted
+    redacted: Any = _redact(event, hide_known_secrets if type(event) is e.Alerted else hide_secrets)
+    if isinstance(event, e.Alerted):
+        redacted.details.update((k, v) for k, v in event.details.items() if k in _OUR_WORDS)
+    return cast(AnEvent, redacted)
 
 
 def _redact(value: Any, hide: Callable[[str], str]) -> Any:

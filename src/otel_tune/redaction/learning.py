@@ -22,7 +22,9 @@ MIN_PLAIN_SECRET = 16
 MIN_PLAIN_PASSWORD = 8
 
 _PASSWORD = re.compile(r"pass|pwd", re.IGNORECASE)
-_SECRET_VARIABLE = re.compile(r"_(?:KEY|PASS|PAT)$")
+_SECRET_VARIABLE = re.compile(r"_(?:PASS|PAT)$")
+# `METRIC_KEY` and `S3_KEY` hold names and paths, so such a variable's value must look like a key.
+_KEY = re.compile(r"(?=.*\d)(?:[\w+/=-]{16,}|[\w.:-]{16,})")
 # `secret_name` and `credentials: {region: ...}` describe a secret, and are not one.
 _DESCRIPTION = re.compile(
     r"(?:^|[_.-])(?:(?:user|file|host)?name|path|file|dir|type|env|var|mode|method|provider|source"
@@ -35,8 +37,12 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 # A cloud key may begin with a slash too.
-_PATH = re.compile(r"(?:~|\.{0,2}|[A-Z]:)[/\\](?![A-Za-z0-9+/]{39}$)[\w./\\ @-]*")
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://(?:\S*/(?=[\w-]*\d)(?P<key>[\w-]{20,})$)?", re.IGNORECASE)
+_PATH = re.compile(
+    r"(?:~|\.{0,2}|[A-Z]:)[/\\](?![A-Za-z0-9+/]{39}$)(?:[\w./\\ @-]*|.+[/\\].*\.[a-z]\w{1,4})"
+)
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+# A webhook's address ends in its key, or has it in the query.
+_KEY_IN_URL = re.compile(r"(?<=[^/]/)(?=\w*[\dA-Z]|[\w-]*\d)[\w-]{20,}(?=$|\?)|(?<==)[^&#]{8,}")
 _AUTH_SCHEME = re.compile(r"(Bearer|Basic|Token|Api-?Key|Api-Token) +(\S+)", re.IGNORECASE)
 
 
@@ -46,6 +52,8 @@ def learn_config(config: object) -> None:
     values_left, text_left = MAX_VALUES, MAX_TEXT
     while waiting:
         value, name = waiting.popleft()
+        if name and type(value) is int and value.bit_length() < 1000:  # YAML's all-digit password.
+            value = str(value)
         if text := _text_of(value):
             if name or text_left > 0:
                 text_left -= len(text)
@@ -61,12 +69,18 @@ def learn_environment(environ: Mapping[str, str]) -> None:
     for variable in environ:
         # Another thread may have unset it by now.
         value = environ.get(variable, "")[:MAX_LENGTH]
-        is_secret = names_secret(variable) or _SECRET_VARIABLE.search(variable)
-        secrets = _secrets_in(variable if is_secret else "", value)
+        secrets = _secrets_in(variable if _holds_secret(variable, value) else "", value)
         if variable.startswith("OTEL_") and variable.endswith("_HEADERS"):
             secrets += tuple(_header_secrets(value))
         for secret in secrets:
             FROM_ENVIRONMENT.add(secret)
+
+
+def _holds_secret(variable: str, value: str) -> bool:
+    if variable == "PWD":  # The shell's working folder, where `MYSQL_PWD` is a password.
+        return False
+    looks_like_key = variable.endswith("_KEY") and _KEY.fullmatch(value)
+    return bool(names_secret(variable) or _SECRET_VARIABLE.search(variable) or looks_like_key)
 
 
 def _header_secrets(headers: str) -> Iterator[str]:
@@ -134,8 +148,8 @@ def _distinctive_parts(name: str, value: str) -> Iterator[str]:
                 yield from _distinctive_parts("password", spelling)
     elif scheme := _AUTH_SCHEME.fullmatch(value):
         yield from _distinctive_parts(name, scheme[2])
-    elif url := _URL.match(value):
-        yield from filter(None, [url["key"]])  # A webhook's address ends in its key.
+    elif _URL.match(value):
+        yield from (key for key in _KEY_IN_URL.findall(value) if not _is_ordinary("key", key))
     elif not _is_ordinary(name, value):
         yield value
         if "auth" in name.lower():
