@@ -131,11 +131,12 @@ def _laid_out(rows: Sequence[Row]) -> list[m.Panel]:
     placed: list[m.Panel] = []
     top = 0
     for height, panels in rows:
-        width = GRID_WIDTH // len(panels)
+        edges = [GRID_WIDTH * column // len(panels) for column in range(len(panels) + 1)]
         for column, builder in enumerate(panels):
             panel = builder.build()
             panel.id_val = len(placed) + 1
-            panel.grid_pos = m.GridPos(h=height, w=width, x=column * width, y=top)
+            left, right = edges[column : column + 2]
+            panel.grid_pos = m.GridPos(h=height, w=right - left, x=left, y=top)
             placed.append(panel)
         top += height
     return placed

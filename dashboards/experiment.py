@@ -20,6 +20,12 @@ def build() -> m.Dashboard:
             measures.STATE_NAMES
         ),
         number("Duration", "How long the run has lasted.", "s", q.latest(r.ELAPSED)),
+        number(
+            "Suspended",
+            "How long the driver was stopped, as by Ctrl-Z. The duration leaves that out.",
+            "s",
+            q.latest(r.SUSPENDED),
+        ),
         number("Trials", "Trials created so far.", "none", f"sum({q.latest(r.TRIALS)})"),
         number("Warnings", "Warning and critical findings.", "none", measures.WARNINGS, bad_from=1),
     ]
