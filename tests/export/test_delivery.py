@@ -25,6 +25,8 @@ from otel_tune.telemetry.transport import Outcome, open_transport
 from tests.support.receiver import Answer, Receiver
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 both_protocols = pytest.mark.parametrize("protocol", [HTTP, GRPC])
 SCOPE = InstrumentationScope("test")
 REJECTION = ExportTraceServiceResponse(

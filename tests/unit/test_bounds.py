@@ -20,6 +20,8 @@ from otel_tune.timeline.timeline import Timeline
 from tests.support.long_run import LongRun
 from tests.support.story import Story
 
+pytestmark = pytest.mark.slow
+
 WAYS = {
     "pauses": {},
     "reused actors": {"reuses_actors": True},

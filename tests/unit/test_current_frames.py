@@ -8,6 +8,8 @@ import pytest
 
 from otel_tune.probe.stacks import current_frames
 
+pytestmark = pytest.mark.slow
+
 # Two threads sample, while a third leaves garbage whose collection takes the interpreter's lock on
 # its list of threads, and gives up the GIL.
 SAMPLED_UNDER_COLLECTION = """

@@ -19,7 +19,7 @@ from otel_tune import events as e
 from otel_tune.diagnosis.rules import diagnose
 from otel_tune.evidence import Transfer
 from otel_tune.journal.format import FILE_NAME, HEADER, MOST_RECORD_BYTES, TYPES, encode_block
-from otel_tune.journal.liveness import is_alive, this_driver
+from otel_tune.journal.liveness import is_alive, ran_here, this_driver
 from otel_tune.journal.reader import JournalReader, RecordingError
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.recording import Recording
@@ -219,6 +219,9 @@ def test_a_run_elsewhere_whose_clock_stood_still_is_running_but_a_copy_is_not(st
 
 
 def test_a_driver_on_another_host_is_alive_while_its_heartbeat_is_recent():
+    name, _, namespace = this_driver().machine.split(" ")
+    assert ran_here(this_driver()._replace(machine=f"{name} earlier-boot {namespace}"))
+    assert not ran_here(this_driver()._replace(machine=f"other earlier-boot {namespace}"))
     elsewhere = this_driver()._replace(machine="another", pid=0)
     assert is_alive(elsewhere, time.time() - 20)
     assert not is_alive(elsewhere, time.time() - 3600)

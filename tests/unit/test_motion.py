@@ -16,6 +16,8 @@ from otel_tune.probe.loops import users_loops
 from otel_tune.probe.motion import MotionSensor
 from otel_tune.probe.stacks import positions, to_stack
 
+pytestmark = pytest.mark.slow
+
 
 @contextlib.contextmanager
 def running(*bodies):

@@ -26,6 +26,8 @@ from tests.support.receiver import Receiver
 from tests.support.secrets import forget_secrets
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 # No escaping changes these two, so an output that has any spelling of the secret has them.
 HEAD, TAIL = "Qz7Jx", "Wv9Kq"
 BEFORE = "refusedwith"

@@ -34,6 +34,8 @@ from tests.support.scripts import NO_EXPORT
 from tests.support.story import Story
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 # What a summary leaves out. It bears on spans and memory, and on no report.
 NOT_SUMMARIZED = {
     *("compacted", "observers", "_listeners", "_handlers", "_peers", "_totals"),

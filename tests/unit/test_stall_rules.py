@@ -169,6 +169,16 @@ def test_nested_work_starves_only_if_the_trials_leave_it_no_room(trials, expecte
     assert verdicts(story.alarms(until=trial.at)) == expected
 
 
+@pytest.mark.parametrize(("limit", "is_advised"), [(None, True), (4, True), (2, False)])
+def test_a_limit_on_trials_is_advised_only_if_it_is_lower_than_the_one_set(limit, is_advised):
+    story = Story(max_concurrent=limit)
+    story.demand = (e.Demand(e.Request(({"CPU": 1.0},)), 8),)
+    for _ in range(4):
+        trial = stuck_after(story, 5, 1, 100, waits_on_ray=True)
+    (finding,) = story.alarms(until=trial.at)
+    assert ("max_concurrent_trials=2" in finding.advice) is is_advised
+
+
 @pytest.mark.parametrize(("bundles", "starved"), [(1, True), (2, False)])
 def test_tasks_in_a_trials_own_group_starve_only_without_a_spare_bundle(bundles, starved):
     story = Story()

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from otel_tune import events as e
-from otel_tune.diagnosis.rules import diagnose
+from otel_tune.diagnosis.rules import RULES, diagnose
 from otel_tune.diagnosis.standstill import Cause
 from otel_tune.evidence import Look, Wait
 from tests.support.story import STACK, Story
@@ -50,7 +50,8 @@ SEVERITIES = {
 
 def finding_for(cause, steps, age, step_seconds=1.0, trials=1):
     story = Story(beat=50)
-    age *= 5 if cause is Cause.BUSY_LOOP else 1
+    if cause is Cause.BUSY_LOOP:  # It counts later, but with no history is a warning as soon.
+        age = age * 5 if steps else max(age, 200)
     seen = SEEN | {
         Cause.BUSY_LOOP: {"still_for": 0.0, "spinning_for": age - 1.0},
         Cause.PROBE_FAILING: {"still_for": 0.0, "failing_for": age, "sampling_error": "OSError"},
@@ -75,6 +76,16 @@ def test_severity_follows_the_kind_of_wait_and_its_length(cause):
 @pytest.mark.parametrize("age", [40, 310, 4000])
 def test_a_wait_within_its_deadline_is_not_told_to_get_one_or_to_be_killed(cause, age):
     assert not re.search("timeout|kill", finding_for(cause, 5, age).advice)
+
+
+def test_a_hang_is_not_called_over_because_its_rule_fails(monkeypatch):
+    story = Story(beat=5)
+    stuck_after(story, 5, 1, 40, deadlocked=True)
+    timeline = story.play(until=110, live=True)
+    monkeypatch.delenv("OTEL_TUNE_STRICT")
+    monkeypatch.setitem(RULES, e.Kind.TRIAL_STALLED, lambda run: 1 / 0)
+    (finding,) = diagnose(timeline)
+    assert (finding.severity, finding.is_past) == ("critical", False)
 
 
 def test_a_short_wait_late_in_a_long_first_step_is_only_a_note():

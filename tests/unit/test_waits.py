@@ -15,6 +15,7 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
+import filelock
 import pytest
 import urllib3
 
@@ -24,7 +25,7 @@ from otel_tune.probe.syscalls import current_syscall
 from tests.support.waiting import wait_until
 from tests.unit.test_motion import advances_by, comes_to, running
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")]
 
 
 def poll(end, timeout):
@@ -121,6 +122,28 @@ def test_waiting_for_a_child_with_a_timeout_is_one_wait():
             assert wait_seen(sensor, lambda wait: wait.has_timeout).repeats < 3
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_a_call_with_a_timeout_that_its_library_waits_out_in_slices_is_one_wait(
+    tmp_path, in_a_loop
+):
+    def once(_):
+        filelock.FileLock(tmp_path / "lock").acquire(timeout=500)
+
+    def for_ever(done):
+        while not done.is_set():
+            filelock.FileLock(tmp_path / "lock").acquire(timeout=500)
+
+    holder = filelock.FileLock(tmp_path / "lock")
+    holder.acquire()
+    with running(for_ever if in_a_loop else once) as sensor:
+        try:
+            assert comes_to(sensor, lambda now: sensor.still_since < now, times=8)
+            wait = wait_seen(sensor, lambda wait: wait.has_timeout)
+        finally:
+            holder.release()
+    assert (wait.repeats >= 3) is in_a_loop
 
 
 def test_the_deadline_of_the_pool_thread_that_it_waits_for_is_seen():

@@ -17,6 +17,8 @@ from otel_tune.probe.motion import MotionSensor
 from otel_tune.probe.outside import look_at
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 PAUSE = 3
 # It waits for a line, then holds the GIL in C for as long as the line says, then waits again.
 TRIAL = """

@@ -11,6 +11,8 @@ from otel_tune.report.overview import verdict
 from otel_tune.report.terminal import closing_summary
 from tests.support.edge_runs import FAMILIES
 
+pytestmark = pytest.mark.slow
+
 NUMBER = r"(?<![\d.,=])"
 FAULTS = {
     "a share of nothing": rf"{NUMBER}0%",

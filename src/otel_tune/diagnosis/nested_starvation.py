@@ -1,5 +1,6 @@
 """A trial waits on Ray tasks, actors or groups that can't be placed."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -95,6 +96,8 @@ def _finding(run: Run, waiters: list[Waiter], inside: bool) -> Finding:
         reason = "the trials themselves hold the rest of the cluster"
         if not most:
             advice = "Even one trial leaves no room: ask for less in the trial, or in that work."
+        elif (run.plan.max_concurrent or math.inf) <= most:
+            advice = "Ask for less in the trial, or in that work."
         else:
             advice = (
                 f"Leave room for it with TuneConfig(max_concurrent_trials={most}). "

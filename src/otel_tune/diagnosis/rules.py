@@ -21,11 +21,11 @@ from otel_tune.diagnosis import (
     trial_stalled,
     unschedulable,
 )
-from otel_tune.diagnosis.finding import Finding
+from otel_tune.diagnosis.finding import Finding, topic_of
 from otel_tune.diagnosis.past import past_standstills
 from otel_tune.diagnosis.run import Run
 from otel_tune.events import Kind
-from otel_tune.guard import guard
+from otel_tune.guard import report_fault
 from otel_tune.timeline.timeline import Timeline
 
 RULES = {
@@ -54,11 +54,34 @@ def diagnose(timeline: Timeline) -> list[Finding]:
     findings: list[Finding] = []
     for kind, find in RULES.items():
         if kind not in timeline.start.ignore:
-            with guard(f"looking for {kind}"):
+            try:
                 findings += list(find(run))
+            except Exception as fault:
+                report_fault(f"looking for {kind}", fault)
+                findings += _as_last_announced(timeline, kind)
     findings += list(past_standstills(run, findings))
     findings = [
         replace(finding, lost_seconds=min(max(finding.lost_seconds, 0.0), run.now))
         for finding in findings
     ]
     return sorted(findings, key=lambda f: (-f.severity.rank, -f.lost_seconds, f.key))
+
+
+def _as_last_announced(timeline: Timeline, kind: Kind) -> list[Finding]:
+    """That a rule has failed is no sign that what it found is over."""
+    told = (alert.last for alert in timeline.alerts.values() if alert.cleared_at is None)
+    return [
+        Finding(
+            kind,
+            alert.severity,
+            alert.summary,
+            alert.advice,
+            alert.trials,
+            evidence=alert.details,
+            topic=topic_of(alert.key),
+            since=alert.since,
+            stack=alert.stack,
+        )
+        for alert in told
+        if alert.kind is kind and not timeline.is_over
+    ]

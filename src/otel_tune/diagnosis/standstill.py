@@ -81,7 +81,8 @@ class Standstill(NamedTuple):
             return Severity.CRITICAL
         if self.cause is Cause.RAY_WAIT:  # Whether those tasks or actors advance is not looked at.
             return Severity.NOTE
-        is_hopeless = now - self.since >= HOPELESS * self.limit(expected)
+        limit = expected.overdue_after if expected.usual is None else self.limit(expected)
+        is_hopeless = now - self.since >= HOPELESS * limit
         if expected.usual is None or self.cause in MAY_END_BY_ITSELF:
             return Severity.WARNING if is_hopeless else Severity.NOTE
         return Severity.CRITICAL if is_hopeless else Severity.WARNING

@@ -53,8 +53,9 @@ _ADVICE = {
     ),
     Cause.NODE_SILENT: "Its node runs no new task: check the node's memory, disk and network.",
 }
-# To kill a trial is no advice while its wait will end anyway, or nothing is known to be wrong.
+# To kill a trial is no advice if it can go on, or if nothing is known to be wrong.
 _NOT_TO_KILL = (
+    Cause.PROCESS_STOPPED,
     Cause.TIMED_WAIT,
     Cause.ANOTHER_THREADS_WAIT,
     Cause.UNKNOWN_WAIT,

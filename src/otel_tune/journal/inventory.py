@@ -10,7 +10,7 @@ from typing import NamedTuple
 from otel_tune.decoding import decode
 from otel_tune.events import RunEnded, RunStarted, RunStatus
 from otel_tune.journal.format import CHECKSUM_TAG, FILE_NAME, MOST_RECORD_BYTES, TYPES
-from otel_tune.journal.liveness import is_alive, is_visible, last_heard
+from otel_tune.journal.liveness import is_alive, last_heard, ran_here
 from otel_tune.journal.store import PARTIAL, REPORT_NAME, StoredRun, is_own_folder, stored_runs
 
 # The journal goes last: while it is there, a removal that was cut short can be repeated.
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     @property
     def may_be_suspended(self) -> bool:
         """It is called killed only because it is silent, on a machine that we can't look at."""
-        return self.status is RunStatus.KILLED and not is_visible(self.start.driver)
+        return self.status is RunStatus.KILLED and not ran_here(self.start.driver)
 
 
 def inventory(root: Path) -> list[Entry]:

@@ -43,6 +43,12 @@ def is_visible(driver: Driver) -> bool:
     return (theirs[1:] or theirs) == (ours[1:] or ours)
 
 
+def ran_here(driver: Driver) -> bool:
+    """In this boot or an earlier one."""
+    theirs, ours = driver.machine.split(" "), _machine().split(" ")
+    return is_visible(driver) or theirs[::2] == ours[::2]  # The host's name, and the pid namespace.
+
+
 def is_alive(driver: Driver, last_heard_unix: float, journal: Path | None = None) -> bool:
     if not is_visible(driver):
         return time.time() - last_heard_unix < SILENT_MEANS_KILLED

@@ -53,13 +53,15 @@ def all_loops(place: tuple[Position, ...]) -> list[Loop]:
 
 
 def names_on_line(position: Position) -> set[str]:
-    """The variables, functions and attributes that the current line mentions."""
+    """The variables, functions, attributes and keywords that the current line mentions."""
     code = position.code
     spans = [range(start, end) for start, end, line in code.co_lines() if line == position.line]
     names: set[str] = set()
     for step in dis.get_instructions(code):
-        if step.opname.startswith("LOAD_") and any(step.offset in span for span in spans):
-            loaded = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        is_load = step.opname.startswith("LOAD_") or step.opname == "KW_NAMES"
+        if is_load and any(step.offset in span for span in spans):
+            value = code.co_consts[step.arg or 0] if step.opname == "KW_NAMES" else step.argval
+            loaded = value if isinstance(value, tuple) else (value,)
             names.update(name for name in loaded if isinstance(name, str))
     return names
 

@@ -25,7 +25,7 @@ def owner(file: str) -> str:
     ray_home = os.path.dirname(getattr(sys.modules.get("ray"), "__file__", None) or "/ray/")
     if "-packages/ray/" in path or path.startswith((ray_home + "/", "python/ray/")):
         return "user" if "/examples/" in path else "ray"
-    if package := _package_of(path):
+    if package := package_of(path):
         return "user" if package in _users_packages else "library"
     return "library" if is_standard(file) else "user"
 
@@ -33,18 +33,18 @@ def owner(file: str) -> str:
 def is_standard(file: str) -> bool:
     """Whether it is part of Python's standard library."""
     home = os.path.dirname(os.__file__) + os.sep
-    return file.startswith((home, "<frozen")) and not _package_of(file)
+    return file.startswith((home, "<frozen")) and not package_of(file)
 
 
 def claim_package_of(code: object) -> None:
     """Count the installed package that defines this function, class or object as the user's."""
     with contextlib.suppress(Exception):  # Looking at a user's object can run the user's code.
         for file in _defining_files(code):
-            if owner(file) == "library" and (package := _package_of(file)):
+            if owner(file) == "library" and (package := package_of(file)):
                 _users_packages.add(package)
 
 
-def _package_of(file: str) -> str | None:
+def package_of(file: str) -> str | None:
     found = _INSTALLED.match(file.replace("\\", "/"))
     return found[1] if found else None
 

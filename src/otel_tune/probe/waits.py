@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from otel_tune.evidence import Wait
 from otel_tune.probe.loops import Loop, all_loops, names_on_line, users_loops
-from otel_tune.probe.ownership import is_standard
+from otel_tune.probe.ownership import is_standard, package_of
 from otel_tune.probe.stacks import Position, users_part
 from otel_tune.probe.syscalls import Syscall, current_syscall, tcp_bytes
 
@@ -101,6 +101,9 @@ class WaitTracker:
         if call.timeout is not None and not _awaits_child_with_timeout(self._open):
             left = round(max(0.0, self._open.seen_at + call.timeout - now), 3)
         in_for_loop = self._repeats_in_for_loop > FOR_LOOP_SHARE * self._repeats
+        if self._repeats and not in_for_loop:
+            whole = _sliced_wait(self._open.place, self._repeating_in)
+            return whole or Wait(call.has_timeout, left, self._repeats)
         return Wait(call.has_timeout, left, self._repeats, in_for_loop)
 
     def _look(self, place: Place, began_after: float, now: float) -> _OpenWait:
@@ -145,6 +148,26 @@ class WaitTracker:
 def _takes_items(place: Place, loop: Loop | None) -> bool:
     """A thread pool's worker goes through its jobs as a `for` loop would."""
     return loop.runs_out if loop else any(p.code.co_name in ("_worker", "worker") for p in place)
+
+
+def _sliced_wait(place: Place, repeating_in: Loop | None) -> Wait | None:
+    """The one call that the user made, if the library serves it with many short waits.
+
+    gRPC does that to look for signals, and a file lock to try again. Recursion, or a loop in
+    another package than the one that was called, is a retry: a timeout limits only each try.
+    """
+    caller = next(iter(users_part(place)), None)
+    if caller is None or caller is place[0]:
+        return None
+    if not all(loop.runs_out for loop in users_loops((caller,))):
+        return None
+    has_timeout = any("timeout" in name for name in names_on_line(caller))
+    if "/grpc/" in place[0].code.co_filename:
+        return Wait(has_timeout or None)
+    if not has_timeout or repeating_in is None or len(set(place)) < len(place):
+        return None
+    called = package_of(place[place.index(caller) - 1].code.co_filename)
+    return Wait(True) if called and called == package_of(repeating_in.code.co_filename) else None
 
 
 def _awaits_child_with_timeout(wait: _OpenWait) -> bool:
