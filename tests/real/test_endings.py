@@ -129,6 +129,9 @@ def test_time_before_the_first_trial_has_its_culprit_and_the_winner_hides_no_run
             def step(self):
                 return {"loss": 1, "done": True}
 
+            def save_checkpoint(self, folder):
+                return {}
+
         ray.init(num_cpus=1, include_dashboard=False)
         named = tune.RunConfig(name="search", verbose=0)
         tune.Tuner(Model, param_space={"corpus": Corpus()}, run_config=named).fit()

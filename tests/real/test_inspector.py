@@ -5,7 +5,7 @@ from otel_tune.recording import Recording
 from tests.support.waiting import wait_until
 
 SCRIPT = """
-    import sys, threading
+    import sys, threading, time
     import ray
     from ray import tune
 
@@ -29,6 +29,8 @@ SCRIPT = """
     ray.init(num_cpus=2, object_store_memory=100_000_000, include_dashboard=False)
     cache = Cache.remote()
     ray.get(cache.ready.remote())
+    while ray.available_resources()["CPU"] > 1:  # The GCS hears of it a moment later.
+        time.sleep(0.05)
     kept = ray.put(bytes(80_000_000))
     settings = tune.TuneConfig(num_samples=2)
     tune.Tuner(Model, tune_config=settings, run_config=tune.RunConfig(verbose=0)).fit()

@@ -45,12 +45,13 @@ BEGIN = Patch(_CONTROLLER + "setup_experiments", "everything")
 STEP = Patch(_CONTROLLER + "step", "the ending of a run that is interrupted twice")
 END = Patch(_CONTROLLER + "cleanup", "the closing summary", timed=Timed.SPAN, work=Work.CLEANUP)
 
-# Tune calls each of these early in a function that prepares a run.
+# Each of these is called early in a function that prepares a run.
 PREPARING = (
     Patch(
         "ray.tune.impl.tuner_internal:TunerInternal._validate_trainable",
         "time spent building a Tuner",
     ),
+    Patch("ray.tune.impl.tuner_internal:TunerInternal.fit", "time spent copying the search space"),
     Patch("ray.tune.tune:create_resolvers_map", "the driver's time before its loop"),
 )
 

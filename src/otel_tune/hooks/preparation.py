@@ -80,11 +80,12 @@ class Preparation:
                 if depth is None:
                     return
                 now, self._sampled_at = clock.now(), time.monotonic()
-                self._charge(place[: depth + 1], now - before)
-                before = now
-                if may_alert and now >= ALERT_AFTER * settings.stall_after:
+                if not any(each.code.co_name == "_ray_auto_init" for each in place[:depth]):
+                    self._charge(place[: depth + 1], now - before)
+                before, spent = now, sum(self._seconds.values())
+                if may_alert and spent >= ALERT_AFTER * settings.stall_after:
                     may_alert = False
-                    self._alert(now)
+                    self._alert(spent)
 
     def _charge(self, place: tuple[Position, ...], seconds: float) -> None:
         """To the user's innermost function, or else to the one that the stage has called."""
