@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from otel_tune.journal.store import find_journal
-from otel_tune.recording import Recording
+from otel_tune.report.recording import Recording
 from otel_tune.timeline.phases import Phase
 from tests.support.scripts import Workspace
 from tests.support.waiting import wait_until

@@ -10,12 +10,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from otel_tune.diagnosis.rules import diagnose
+from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.report.as_html import report_html
-from otel_tune.report.chronicle import Chronicle
-from otel_tune.settings import read_settings
-from tests.report.browser import READY, chromium
-from tests.report.stories import sweep
+from otel_tune.report.history import Chronicle
+from otel_tune.util.settings import read_settings
+from tests.support.browser import READY, chromium
+from tests.support.stories import sweep
 
 
 def main(trials: int = 10_000, steps: int = 20) -> None:

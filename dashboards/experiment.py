@@ -8,7 +8,7 @@ from dashboards import promql as q
 from dashboards.board import Page, board
 from dashboards.panels import bars, coloured, graph, legend, number
 from dashboards.tables import span_table
-from otel_tune.events import Status
+from otel_tune.model.events import Status
 from otel_tune.telemetry import registry as r
 from otel_tune.timeline.phases import Phase
 

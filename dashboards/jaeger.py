@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, unquote, urlencode
 
-from otel_tune.events import Status
+from otel_tune.model.events import Status
 from otel_tune.telemetry import registry as r
 from otel_tune.timeline.phases import Phase
 

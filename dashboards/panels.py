@@ -10,7 +10,7 @@ from grafana_foundation_sdk.models import dashboard as m
 
 from dashboards.board import PROMETHEUS
 from dashboards.promql import label
-from otel_tune.events import Status
+from otel_tune.model.events import Status
 from otel_tune.timeline.phases import Phase
 
 # The same on every graph: green is work, and red is what to look into.

@@ -6,7 +6,7 @@ from dashboards import measures
 from dashboards import promql as q
 from dashboards.board import Page, board
 from dashboards.panels import graph, number
-from otel_tune.events import Status
+from otel_tune.model.events import Status
 from otel_tune.telemetry import registry as r
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from otel_tune.settings import Settings, variable
 from otel_tune.telemetry import registry
+from otel_tune.util.settings import Settings, variable
 
 FOLDER = Path(__file__).parent
 

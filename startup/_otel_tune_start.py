@@ -26,7 +26,7 @@ class _RaySentinel:
             return
         self.fired = True
         try:
-            from otel_tune.autostart import arm
+            from otel_tune.startup.autostart import arm
 
             arm(_seen[0])
         except Exception as error:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from otel_tune.diagnosis.rules import diagnose
+from otel_tune.diagnosis.diagnose import diagnose
 from tests.support.edge_runs import FAMILIES
 from tests.support.surface import public_names
 

@@ -5,11 +5,11 @@ import time
 
 import ray
 
-from otel_tune import events as e
-from otel_tune.evidence import Frame, Sighting, Worker
-from otel_tune.probe.mailbox import NAMESPACE, actor_key, control_store
-from otel_tune.recorder import Recorder
-from otel_tune.telemetry.destinations import Providers
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Frame, Sighting, Worker
+from otel_tune.probe.kv_store import NAMESPACE, actor_key, control_store
+from otel_tune.runtime.recorder import Recorder
+from otel_tune.telemetry.export.destinations import Providers
 
 TRIALS, SETTLE, MEASURED = 1000, 25, 90
 STACK = tuple(Frame(f"layer_{depth}", "/app/train.py", depth, True) for depth in range(8))

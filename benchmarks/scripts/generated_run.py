@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from otel_tune import events as e
-from otel_tune.recorder import Recorder
-from otel_tune.telemetry.destinations import Providers
+from otel_tune.model import events as e
+from otel_tune.runtime.recorder import Recorder
+from otel_tune.telemetry.export.destinations import Providers
 
 TRIALS, RESULTS = int(os.environ["TRIALS"]), int(os.environ["RESULTS"])
 AT_ONCE = 100

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from otel_tune import events as e
-from otel_tune import recorder as recording
-from otel_tune.telemetry.destinations import Providers
+from otel_tune.model import events as e
+from otel_tune.runtime import recorder as recording
+from otel_tune.telemetry.export.destinations import Providers
 from tests.support.long_run import LongRun
 
 SECONDS = float(os.environ["DAYS"]) * 86400

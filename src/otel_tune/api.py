@@ -7,14 +7,14 @@ import sys
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from otel_tune.import_hook import after_import
+from otel_tune.util.import_hook import after_import
 
 if TYPE_CHECKING:
     from opentelemetry._logs import LoggerProvider
     from opentelemetry.metrics import MeterProvider
     from opentelemetry.trace import TracerProvider
 
-    from otel_tune.loaded import Report
+    from otel_tune.report.loaded import Report
 
 _wanted: dict[str, Any] | None = None
 
@@ -46,7 +46,7 @@ def load(run: str | os.PathLike[str] | None = None) -> Report:
     `run` is what `otel-tune report` takes: an id, a name, a path or a URI. The default is the
     newest run.
     """
-    from otel_tune.loaded import load_report
+    from otel_tune.report.loaded import load_report
 
     return load_report(None if run is None else os.fspath(run))
 
@@ -98,7 +98,7 @@ def _switch_on(**providers: Any) -> None:
 
 
 def _install() -> None:
-    from otel_tune.guard import guard
+    from otel_tune.util.guard import guard
 
     if _wanted is None:
         return
@@ -106,7 +106,7 @@ def _install() -> None:
         from functools import partial
 
         from otel_tune.hooks.install import install
-        from otel_tune.recorder import Recorder
-        from otel_tune.telemetry.destinations import Providers
+        from otel_tune.runtime.recorder import Recorder
+        from otel_tune.telemetry.export.destinations import Providers
 
         install(partial(Recorder, Providers(**_wanted)))

@@ -1,7 +1,7 @@
 """The inspector's thread, made to ask every one of its questions."""
 
 from otel_tune.journal.store import find_journal
-from otel_tune.recording import Recording
+from otel_tune.report.recording import Recording
 from tests.support.waiting import wait_until
 
 SCRIPT = """

@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
-from otel_tune import events as e
 from otel_tune.journal.reader import JournalReader
 from otel_tune.journal.store import stored_runs
+from otel_tune.model import events as e
 from tests.support.receiver import Receiver, assert_whole_trees
 from tests.support.scripts import ENDLESS, Workspace
 

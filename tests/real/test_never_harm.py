@@ -130,8 +130,8 @@ def test_an_unusable_folder_costs_one_line_and_export_goes_on(workspace, receive
     else:
         source = f"""
         import pathlib, threading
-        import otel_tune.recorder
-        otel_tune.recorder.CLOSING_DEADLINE = 12  # The disk takes half of it.
+        import otel_tune.runtime.recorder
+        otel_tune.runtime.recorder.CLOSING_DEADLINE = 12  # The disk takes half of it.
         mkdir = pathlib.Path.mkdir
         def hang_in_runs(path, *args, **kwargs):
             if path.name == "runs":

@@ -28,7 +28,7 @@ SCRIPT = f"""
     from unittest.mock import patch
     import ray
     from ray import tune
-    from otel_tune import guard
+    from otel_tune.util import guard
 
     def planted(*args, **kwargs):
         raise RuntimeError("planted")

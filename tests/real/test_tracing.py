@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from otel_tune.journal.store import stored_runs
-from otel_tune.recording import Recording
+from otel_tune.report.recording import Recording
 from otel_tune.telemetry import registry
-from otel_tune.telemetry.builder import RecordBuilder
 from otel_tune.telemetry.records import SpanRecord
+from otel_tune.telemetry.spans.builder import RecordBuilder
 from tests.support.receiver import Receiver, assert_whole_trees
 from tests.support.scripts import Workspace
 

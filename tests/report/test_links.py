@@ -1,7 +1,7 @@
 import pytest
 
 from otel_tune.report.links import trace_links
-from otel_tune.settings import read_settings
+from otel_tune.util.settings import read_settings
 
 
 @pytest.mark.parametrize("address", ["javascript:x", "jaeger:16686", "http://me:pw@jaeger.test"])

@@ -4,7 +4,7 @@ import json
 import pytest
 
 import otel_tune
-from tests.report.stories import slow_driver
+from tests.support.stories import slow_driver
 
 
 def test_load_gives_what_the_json_report_does(cli, runs):

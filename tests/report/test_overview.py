@@ -1,10 +1,10 @@
 import pytest
 
-from otel_tune import events as e
+from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.diagnosis.rules import diagnose
+from otel_tune.model import events as e
 from otel_tune.report.overview import cause, usage, verdict
-from tests.report.stories import CULPRIT, hang, healthy, slow_driver
+from tests.support.stories import CULPRIT, hang, healthy, slow_driver
 from tests.support.story import Story
 
 

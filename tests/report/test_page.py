@@ -9,13 +9,13 @@ import pytest
 from playwright.sync_api import expect
 
 import otel_tune
-from otel_tune.diagnosis.rules import diagnose
-from otel_tune.ids import trial_root
+from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.model.ids import trial_root
 from otel_tune.report.as_html import report_html
-from otel_tune.report.chronicle import Chronicle
-from otel_tune.settings import read_settings
-from tests.report.browser import READY, chromium
-from tests.report.stories import CULPRIT, hang, hostile, slow_driver, sweep
+from otel_tune.report.history import Chronicle
+from otel_tune.util.settings import read_settings
+from tests.support.browser import READY, chromium
+from tests.support.stories import CULPRIT, hang, hostile, slow_driver, sweep
 from tests.support.story import Story
 
 pytestmark = pytest.mark.browser

@@ -12,15 +12,15 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import pytest
 import requests
 
-from otel_tune import events as e
-from otel_tune.diagnosis.rules import diagnose
-from otel_tune.ids import experiment_root, trial_root
-from otel_tune.telemetry.destinations import Destination
-from otel_tune.telemetry.endpoint import HTTP, read_endpoint
+from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.model import events as e
+from otel_tune.model.ids import experiment_root, trial_root
+from otel_tune.telemetry.export.destinations import Destination
+from otel_tune.telemetry.export.endpoint import HTTP, read_endpoint
+from otel_tune.telemetry.export.send_queue import Outbox
+from otel_tune.telemetry.export.transport import open_transport
 from otel_tune.telemetry.gauges import Gauges
-from otel_tune.telemetry.outbox import Outbox
-from otel_tune.telemetry.pipeline import Pipeline
-from otel_tune.telemetry.transport import open_transport
+from otel_tune.telemetry.sdk.pipeline import Pipeline
 from tests.support.scripts import Workspace
 from tests.support.story import Story
 

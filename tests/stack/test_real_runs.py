@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from otel_tune.ids import trial_root
+from otel_tune.model.ids import trial_root
 from tests.support.scripts import Workspace
 
 from . import alerts, grafana, traceql

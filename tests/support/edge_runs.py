@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from otel_tune import events as e
-from otel_tune.evidence import ChildStack, Headroom, Look, Transfer, Vitals
+from otel_tune.model import events as e
+from otel_tune.model.evidence import ChildStack, Headroom, Look, Transfer, Vitals
 from tests.support.story import ONE_CPU, STACK, Story
 
 INSTANT = 0.0001

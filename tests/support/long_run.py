@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from itertools import count
 
-from otel_tune import events as e
-from otel_tune.evidence import Frame, Headroom, Look, Sighting, Vitals, Worker
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Frame, Headroom, Look, Sighting, Vitals, Worker
 
 REQUEST = e.Request(({"CPU": 1.0},))
 SLOTS_A_NODE = 10

@@ -1,13 +1,13 @@
 """Build the events of a run without Ray: say what each trial does, and when."""
 
-from otel_tune import events as e
-from otel_tune import placement
-from otel_tune.announcer import Announcer
-from otel_tune.diagnosis.rules import diagnose
-from otel_tune.evidence import Frame, Sighting, Worker
+from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.journal.format import FILE_NAME, HEADER, encode_block
 from otel_tune.journal.store import folder_name
-from otel_tune.summary import Compacted
+from otel_tune.model import events as e
+from otel_tune.model import placement
+from otel_tune.model.evidence import Frame, Sighting, Worker
+from otel_tune.model.summary import Compacted
+from otel_tune.runtime.alerts import Announcer
 from otel_tune.timeline.summarize import summarize
 from otel_tune.timeline.timeline import Timeline
 

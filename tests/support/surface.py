@@ -14,9 +14,9 @@ from click.testing import CliRunner
 
 import otel_tune
 from otel_tune.cli.main import main
-from otel_tune.events import Kind
-from otel_tune.settings import Settings, variable
+from otel_tune.model.events import Kind
 from otel_tune.telemetry import registry
+from otel_tune.util.settings import Settings, variable
 
 JOURNALS = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*/*.jsonl"))
 # Their keys are the user's, or depend on the kind of finding.

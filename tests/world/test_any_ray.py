@@ -2,9 +2,9 @@
 
 import pytest
 
-from otel_tune import events as e
 from otel_tune.journal.reader import JournalReader
 from otel_tune.journal.store import find_journal
+from otel_tune.model import events as e
 from tests.support.receiver import Receiver, assert_whole_trees
 from tests.support.scripts import Workspace
 from tests.support.waiting import wait_until

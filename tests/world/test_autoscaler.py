@@ -5,7 +5,7 @@ import json
 import pytest
 
 from otel_tune.journal.store import find_journal
-from otel_tune.recording import Recording
+from otel_tune.report.recording import Recording
 from tests.support.waiting import wait_until
 from tests.world.test_launchers import ALONE, PATH
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from otel_tune.guard import warn_once
-from otel_tune.redaction import clean_output
-from otel_tune.text import printable
+from otel_tune.util.guard import warn_once
+from otel_tune.util.redaction import clean_output
+from otel_tune.util.text import printable
 
 if TYPE_CHECKING:
-    from otel_tune.recording import Recording
+    from otel_tune.report.recording import Recording
     from otel_tune.timeline.timeline import Timeline
 
 # More objects than one chunk of a journal makes, so that they are gone before they are looked at.
@@ -42,7 +42,7 @@ class Unreadable(click.ClickException):
 
 
 def runs_folder() -> Path:
-    from otel_tune.settings import read_settings
+    from otel_tune.util.settings import read_settings
 
     return read_settings(os.environ, warn_once).dir
 
@@ -62,7 +62,7 @@ def reading() -> Iterator[None]:
 
 def open_run(run: str | None) -> "Recording":
     from otel_tune.journal.store import find_journal
-    from otel_tune.recording import Recording
+    from otel_tune.report.recording import Recording
 
     return Recording(find_journal(runs_folder(), run))
 

@@ -7,7 +7,7 @@ import pkgutil
 import click
 
 from otel_tune.cli import commands
-from otel_tune.version import __version__
+from otel_tune.model.version import __version__
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

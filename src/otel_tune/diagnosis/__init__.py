@@ -1,1 +1,1 @@
-"""One file for each kind of finding. Every rule is a pure function of the timeline."""
+"""Turn facts into verdicts. `diagnose` runs the rules; the other files hold what they share."""

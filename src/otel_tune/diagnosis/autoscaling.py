@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from otel_tune.diagnosis.run import Run
-from otel_tune.events import Demand, Request
+from otel_tune.model.events import Demand, Request
 
 # An autoscaler decides every 5 s, and a round can be slowed by its cloud's API.
 MIN_PATIENCE = 20.0

@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from otel_tune.events import Failure
+from otel_tune.model.events import Failure
 
 _EXIT_CODE = re.compile(r"exits with an exit code (-?\d+)")
 

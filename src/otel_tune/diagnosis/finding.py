@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from otel_tune.events import Kind, Resources, Severity
-from otel_tune.evidence import Frame, Stack
-from otel_tune.text import duration
+from otel_tune.model.events import Kind, Resources, Severity
+from otel_tune.model.evidence import Frame, Stack
+from otel_tune.util.text import duration
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from enum import Enum
 from otel_tune.diagnosis.finding import Finding, frames, place, topic_of
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.standstill import Standstill, standstill_of
-from otel_tune.events import Alerted, Kind, RunStatus, Severity, Status
-from otel_tune.evidence import Stack
-from otel_tune.text import duration
+from otel_tune.model.events import Alerted, Kind, RunStatus, Severity, Status
+from otel_tune.model.evidence import Stack
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Alert
 from otel_tune.timeline.trial import Stall, Trial
+from otel_tune.util.text import duration
 
 _NOTHING_STARTS = (Kind.UNSCHEDULABLE, Kind.RESOURCES_HELD, Kind.SCHEDULER_STUCK)
 _PASSED = "If such pauses are normal here, raise OTEL_TUNE_STALL_AFTER to hear less of them."

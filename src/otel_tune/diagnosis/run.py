@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
-from otel_tune import placement
-from otel_tune.events import Kind, Resources, RunStatus, Severity
-from otel_tune.text import plural, some
+from otel_tune.model import placement
+from otel_tune.model.events import Kind, Resources, RunStatus, Severity
 from otel_tune.timeline.driver import DRIVER_BOUND
 from otel_tune.timeline.idle import Idleness
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import Trial
+from otel_tune.util.text import plural, some
 
 # A fifth of a run is worth a change to the script. A twentieth is worth knowing.
 WARNING_SHARE = 0.2

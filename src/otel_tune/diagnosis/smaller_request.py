@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from otel_tune import placement
-from otel_tune.events import Request, Resources
+from otel_tune.model import placement
+from otel_tune.model.events import Request, Resources
 
 # Ray counts to four places, and three are easier to copy.
 MAX_SHARERS = 1000

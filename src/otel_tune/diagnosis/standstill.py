@@ -5,9 +5,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from otel_tune.diagnosis.run import Run
-from otel_tune.events import Name, Severity
-from otel_tune.evidence import Sighting, Wait
-from otel_tune.timeline.pace import Expectation
+from otel_tune.model.events import Name, Severity
+from otel_tune.model.evidence import Sighting, Wait
+from otel_tune.timeline.durations import Expectation
 from otel_tune.timeline.trial import Watch
 
 # A busy loop looks like a long validation pass, so it gets this many times the usual patience.

@@ -7,16 +7,16 @@ from typing import Any
 
 import ray
 
-from otel_tune import events as e
-from otel_tune.evidence import Timing, Transfer
 from otel_tune.hooks import reading
-from otel_tune.hooks.clock import Account, DriverClock
-from otel_tune.hooks.collaborators import Collaborators
+from otel_tune.hooks.driver_clock import Account, DriverClock
+from otel_tune.hooks.plugins import Collaborators
 from otel_tune.hooks.sink import Sink
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Timing, Transfer
 from otel_tune.probe.actor import REPLY, TICKET, TRIAL_INFO, equip
-from otel_tune.probe.mailbox import actor_key
+from otel_tune.probe.kv_store import actor_key
 from otel_tune.probe.probe import Ticket
-from otel_tune.redaction import flatten_config, learn_config
+from otel_tune.util.redaction import flatten_config, learn_config
 
 _CALLS = {
     "train": e.Call.TRAIN,

@@ -14,15 +14,15 @@ from typing import Any
 import ray
 import wrapt
 
-from otel_tune.guard import guard, report_fault, warn_once
 from otel_tune.hooks import preparation, standalone
-from otel_tune.hooks.clock import Account, DriverClock
+from otel_tune.hooks.driver_clock import Account, DriverClock
 from otel_tune.hooks.experiment import TracedExperiment
 from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.patches import BEGIN, END, OLDEST_RAY, PATCHES, PREPARING, STEP, Patch, Timed
 from otel_tune.hooks.reading import plan_of
 from otel_tune.hooks.sink import OpenSink
 from otel_tune.probe.shipping import ship_by_value
+from otel_tune.util.guard import guard, report_fault, warn_once
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from otel_tune.events import Work
 from otel_tune.hooks.experiment import TracedExperiment as Traced
+from otel_tune.model.events import Work
 
 OLDEST_RAY = (2, 10)
 

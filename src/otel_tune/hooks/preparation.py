@@ -10,13 +10,13 @@ import time
 from collections import defaultdict
 from types import CodeType
 
-from otel_tune.events import Busy, DriverCall, Event, Heartbeat, Kind, Work
-from otel_tune.evidence import Stack
-from otel_tune.guard import guard, say, warn_once
+from otel_tune.model.events import Busy, DriverCall, Event, Heartbeat, Kind, Work
+from otel_tune.model.evidence import Stack
 from otel_tune.probe.stacks import Position, current_frames, positions, to_stack, users_part
-from otel_tune.run_clock import RunClock
-from otel_tune.settings import read_settings
-from otel_tune.text import duration, printable
+from otel_tune.util.guard import guard, say, warn_once
+from otel_tune.util.run_clock import RunClock
+from otel_tune.util.settings import read_settings
+from otel_tune.util.text import duration, printable
 
 SAMPLE_EVERY = 0.05
 # `Tuner(...)` and its `fit()` prepare one run, with perhaps Ray's start between them.

@@ -10,13 +10,13 @@ from typing import Any
 
 import ray
 
-from otel_tune.decoding import decode
-from otel_tune.events import Failure, Plan, Request
-from otel_tune.evidence import Timing
-from otel_tune.guard import report_fault
-from otel_tune.hooks.collaborators import layers, scheduler_of, searcher_of
+from otel_tune.hooks.plugins import layers, scheduler_of, searcher_of
+from otel_tune.model.events import Failure, Plan, Request
+from otel_tune.model.evidence import Timing
 from otel_tune.probe.actor import REPLY
-from otel_tune.redaction import clean_address, clean_end, clean_text, learn_environment
+from otel_tune.util.decoding import decode
+from otel_tune.util.guard import report_fault
+from otel_tune.util.redaction import clean_address, clean_end, clean_text, learn_environment
 
 MOST_TRACEBACK = 8000
 _SCHEMES = {"s3": "s3://", "gcs": "gs://", "abfs": "abfs://", "hdfs": "hdfs://"}

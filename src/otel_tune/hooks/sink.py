@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from otel_tune.events import DriverCall, Event, Failure, Heartbeat, Plan, RunStatus
-from otel_tune.evidence import Sighting
-from otel_tune.probe.parenting import Parent
-from otel_tune.run_clock import RunClock
-from otel_tune.settings import Settings
+from otel_tune.model.events import DriverCall, Event, Failure, Heartbeat, Plan, RunStatus
+from otel_tune.model.evidence import Sighting
+from otel_tune.probe.span_parent import Parent
+from otel_tune.util.run_clock import RunClock
+from otel_tune.util.settings import Settings
 
 Pulse = Callable[[bool], Heartbeat]
 """Gives the driver's time since it was last asked. Its argument says that this is the last."""

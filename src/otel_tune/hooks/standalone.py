@@ -17,17 +17,17 @@ from typing import Any
 
 import ray
 
-from otel_tune import events as e
-from otel_tune.evidence import Sighting, Worker
-from otel_tune.guard import guard
 from otel_tune.hooks import reading
 from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.sink import OpenSink, Sink
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Sighting, Worker
+from otel_tune.probe.checkpoints import weigh
 from otel_tune.probe.ownership import claim_package_of
-from otel_tune.probe.transfers import weigh
-from otel_tune.probe.vitals import take_vitals
-from otel_tune.probe.watcher import OpenCall, Watcher
-from otel_tune.redaction import clean_text, flatten_config, learn_config
+from otel_tune.probe.process_stats import take_vitals
+from otel_tune.probe.sampler import OpenCall, Watcher
+from otel_tune.util.guard import guard
+from otel_tune.util.redaction import clean_text, flatten_config, learn_config
 
 _CALLS = {
     "__init__": e.Call.START,

@@ -3,8 +3,8 @@
 import contextlib
 from typing import Any
 
-from otel_tune import events as e
-from otel_tune.inspector.cluster import AutoscalerReport, ClusterState, read_autoscaler_v1
+from otel_tune.model import events as e
+from otel_tune.ray_compat.cluster import AutoscalerReport, ClusterState, read_autoscaler_v1
 
 # Until then a new cluster is taken to be autoscaling, which raises fewer findings.
 REPORTS_WITHIN = 12.0

@@ -7,18 +7,18 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from otel_tune import events as e
-from otel_tune import placement
-from otel_tune.decoding import decode
-from otel_tune.evidence import Sighting, Stack
-from otel_tune.guard import guard, warn_once
-from otel_tune.inspector import cluster
 from otel_tune.inspector.autoscaler import AutoscalerReader
-from otel_tune.inspector.looks import PendingLook
-from otel_tune.inspector.preload import preload
-from otel_tune.inspector.vigil import Subject, Vigil, look_with_source
-from otel_tune.probe.mailbox import NAMESPACE, TIMEOUT, actor_key, control_store, run_prefix
-from otel_tune.settings import Settings
+from otel_tune.inspector.call_monitor import Subject, Vigil, look_with_source
+from otel_tune.inspector.pending_inspection import PendingLook
+from otel_tune.model import events as e
+from otel_tune.model import placement
+from otel_tune.model.evidence import Sighting, Stack
+from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, actor_key, control_store, run_prefix
+from otel_tune.ray_compat import cluster
+from otel_tune.ray_compat.preload import preload
+from otel_tune.util.decoding import decode
+from otel_tune.util.guard import guard, warn_once
+from otel_tune.util.settings import Settings
 
 TICK = 0.5
 # These bound what watching costs, however many trials are overdue.

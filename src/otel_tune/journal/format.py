@@ -5,9 +5,9 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from otel_tune import events as e
-from otel_tune import summary as s
-from otel_tune.decoding import decoder
+from otel_tune.model import events as e
+from otel_tune.model import summary as s
+from otel_tune.util.decoding import decoder
 
 FILE_NAME = "journal.jsonl"
 VERSION = 1

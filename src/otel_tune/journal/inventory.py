@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_tune.decoding import decode
-from otel_tune.events import RunEnded, RunStarted, RunStatus
 from otel_tune.journal.format import CHECKSUM_TAG, FILE_NAME, MOST_RECORD_BYTES, TYPES
 from otel_tune.journal.liveness import is_alive, last_heard, ran_here
 from otel_tune.journal.store import PARTIAL, REPORT_NAME, StoredRun, is_own_folder, stored_runs
+from otel_tune.model.events import RunEnded, RunStarted, RunStatus
+from otel_tune.util.decoding import decode
 
 # The journal goes last: while it is there, a removal that was cut short can be repeated.
 _OUR_FILES = (REPORT_NAME + PARTIAL, REPORT_NAME, FILE_NAME + PARTIAL, FILE_NAME)

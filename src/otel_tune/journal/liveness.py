@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from otel_tune.events import Driver, RunStarted
+from otel_tune.model.events import Driver, RunStarted
 
 # Heartbeats come every second; the rest allows for a shared disk's caches and for clock skew.
 SILENT_MEANS_KILLED = 300.0

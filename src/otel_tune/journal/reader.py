@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from otel_tune.events import RunStarted
 from otel_tune.journal.format import CHECKSUM_TAG, MAGIC, MOST_RECORD_BYTES, VERSION, events_of
-from otel_tune.summary import Entry
+from otel_tune.model.events import RunStarted
+from otel_tune.model.summary import Entry
 
 _CHECKSUM_PREFIX = f'["{CHECKSUM_TAG}",'.encode()
 _CHUNK_BYTES = 2**16

@@ -10,7 +10,7 @@ from typing import Any
 
 from otel_tune.journal.format import FILE_NAME
 from otel_tune.journal.reader import RecordingError
-from otel_tune.redaction import clean_address, clean_text
+from otel_tune.util.redaction import clean_address, clean_text
 
 
 def fetch_journal(uri: str, copies: str) -> Path:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_tune.events import RunStarted
 from otel_tune.journal.format import FILE_NAME
 from otel_tune.journal.reader import RecordingError, read_start
-from otel_tune.text import some
+from otel_tune.model.events import RunStarted
+from otel_tune.util.text import some
 
 REPORT_NAME = "report.html"
 COPIES = "otel_tune"

@@ -8,9 +8,9 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_tune.guard import guard, warn_once
 from otel_tune.journal.format import FILE_NAME, HEADER
 from otel_tune.journal.store import PARTIAL, opener
+from otel_tune.util.guard import guard, warn_once
 
 # Blocks come twice a second, so this rides out five minutes of a silent disk.
 _MOST_WAITING_BLOCKS = 600

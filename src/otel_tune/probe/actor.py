@@ -15,9 +15,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from otel_tune.probe.checkpoints import weigh
 from otel_tune.probe.ownership import claim_package_of
 from otel_tune.probe.probe import Probe, Ticket
-from otel_tune.probe.transfers import weigh
 
 REPLY = "__otel_tune__"
 """The key or attribute under which a timing travels, and the first item of a reply list."""

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import ray
 
-from otel_tune.evidence import Sighting, Timing, Transfer, Worker
-from otel_tune.probe.dumps import allow_dumps, handler_is_still_ours
-from otel_tune.probe.mailbox import NAMESPACE, TIMEOUT, control_store
-from otel_tune.probe.parenting import Parent, Parenting
-from otel_tune.probe.transfers import time_reads, time_saves
-from otel_tune.probe.watcher import OpenCall, Watcher
+from otel_tune.model.evidence import Sighting, Timing, Transfer, Worker
+from otel_tune.probe.checkpoints import time_reads, time_saves
+from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, control_store
+from otel_tune.probe.sampler import OpenCall, Watcher
+from otel_tune.probe.span_parent import Parent, Parenting
+from otel_tune.probe.stack_dumps import allow_dumps, handler_is_still_ours
 
 MOST_TRANSFERS = 16
 # Set-up may take the GIL and keep it, so the announcement gets this long a head start.

@@ -2,7 +2,9 @@
 
 import ray.cloudpickle
 
-from otel_tune import evidence, import_hook, probe
+from otel_tune import probe
+from otel_tune.model import evidence
+from otel_tune.util import import_hook
 
 
 def ship_by_value() -> None:

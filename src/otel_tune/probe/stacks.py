@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar, cast
 
-from otel_tune.evidence import Frame, Stack
+from otel_tune.model.evidence import Frame, Stack
 from otel_tune.probe.ownership import owner
 
 MOST_FRAMES = 40

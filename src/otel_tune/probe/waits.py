@@ -7,7 +7,7 @@ from enum import Enum, auto
 from types import CodeType
 from typing import NamedTuple
 
-from otel_tune.evidence import Wait
+from otel_tune.model.evidence import Wait
 from otel_tune.probe.loops import Loop, all_loops, names_on_line, users_loops
 from otel_tune.probe.ownership import is_standard, package_of
 from otel_tune.probe.stacks import Position, users_part

@@ -11,11 +11,11 @@ from importlib.resources import files
 from string import Template
 
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.report.chronicle import Chronicle
+from otel_tune.report.history import Chronicle
 from otel_tune.report.overview import verdict
 from otel_tune.report.page_data import page_data
-from otel_tune.settings import Settings
-from otel_tune.text import printable
+from otel_tune.util.settings import Settings
+from otel_tune.util.text import printable
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
 

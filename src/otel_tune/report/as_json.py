@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from otel_tune.diagnosis.finding import Finding
+from otel_tune.report.omissions import thinning
 from otel_tune.report.overview import verdict
-from otel_tune.report.thinning import thinning
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import Trial
 

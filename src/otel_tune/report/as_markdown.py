@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.report import overview
 from otel_tune.report.terminal import frame_line
-from otel_tune.text import duration, printable
 from otel_tune.timeline.timeline import Timeline
+from otel_tune.util.text import duration, printable
 
 MOST_CULPRITS = 5
 

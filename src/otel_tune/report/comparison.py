@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.events import RunStatus, Status
+from otel_tune.model.events import RunStatus, Status
 from otel_tune.report.overview import cause, headline, label
-from otel_tune.text import duration, printable
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
+from otel_tune.util.text import duration, printable
 
 # Two runs of one script differ by about this much.
 NOISE = 0.05

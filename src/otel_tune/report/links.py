@@ -3,7 +3,7 @@
 import json
 from urllib.parse import quote
 
-from otel_tune.settings import Settings
+from otel_tune.util.settings import Settings
 
 TRACE_ID = "TRACE_ID"
 """Stands for the trace's id in an address."""

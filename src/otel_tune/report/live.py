@@ -6,17 +6,17 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from otel_tune import placement
 from otel_tune.diagnosis.autoscaling import may_get_a_node
 from otel_tune.diagnosis.finding import Finding, place
 from otel_tune.diagnosis.run import Run
-from otel_tune.events import Kind, Severity
+from otel_tune.model import placement
+from otel_tune.model.events import Kind, Severity
 from otel_tune.report.overview import STALE_AFTER, failure_line, headline, label, verdict
-from otel_tune.text import amount, duration, plural, printable, some
 from otel_tune.timeline.driver import DRIVER_BOUND
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import Trial
+from otel_tune.util.text import amount, duration, plural, printable, some
 
 MOST_FINDINGS = 4
 METER = 20

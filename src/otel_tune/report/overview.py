@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from otel_tune import placement
 from otel_tune.diagnosis.finding import Finding, place
-from otel_tune.events import Kind, RunStatus, Severity, Status
-from otel_tune.evidence import Stack
-from otel_tune.text import duration, percent, plural, some
+from otel_tune.model import placement
+from otel_tune.model.events import Kind, RunStatus, Severity, Status
+from otel_tune.model.evidence import Stack
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import Trial
+from otel_tune.util.text import duration, percent, plural, some
 
 STALLED, IDLE = "stalled", "idle"
 # Longer than a copy or an abridged journal goes between two writings.

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from otel_tune.diagnosis.finding import Finding, frames
-from otel_tune.events import Config, Kind, Scalar, Status
-from otel_tune.evidence import Worker
-from otel_tune.ids import experiment_root, trial_root
+from otel_tune.model.events import Config, Kind, Scalar, Status
+from otel_tune.model.evidence import Worker
+from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.report import overview
-from otel_tune.report.chronicle import Chronicle
+from otel_tune.report.history import Chronicle
 from otel_tune.report.lane import PHASES
 from otel_tune.report.links import trace_links
-from otel_tune.report.thinning import thinning
-from otel_tune.settings import Settings
-from otel_tune.text import amounts, duration
+from otel_tune.report.omissions import thinning
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
+from otel_tune.util.settings import Settings
+from otel_tune.util.text import amounts, duration
 
 # Where thousands of trials fail, they fail alike, and their tracebacks would be most of the file.
 MOST_TRACEBACKS = 300

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from otel_tune.diagnosis.finding import Finding, locate
-from otel_tune.events import Severity
-from otel_tune.evidence import Frame
+from otel_tune.model.events import Severity
+from otel_tune.model.evidence import Frame
 from otel_tune.report.overview import failure_line, headline, verdict
-from otel_tune.text import duration, plural, printable, some
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Alert, Timeline
+from otel_tune.util.text import duration, plural, printable, some
 
 BAR = 30
 MOST_TRIALS = 10

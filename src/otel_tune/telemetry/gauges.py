@@ -3,12 +3,12 @@
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 
-from otel_tune import events as e
-from otel_tune import placement
 from otel_tune.diagnosis.finding import Finding
+from otel_tune.model import events as e
+from otel_tune.model import placement
 from otel_tune.telemetry import registry as r
-from otel_tune.telemetry.builder import common_attributes
 from otel_tune.telemetry.records import Attributes, Points
+from otel_tune.telemetry.spans.builder import common_attributes
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from otel_tune.events import Severity
-from otel_tune.ids import Root
+from otel_tune.model.events import Severity
+from otel_tune.model.ids import Root
 from otel_tune.telemetry.registry import Metric
 
 Attributes = dict[str, str | bool | int | float]

@@ -6,7 +6,7 @@ Users' queries depend on these names: add freely, never rename.
 from enum import Enum
 from typing import NamedTuple
 
-from otel_tune.events import Work
+from otel_tune.model.events import Work
 from otel_tune.timeline.phases import Phase
 
 SCOPE = "otel_tune"

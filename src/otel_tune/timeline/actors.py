@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from otel_tune import events as e
-from otel_tune.evidence import Vitals, Worker
-from otel_tune.summary import CoreUse, Sample
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Vitals, Worker
+from otel_tune.model.summary import CoreUse, Sample
 from otel_tune.timeline.series import Series
 
 MAX_ENDED = 32

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from otel_tune import events as e
-from otel_tune import placement
-from otel_tune.evidence import Headroom, Vitals
-from otel_tune.summary import LostNode
+from otel_tune.model import events as e
+from otel_tune.model import placement
+from otel_tune.model.evidence import Headroom, Vitals
+from otel_tune.model.summary import LostNode
 from otel_tune.timeline.crashes import SAME_EVENT
 from otel_tune.timeline.series import Series
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 
-from otel_tune.summary import Crash, LostNode
+from otel_tune.model.summary import Crash, LostNode
 
 # Of one trial. More than a usual `max_failures`, so only a loop loses any.
 MAX_CRASHES = 12

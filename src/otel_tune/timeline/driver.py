@@ -3,8 +3,8 @@
 from collections import deque
 from dataclasses import dataclass
 
-from otel_tune.events import DriverCall, Heartbeat, OpenCall, Work
-from otel_tune.evidence import Stack
+from otel_tune.model.events import DriverCall, Heartbeat, OpenCall, Work
+from otel_tune.model.evidence import Stack
 
 # A driver this busy is the reason that nothing starts, whatever else is true.
 DRIVER_BOUND = 0.8

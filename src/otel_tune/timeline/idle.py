@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from otel_tune import placement
-from otel_tune.events import Name, Plan, Request, Resources
+from otel_tune.model import placement
+from otel_tune.model.events import Name, Plan, Request, Resources
 from otel_tune.timeline.cluster import Cluster
 from otel_tune.timeline.driver import DRIVER_BOUND
 

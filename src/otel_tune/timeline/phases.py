@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otel_tune.events import Call, Config, Failure, Name
+from otel_tune.model.events import Call, Config, Failure, Name
 
 
 class Phase(Name):

@@ -4,13 +4,13 @@ from bisect import insort
 from collections.abc import Callable
 from typing import Any
 
-from otel_tune import summary as s
-from otel_tune.evidence import Headroom
+from otel_tune.model import summary as s
+from otel_tune.model.evidence import Headroom
 from otel_tune.timeline.actors import Actor, CoreBand
 from otel_tune.timeline.cluster import Room
 from otel_tune.timeline.driver import Culprit
+from otel_tune.timeline.durations import History, Pace
 from otel_tune.timeline.idle import Cause, Idleness
-from otel_tune.timeline.pace import History, Pace
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.timeline import Alert, Leaver, Timeline

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
-from otel_tune import events as e
+from otel_tune.model import events as e
 
 MAX_STALLS = 16
 

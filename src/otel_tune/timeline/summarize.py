@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import astuple
 from itertools import chain
 
-from otel_tune import events as e
-from otel_tune import summary as s
+from otel_tune.model import events as e
+from otel_tune.model import summary as s
 from otel_tune.timeline import crashes, stalls
-from otel_tune.timeline.pace import History
+from otel_tune.timeline.durations import History
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import Trial, Watch

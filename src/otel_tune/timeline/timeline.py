@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from otel_tune import events as e
-from otel_tune import placement
-from otel_tune.evidence import Sighting
-from otel_tune.summary import Compacted, Sample
+from otel_tune.model import events as e
+from otel_tune.model import placement
+from otel_tune.model.evidence import Sighting
+from otel_tune.model.summary import Compacted, Sample
 from otel_tune.timeline import crashes
 from otel_tune.timeline.actors import Actor, Actors
 from otel_tune.timeline.cluster import Cluster
 from otel_tune.timeline.driver import DriverLoad
+from otel_tune.timeline.durations import History
 from otel_tune.timeline.idle import IdleLedger, Load
-from otel_tune.timeline.pace import History
 from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.totals import Totals

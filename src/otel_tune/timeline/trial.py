@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from otel_tune import events as e
-from otel_tune.evidence import Look, Sighting, Worker
-from otel_tune.summary import Attempt, Crash
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Look, Sighting, Worker
+from otel_tune.model.summary import Attempt, Crash
 from otel_tune.timeline import crashes, stalls
-from otel_tune.timeline.pace import Expectation, History, expect
+from otel_tune.timeline.durations import Expectation, History, expect
 from otel_tune.timeline.phases import PHASE_OF_CALL, Interval, Mark, Phase
 from otel_tune.timeline.stalls import Stall as Stall
 from otel_tune.timeline.totals import Totals

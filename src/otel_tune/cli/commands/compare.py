@@ -15,7 +15,7 @@ def compare(a: str | None, b: str | None) -> None:
 
     Each is a RUN as for `report`. B defaults to the newest run, and A to the one before it.
     """
-    from otel_tune.diagnosis.rules import diagnose
+    from otel_tune.diagnosis.diagnose import diagnose
     from otel_tune.report.comparison import Side, comparison_text
 
     with reading():

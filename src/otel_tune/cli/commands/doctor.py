@@ -3,7 +3,7 @@
 import click
 
 from otel_tune.cli.common import show
-from otel_tune.text import printable
+from otel_tune.util.text import printable
 
 
 @click.command()
@@ -13,7 +13,7 @@ def doctor() -> None:
     It tries this Python, this Ray, the settings and the endpoint, without starting a cluster, and
     exits with 1 if it finds a problem.
     """
-    from otel_tune.checkup import Grade, check_everything
+    from otel_tune.cli.doctor_checks import Grade, check_everything
 
     failed = False
     for grade, found, fix in check_everything():

@@ -11,20 +11,20 @@ from urllib.parse import urlsplit
 import click
 
 from otel_tune.cli.common import reading, runs_folder
-from otel_tune.telemetry.destinations import (
+from otel_tune.telemetry.export.destinations import (
     CONFIG_FILE_VARIABLES,
     SIGNALS,
     Providers,
     choose_destinations,
     is_sdk_disabled,
 )
-from otel_tune.telemetry.endpoint import GRPC, HTTP, BadSetting, first_set, read_endpoint
-from otel_tune.telemetry.transport import Outcome, Reply, Transport, open_transport
-from otel_tune.text import duration, plural, printable, some
+from otel_tune.telemetry.export.endpoint import GRPC, HTTP, BadSetting, first_set, read_endpoint
+from otel_tune.telemetry.export.transport import Outcome, Reply, Transport, open_transport
+from otel_tune.util.text import duration, plural, printable, some
 
 if TYPE_CHECKING:
-    from otel_tune.telemetry.outbox import Outbox
-    from otel_tune.telemetry.replay import Replayed
+    from otel_tune.cli.replay import Replayed
+    from otel_tune.telemetry.export.send_queue import Outbox
 
 
 @click.command()
@@ -58,10 +58,10 @@ def export(
 
     Exits with 1 unless everything was delivered, and with 2 if there is no readable recording.
     """
+    from otel_tune.cli.replay import FileTransport, GaveUp, replay
     from otel_tune.journal.store import find_journal
-    from otel_tune.recording import Recording
-    from otel_tune.telemetry.outbox import Outbox
-    from otel_tune.telemetry.replay import FileTransport, GaveUp, replay
+    from otel_tune.report.recording import Recording
+    from otel_tune.telemetry.export.send_queue import Outbox
 
     if output is not None and (endpoint or protocol):
         raise click.UsageError("--output sends nothing, so it takes no --endpoint or --protocol")
@@ -174,7 +174,7 @@ def _open(output: str, journal: Path, opened: contextlib.ExitStack) -> TextIO:
 
 
 def _items(outbox: "Outbox", count: int) -> str:
-    from otel_tune.telemetry.wire import FORMATS
+    from otel_tune.telemetry.export.wire import FORMATS
 
     return plural(count, FORMATS[outbox.signal].item)
 
@@ -195,7 +195,7 @@ def _failure(outbox: "Outbox", reply: Reply) -> str:
 
 
 def _summary(replayed: "Replayed", outboxes: "Mapping[str, Outbox]", verb: str) -> list[str]:
-    from otel_tune.events import RunStatus
+    from otel_tune.model.events import RunStatus
 
     timeline = replayed.timeline
     lines = [

@@ -5,8 +5,8 @@ import time
 import click
 
 from otel_tune.cli.common import reading, runs_folder, show
-from otel_tune.guard import warn_once
-from otel_tune.text import duration, printable, size
+from otel_tune.util.guard import warn_once
+from otel_tune.util.text import duration, printable, size
 
 
 @click.command()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import click
 
 from otel_tune.cli.common import reading, runs_folder, show
-from otel_tune.text import plural, printable, size
+from otel_tune.util.text import plural, printable, size
 
 
 class _Quantity(click.ParamType):  # type: ignore[type-arg]

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from otel_tune.cli.common import open_run, read_through, reading, show
-from otel_tune.guard import warn_once
-from otel_tune.text import printable
+from otel_tune.util.guard import warn_once
+from otel_tune.util.text import printable
 
 if TYPE_CHECKING:
-    from otel_tune.recording import Recording
+    from otel_tune.report.recording import Recording
 
 
 def _html_file(_: click.Context, __: click.Parameter, file: str | None) -> str | None:
@@ -54,14 +54,14 @@ def report(
     """
     import json
 
-    from otel_tune.diagnosis.rules import diagnose
-    from otel_tune.events import Severity
+    from otel_tune.diagnosis.diagnose import diagnose
+    from otel_tune.model.events import Severity
     from otel_tune.report.as_html import report_html
     from otel_tune.report.as_json import report_data
     from otel_tune.report.as_markdown import report_markdown
-    from otel_tune.report.chronicle import Chronicle
+    from otel_tune.report.history import Chronicle
     from otel_tune.report.terminal import report_text
-    from otel_tune.settings import read_settings
+    from otel_tune.util.settings import read_settings
 
     if as_json and markdown:
         raise click.UsageError("--json and --markdown can't be combined.")

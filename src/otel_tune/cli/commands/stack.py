@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from otel_tune.text import plural, printable, some
+from otel_tune.util.text import plural, printable, some
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # compose.yaml mounts the dashboards by their place beside it.

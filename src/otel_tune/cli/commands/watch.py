@@ -11,7 +11,7 @@ from otel_tune.cli.common import open_run, read_through, reading
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from otel_tune.recording import Recording
+    from otel_tune.report.recording import Recording
 
 REFRESH_EVERY = 1.0
 
@@ -27,7 +27,7 @@ def watch(run: str | None, once: bool) -> None:
     """
     from rich.console import Console, Group
 
-    from otel_tune.diagnosis.rules import diagnose
+    from otel_tune.diagnosis.diagnose import diagnose
     from otel_tune.journal.store import is_uri
     from otel_tune.report import live
 
@@ -52,8 +52,8 @@ def watch(run: str | None, once: bool) -> None:
 def _follow(recording: "Recording", console: "Console") -> None:
     from rich.live import Live
 
-    from otel_tune.diagnosis.rules import diagnose
-    from otel_tune.events import RunStatus
+    from otel_tune.diagnosis.diagnose import diagnose
+    from otel_tune.model.events import RunStatus
     from otel_tune.report import live
 
     timeline = recording.timeline

@@ -1,0 +1,196 @@
+"""The checks behind `otel-tune doctor`."""
+
+import json
+import os
+import re
+import site
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from otel_tune.model.events import Name
+from otel_tune.model.version import __version__
+from otel_tune.telemetry.export.destinations import (
+    Destination,
+    Providers,
+    choose_destinations,
+    without_silent_guesses,
+)
+from otel_tune.telemetry.export.endpoint import HTTP, BadSetting, Endpoint, read_endpoint
+from otel_tune.telemetry.export.transport import Outcome, Reply, Transport, open_transport
+from otel_tune.util.redaction import clean_text
+from otel_tune.util.settings import read_settings
+
+# Importing Ray from a cold network disk can take minutes.
+IMPORT_PATIENCE = 300.0
+EXPORT_TIMEOUT = 10.0
+# The timeout does not cover a resolver or credential provider that hangs.
+EXPORT_PATIENCE = 20.0
+
+# Only a new interpreter shows whether the start-up files run.
+_REHEARSAL = """
+import json, sys
+import ray, ray.tune
+fired = "otel_tune.api" in sys.modules and sys.modules["otel_tune.api"].is_on()
+import otel_tune
+otel_tune.instrument()
+from otel_tune.hooks import install, patches
+missing = [(patch.target, patch.lost) for patch in install.missing_patches()]
+count = len([patches.BEGIN, patches.STEP, patches.END, *patches.PREPARING, *patches.PATCHES])
+print("\\n" + json.dumps([fired, ray.__version__, patches.OLDEST_RAY, count, missing]))
+"""
+
+
+class Grade(Name):
+    OK = "ok"
+    NOTE = "note"
+    PROBLEM = "problem"
+
+
+class Check(NamedTuple):
+    grade: Grade
+    found: str
+    fix: str = ""
+
+
+def check_everything() -> Iterator[Check]:
+    python = ".".join(map(str, sys.version_info[:3]))
+    yield Check(Grade.OK, f"otel-tune {__version__} on Python {python} ({sys.executable})")
+    yield from _rehearse()
+    complaints: list[str] = []
+    settings = read_settings(os.environ, complaints.append)
+    destinations = choose_destinations(Providers(), os.environ, complaints.append)
+    for complaint in dict.fromkeys(complaints):
+        yield Check(Grade.PROBLEM, complaint, "Correct that variable, or unset it.")
+    yield _check_folder(settings.dir)
+    yield from _check_export(destinations)
+
+
+def _rehearse() -> Iterator[Check]:
+    try:
+        done = subprocess.run(
+            [sys.executable, "-c", _REHEARSAL],
+            env=os.environ | {"OTEL_TUNE": "1", "OTEL_TUNE_STRICT": "1"},
+            capture_output=True,
+            errors="replace",
+            timeout=IMPORT_PATIENCE,
+        )
+    except subprocess.TimeoutExpired:
+        yield Check(
+            Grade.PROBLEM, "Importing Ray Tune hangs", "Find out why `import ray.tune` does."
+        )
+        return
+    if done.returncode:
+        reason = clean_text(done.stderr.strip().rpartition("\n")[2])
+        fix = f'{sys.executable} -m pip install "ray[tune]"'
+        yield Check(Grade.PROBLEM, f"Ray Tune can't be imported and traced ({reason})", fix)
+        return
+    fired, version, oldest, count, missing = json.loads(done.stdout.splitlines()[-1])
+    yield Check(Grade.OK, "OTEL_TUNE=1 switches tracing on") if fired else _why_not_fired()
+    if list(map(int, re.findall(r"\d+", version)[:2])) < oldest:
+        least = ".".join(map(str, oldest))
+        yield Check(Grade.PROBLEM, f"Ray {version} is too old", f"Upgrade Ray to {least} or later.")
+        return
+    yield Check(Grade.OK, f"Ray {version}: {count - len(missing)} of {count} hooks attach")
+    for target, lost in missing:
+        yield Check(
+            Grade.PROBLEM,
+            f"This Ray has no {target.partition(':')[2]}; lost from recordings: {lost}",
+            "Upgrade otel-tune, or use an earlier Ray.",
+        )
+
+
+def _why_not_fired() -> Check:
+    home = Path(__file__).parents[2]
+    sites = {Path(path).resolve() for path in (*site.getsitepackages(), site.getusersitepackages())}
+    by_hand = "or call otel_tune.instrument() in your script before Tuner.fit()."
+    if home.resolve() in sites:
+        return Check(
+            Grade.PROBLEM,
+            f"OTEL_TUNE=1 does nothing: otel_tune.pth is missing from {home}, or does not run",
+            f"Reinstall otel-tune, {by_hand}",
+        )
+    return Check(
+        Grade.PROBLEM,
+        f"OTEL_TUNE=1 does nothing: Python runs no start-up file from {home}, as with any "
+        "--target or PYTHONPATH install",
+        f"Install it with `{sys.executable} -m pip install otel-tune`, {by_hand}",
+    )
+
+
+def _check_folder(folder: Path) -> Check:
+    try:
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        return Check(
+            Grade.PROBLEM,
+            f"Recordings can't be written in {folder} ({error.strerror})",
+            "Set OTEL_TUNE_DIR to a folder that you may write in.",
+        )
+    return Check(Grade.OK, f"Recordings go to {folder}")
+
+
+def _check_export(chosen: dict[str, Destination]) -> Iterator[Check]:
+    answering = without_silent_guesses(chosen)
+    if not chosen:
+        yield Check(Grade.NOTE, "Export is turned off. Reports and alerts need none")
+    elif silent := [signal for signal in chosen if signal not in answering]:
+        yield Check(
+            Grade.NOTE,
+            f"No endpoint is set for {', '.join(silent)}, and no collector answers on localhost. "
+            "Reports and alerts need none",
+            "To export, set OTEL_EXPORTER_OTLP_ENDPOINT.",
+        )
+    complaints: list[str] = []
+    transports = {}
+    for signal, destination in answering.items():
+        try:
+            if protocol := destination.protocol:
+                endpoint = read_endpoint(signal, protocol, os.environ, complaints.append)
+                endpoint = replace(endpoint, timeout=min(endpoint.timeout, EXPORT_TIMEOUT))
+                transports[signal] = endpoint, open_transport(endpoint)
+        except BadSetting as error:
+            complaints.append(str(error))
+    for complaint in dict.fromkeys(complaints):
+        yield Check(Grade.PROBLEM, complaint, "Correct that variable, or unset it.")
+    replies = _send_empty_requests([transport for _, transport in transports.values()])
+    for (endpoint, _), reply in zip(transports.values(), replies, strict=True):
+        yield _judge(endpoint, reply, is_guess=answering[endpoint.signal].is_guess)
+
+
+def _send_empty_requests(transports: list[Transport]) -> list[Reply]:
+    """As a run would send full ones, so that headers and TLS are tried too."""
+    replies = [Reply(Outcome.RETRY, f"gave no answer in {EXPORT_PATIENCE:g} s")] * len(transports)
+
+    def send(index: int) -> None:
+        with closing(transports[index]) as transport:
+            replies[index] = transport.send(b"")
+
+    threads = [threading.Thread(target=send, args=(n,), daemon=True) for n in range(len(replies))]
+    deadline = time.monotonic() + EXPORT_PATIENCE
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0.0, deadline - time.monotonic()))
+    return replies
+
+
+def _judge(endpoint: Endpoint, reply: Reply, *, is_guess: bool) -> Check:
+    signal, protocol = endpoint.signal, endpoint.protocol
+    if reply.outcome is Outcome.ACCEPTED:
+        return Check(Grade.OK, f"{endpoint} takes {signal} over {protocol}")
+    port = "4318, and 4317 is for grpc" if protocol == HTTP else f"4317, and 4318 is for {HTTP}"
+    return Check(
+        Grade.NOTE if is_guess else Grade.PROBLEM,
+        f"{endpoint} does not take {signal} over {protocol}: it {reply.reason}",
+        f"Check the address (the usual port is {port}) and OTEL_EXPORTER_OTLP_HEADERS. If it "
+        f"is not meant to take {signal}, set OTEL_{signal.upper()}_EXPORTER=none.",
+    )

@@ -1,0 +1,1 @@
+"""One file for each kind of finding. Every rule is a pure function of the timeline."""

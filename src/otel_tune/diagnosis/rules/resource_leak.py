@@ -1,0 +1,155 @@
+"""The driver or a reused actor grows across steps, trials or experiments."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from otel_tune.diagnosis.finding import Finding
+from otel_tune.diagnosis.run import Run
+from otel_tune.diagnosis.trend import steady_rise
+from otel_tune.model.events import Kind, Severity
+from otel_tune.model.evidence import Vitals
+from otel_tune.model.summary import Sample
+from otel_tune.util.text import duration, plural, size, some
+
+
+class Gauge(NamedTuple):
+    resource: str
+    read: Callable[[Vitals], float]
+    least: float
+    """Smaller growth is what libraries set up on first use."""
+    per_open_trial: float
+    """What Tune and its loggers rightly hold while a trial is open."""
+    per_done_trial: float
+    advice: str
+
+
+GAUGES = (
+    Gauge(
+        "threads",
+        lambda vitals: sum(vitals.threads.values()),
+        8,
+        4,
+        0,
+        "Stop and join them when their trial ends: in cleanup() for a trainable, and in "
+        "on_trial_complete and on_trial_error for a callback.",
+    ),
+    Gauge(
+        "open_files",
+        lambda vitals: vitals.open_files,
+        40,
+        12,
+        0,
+        "Close files, sockets and writers when their step or trial ends; `ls -l /proc/PID/fd` "
+        "shows which pile up. Raising `ulimit -n` only delays the failure.",
+    ),
+    Gauge(
+        "processes",
+        lambda vitals: vitals.processes,
+        8,
+        4,
+        0,
+        "Close and join pools, loaders and subprocesses when their step or trial ends.",
+    ),
+    Gauge(
+        "memory",
+        lambda vitals: vitals.memory,
+        250e6,
+        5e6,
+        0.2e6,
+        "Look for lists and caches that outlive a step or trial; tracemalloc snapshots find them.",
+    ),
+)
+# A pool adds threads up to its default size before it levels off.
+POOL_THREADS, POOL_SIZE = "Thread(_worker)", 32
+# This runs every second, so on a large cluster only the actors with most history are examined.
+MAX_EXAMINED = 200
+
+
+class Process(NamedTuple):
+    name: str
+    samples: Sequence[Sample]
+    across: str
+    trials: tuple[str, ...] = ()
+
+
+def find(run: Run) -> Iterator[Finding]:
+    found: dict[str, Finding] = {}
+    for process in _processes(run):
+        for gauge in GAUGES:
+            topic = f"{'actor' if process.trials else 'driver'}:{gauge.resource}"
+            if topic not in found and _leaks(gauge, process):
+                found[topic] = _finding(gauge, process, topic)
+    yield from found.values()
+
+
+def _processes(run: Run) -> Iterator[Process]:
+    timeline = run.timeline
+    own = timeline.driver_samples.samples
+    ends = [Sample(0.0, vitals, 0, 0) for vitals in timeline.start.earlier]
+    ends += own[-1:] if timeline.is_over else []
+    yield Process("The driver", ends, plural(len(ends), "experiment"))
+    if own:
+        yield Process("The driver", own, duration(own[-1].at - own[0].at))
+    actors = sorted(timeline.actors.items(), key=lambda item: (-item[1].stays, item[0]))
+    for _, actor in actors[:MAX_EXAMINED]:
+        if len(samples := actor.samples.samples) > 1:
+            name = (
+                f"Worker {actor.worker.pid} on {actor.worker.host}" if actor.worker else "A worker"
+            )
+            many = len(actor.trials) > 1
+            across = (
+                plural(len(actor.trials), "trial")
+                if many
+                else duration(samples[-1].at - samples[0].at)
+            )
+            yield Process(name, samples, across, tuple(actor.trials))
+
+
+def _leaks(gauge: Gauge, process: Process) -> bool:
+    samples = process.samples
+    values = [gauge.read(sample.vitals) for sample in samples]
+    if gauge.resource == "threads":
+        pooled = [min(POOL_SIZE, sample.vitals.threads.get(POOL_THREADS, 0)) for sample in samples]
+        values = [value - pool for value, pool in zip(values, pooled, strict=True)]
+    if steady_rise(values) < gauge.least:
+        return False
+    if gauge.resource == "memory" and size(values[0]) == size(values[-1]):
+        return False  # Too little, beside what it holds, to show in the finding's own figures.
+    # Against the busiest moment, since trials that end would otherwise pass for growth.
+    more_open = max(sample.trials_open for sample in samples) - samples[0].trials_open
+    more_open = min(more_open, samples[-1].trials_open)
+    more_done = samples[-1].trials_done - samples[0].trials_done
+    allowed = gauge.per_open_trial * more_open + gauge.per_done_trial * more_done
+    return values[-1] - values[0] - allowed >= gauge.least
+
+
+def _finding(gauge: Gauge, process: Process, topic: str) -> Finding:
+    first, last = process.samples[0].vitals, process.samples[-1].vitals
+    before, after = gauge.read(first), gauge.read(last)
+    is_memory = gauge.resource == "memory"
+    growth = (
+        f"{size(before)} to {size(after)} of memory"
+        if is_memory
+        else f"{before:,} to {after:,} {gauge.resource.replace('_', ' ')}"
+    )
+    summary = f"{process.name} grew steadily from {growth} over {process.across}."
+    evidence: dict[str, object] = {"resource": gauge.resource, "from": before, "to": after}
+    if gauge.resource == "threads":
+        added = {name: count - first.threads.get(name, 0) for name, count in last.threads.items()}
+        evidence["threads"] = added = {name: count for name, count in added.items() if count > 0}
+        summary += f" New: {some([f'{count:,} {name}' for name, count in added.items()])}."
+    advice = gauge.advice
+    if len(process.trials) > 1:
+        advice += " reuse_actors=False hides it, at the cost of a new process for each trial."
+    # Replay buffers and data caches fill for a long time within one trial, and by design.
+    by_design = is_memory and len(process.trials) == 1
+    severity = Severity.NOTE if by_design else Severity.WARNING
+    return Finding(
+        Kind.RESOURCE_LEAK,
+        severity,
+        summary,
+        advice,
+        process.trials,
+        evidence=evidence,
+        topic=topic,
+    )

@@ -1,0 +1,94 @@
+"""The run waits on trials that advance, far slower than the rest."""
+
+import math
+from collections.abc import Iterator
+from statistics import median
+
+from otel_tune.diagnosis.finding import Finding, brief_duration
+from otel_tune.diagnosis.run import Run, ids, subject
+from otel_tune.model import placement
+from otel_tune.model.events import Kind
+from otel_tune.timeline.phases import Phase
+from otel_tune.timeline.trial import Trial
+from otel_tune.util.text import duration, some
+
+# Batch size and model width spread step times by two or three without anything being wrong.
+SLOWER = 3.5
+# With more slow trials than this, slow is just one of the search's ordinary outcomes.
+LARGEST_SHARE = 0.4
+
+
+def find(run: Run) -> Iterator[Finding]:
+    timeline = run.timeline
+    if run.plan.standalone or timeline.trials_to_come or timeline.queued or run.lanes < 2:
+        return
+    work = {trial: done for trial in timeline.trials.values() if (done := _work(run, trial))}
+    if len(work) < 3:
+        return
+    usual = median(seconds / steps for steps, seconds in work.values())
+    slow = [t for t, (steps, seconds) in work.items() if seconds / steps > SLOWER * usual]
+    if not slow or len(slow) > LARGEST_SHARE * len(work):
+        return
+    others = set(timeline.trials.values()) - set(slow)
+    others_end = max(_end(run, trial) for trial in others)
+    slow = [trial for trial in slow if _end(run, trial) > others_end]
+    if not slow:
+        return
+    at_usual_pace = [_end(run, t) - work[t][1] + work[t][0] * usual for t in slow]
+    lost = max(_end(run, trial) for trial in slow) - max(others_end, *at_usual_pace)
+    if (severity := run.grade(lost)) is None:
+        return
+    pace = max(work[trial][1] / work[trial][0] for trial in slow)
+    cap = max(1, math.ceil(2 * usual * max(steps for steps, _ in work.values())))
+    marks = _what_sets_apart(slow, [trial for trial in work if trial in others])
+    yield Finding(
+        Kind.STRAGGLER,
+        severity,
+        f"{subject(ids(slow), 'takes', 'take up to')} {duration(pace)} a "
+        "step where the others take "
+        f"{brief_duration(usual)}, which has kept the run going for {duration(lost)} more."
+        + (f" No other trial has {some(marks)}." if marks else ""),
+        "Narrow the search space, give such trials more resources with a function in "
+        'tune.with_resources, or cap them with RunConfig(stop={"time_total_s": '
+        f"{cap}}}), which ends them unfinished.",
+        ids(slow),
+        lost,
+        placement.scaled(run.need, lost * max(0, run.lanes - len(slow))),
+        {"step_seconds": pace, "usual_seconds": usual, "differs_by": marks},
+    )
+
+
+def _work(run: Run, trial: Trial) -> tuple[int, float] | None:
+    """Steps and their seconds. A standstill is another finding, and an open step may be one."""
+    if trial.stalls:
+        return None
+    steps = trial.history.first_steps.count + trial.history.by_phase[Phase.TRAINING].count
+    seconds = trial.history.first_steps.total + trial.history.by_phase[Phase.TRAINING].total
+    watch = trial.watch
+    if trial.phase is Phase.TRAINING and watch and watch.silent_since is None:
+        # Old recordings have "unknown" where the probe was failing.
+        if watch.sighting.advancing_by not in ("", "unknown"):
+            return steps + 1, seconds + run.now - trial.since
+        if watch.sighting.still_for >= run.stall_after:
+            return None
+    return (steps, seconds) if steps else None
+
+
+def _end(run: Run, trial: Trial) -> float:
+    return run.now if trial.ended_at is None else trial.ended_at
+
+
+def _what_sets_apart(slow: list[Trial], others: list[Trial]) -> list[str]:
+    """Settings and hosts that the slow trials share, and no other has."""
+
+    def traits(trial: Trial) -> set[str]:
+        host = {f"host {trial.worker.host}"} if trial.worker else set()
+        return host | {f"{key}={value}" for key, value in trial.config.items() if _is_choice(value)}
+
+    shared = set.intersection(*map(traits, slow))
+    return sorted(shared.difference(*map(traits, others)))
+
+
+def _is_choice(value: object) -> bool:
+    """A float drawn at random is unique to every trial, and so says nothing."""
+    return not isinstance(value, float) or len(repr(value)) < 8

@@ -1,0 +1,190 @@
+"""Charge every moment of the driver's loop to one culprit.
+
+A result passes some ten timed calls. Between two of them Tune has emptied the processor's caches,
+so sums made on the spot cost several times what they do in bulk. The driver's thread therefore
+only logs, and the recorder's does the sums.
+"""
+
+import threading
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from otel_tune.model.events import Busy, DriverCall, Heartbeat, OpenCall, Work
+from otel_tune.probe.stacks import current_frames, positions, to_stack
+from otel_tune.util.run_clock import RunClock
+
+# Quicker calls are only summed.
+SLOW_CALL = 0.01
+FIRST_CALLS = 3
+# A smaller sum waits, so that an idle loop writes next to nothing.
+WORTH_WRITING = 0.02
+WRITE_ALL_EVERY = 15.0
+OPEN_CALL_AFTER = 1.0
+SPINNING_CALL = 0.1
+# These two hold even if the recorder's thread has died.
+MOST_LOGGED = 100_000
+MOST_CALLS_WAITING = 50_000
+
+
+@dataclass(slots=True, eq=False)
+class Account:
+    culprit: str
+    work: Work
+    is_span: bool
+    calls: int = 0
+    seconds: float = 0.0
+    told_calls: int = 0
+    told_seconds: float = 0.0
+
+
+class Remark(NamedTuple):
+    """On the innermost open call."""
+
+    notable: bool = True
+    """It is shown however quick it is."""
+    decision: str | None = None
+    error_type: str | None = None
+
+
+_NO_REMARK = Remark(notable=False)
+
+
+class DriverClock:
+    def __init__(self, clock: RunClock, numbers: dict[str, int]) -> None:
+        self.thread = threading.get_ident()
+        self.log: list[Any] = []
+        """A call adds its account, its trial and the time in one piece, and at its end the time.
+
+        Times are `time.monotonic()`. Remarks go between, and a bool whenever the loop begins or
+        ceases to spin. It is flat, to give the garbage collector nothing to do.
+        """
+        self.waiting = Account("", Work.LOOP, is_span=False)
+        self._clock = clock
+        self._numbers = numbers
+        self._accounts: dict[str, Account] = {}
+        self._loop = self.account("TuneController.step", Work.LOOP, is_span=False)
+        self._spins = False
+
+        self._settling = threading.Lock()
+        self._since = self._all_told_at = clock.now()
+        self._open: list[tuple[Account, object, float]] = [(self._loop, None, self._since)]
+        self._remarks: dict[int, Remark] = {}
+        """By place in `_open`."""
+        self._spin_below = 0.0
+        self._shown: deque[DriverCall] = deque(maxlen=MOST_CALLS_WAITING)
+
+    # On the driver's thread
+
+    def account(self, culprit: str, work: Work, is_span: bool = True) -> Account:
+        if culprit not in self._accounts:
+            self._accounts[culprit] = Account(culprit, work, is_span)
+        return self._accounts[culprit]
+
+    def is_inside_a_call(self) -> bool:
+        self._settle()
+        return len(self._open) > 1
+
+    def turn(self, spins: bool) -> None:
+        """With no actor to wait for, Tune's loop spins. Its quick calls are then idle time."""
+        self._loop.calls += 1
+        if spins is not self._spins:
+            self._spins = spins
+            self.log.append(spins)
+        if len(self.log) > MOST_LOGGED:
+            self._settle()
+
+    # On the recorder's thread
+
+    def take_calls(self) -> list[DriverCall]:
+        """Those worth showing that have ended since the last time, in the order that they did."""
+        self._settle()
+        return [self._shown.popleft() for _ in range(len(self._shown))]
+
+    def pulse(self, last: bool) -> Heartbeat:
+        now = self._clock.now()
+        self._settle()
+        with self._settling:
+            accounts = list(self._accounts.values())
+            totals = {account: account.seconds for account in (self.waiting, *accounts)}
+            current, since = self._open[-1][0], self._since
+        now = max(now, since)
+        if now - since >= self._spin_below:
+            totals[current] += now - since
+
+        least = WORTH_WRITING
+        if last or now - self._all_told_at >= WRITE_ALL_EVERY:
+            least, self._all_told_at = 1e-6, now
+        waited = _tell(self.waiting, totals[self.waiting]).seconds
+        busy = tuple(
+            _tell(account, totals[account])
+            for account in accounts
+            if totals[account] - account.told_seconds >= least
+        )
+        open_call = None
+        if current is not self.waiting and now - since >= OPEN_CALL_AFTER and not last:
+            stack = to_stack(positions(current_frames().get(self.thread)))
+            open_call = OpenCall(current.culprit, current.work, round(since, 6), stack)
+        return Heartbeat(round(now, 6), waited, busy, open_call)
+
+    def _settle(self) -> None:
+        with self._settling:
+            # The driver may be adding to the end meanwhile.
+            entries = self.log[:]
+            del self.log[: len(entries)]
+            self._charge(entries)
+
+    def _charge(self, entries: list[Any]) -> None:
+        stack, remarks, waiting = self._open, self._remarks, self.waiting
+        current, since, spin_below = stack[-1][0], self._since, self._spin_below
+        unread, run_time = iter(entries), self._clock.converter()
+        for entry in unread:
+            if type(entry) is Account:
+                trial, now = next(unread), run_time(next(unread))
+                (waiting if now - since < spin_below else current).seconds += now - since
+                stack.append((entry, trial, now))
+                current, since = entry, now
+            elif type(entry) is float:
+                now = run_time(entry)
+                (waiting if now - since < spin_below else current).seconds += now - since
+                since = now
+                _, trial, began = stack.pop()
+                current.calls += 1
+                if remarks or now - began >= SLOW_CALL or current.calls <= FIRST_CALLS:
+                    self._show_if_worth_it(current, trial, began, now)
+                current = stack[-1][0]
+            elif type(entry) is bool:
+                spin_below = SPINNING_CALL if entry else 0.0
+            else:
+                remarks[len(stack) - 1] = entry
+        self._since, self._spin_below = since, spin_below
+
+    def _show_if_worth_it(
+        self, account: Account, trial: object, began: float, ended: float
+    ) -> None:
+        remark = self._remarks.pop(len(self._open), _NO_REMARK)
+        worth_it = remark.notable or ended - began >= SLOW_CALL or account.calls <= FIRST_CALLS
+        if not (account.is_span and worth_it):
+            return
+        around = [place for place, (outer, _, _) in enumerate(self._open) if outer.is_span]
+        for place in around:  # A span needs its parents.
+            self._remarks[place] = self._remarks.get(place, _NO_REMARK)._replace(notable=True)
+        self._shown.append(
+            DriverCall(
+                round(ended, 6),
+                round(ended - began, 6),
+                account.culprit,
+                account.work,
+                len(around),
+                self._numbers.get(getattr(trial, "trial_id", "")),
+                remark.decision,
+                remark.error_type,
+            )
+        )
+
+
+def _tell(account: Account, seconds: float) -> Busy:
+    calls, fresh = account.calls - account.told_calls, max(0.0, seconds - account.told_seconds)
+    account.told_calls += calls
+    account.told_seconds += fresh
+    return Busy(account.culprit, account.work, calls, round(fresh, 6))

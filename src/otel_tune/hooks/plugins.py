@@ -1,0 +1,162 @@
+"""Time the searcher, scheduler, stopper and callbacks, under their own class names."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from threading import get_ident
+from time import monotonic
+from typing import Any
+
+from otel_tune.hooks.call_timers import CallTimer
+from otel_tune.hooks.driver_clock import Account, DriverClock, Remark
+from otel_tune.hooks.sink import Sink
+from otel_tune.model.events import Decided, Work
+from otel_tune.probe.ownership import claim_package_of
+
+_SEARCHER_METHODS = ("next_trial", "on_trial_result", "on_trial_complete")
+_SCHEDULER_METHODS = (
+    "choose_trial_to_run",
+    "on_trial_add",
+    "on_trial_complete",
+    "on_trial_error",
+    "on_trial_remove",
+    "on_trial_result",
+)
+_MODULES_OF_NO_OPS = ("ray.tune.callback", "ray.tune.search.search_algorithm")
+_CONTINUED = Remark(notable=False, decision="CONTINUE")
+
+
+def is_rays(thing: object) -> bool:
+    return type(thing).__module__.startswith("ray.")
+
+
+def layers(thing: Any, *attributes: str) -> Iterator[Any]:
+    """A wrapper such as `ConcurrencyLimiter`, then what it wraps, and so on."""
+    for _ in range(8):
+        yield thing
+        inner = (vars(thing).get(name) for name in attributes if hasattr(thing, "__dict__"))
+        thing = next((found for found in inner if found is not None), None)
+        if thing is None:
+            return
+
+
+def searcher_of(search_algorithm: Any) -> Any:
+    """The outermost layer that is the user's, or else the one that does the searching."""
+    found = [
+        layer
+        for layer in layers(search_algorithm, "searcher")
+        if hasattr(layer, "on_trial_complete")
+    ]
+    return next((layer for layer in found if not is_rays(layer)), found[-1])
+
+
+def scheduler_of(scheduler: Any) -> Any:
+    found = layers(scheduler, "_base_scheduler")
+    return next((layer for layer in found if not is_rays(layer)), scheduler)
+
+
+class Collaborators:
+    def __init__(self, sink: Sink, clock: DriverClock, numbers: dict[str, int]) -> None:
+        self._sink = sink
+        self._clock = clock
+        self._numbers = numbers
+        self._timers: list[CallTimer] = []
+
+    def watch(self, controller: Any) -> None:
+        self._searcher(controller._search_alg)
+        self._scheduler(controller._scheduler_alg)
+        self._stopper(controller._stopper)
+        for callback in controller._callbacks._callbacks:
+            self._callback(callback)
+        self.attach()
+
+    def attach(self) -> None:
+        for timer in self._timers:
+            timer.attach()
+
+    def release(self) -> None:
+        while self._timers:
+            self._timers.pop().detach()
+
+    def _searcher(self, search: Any) -> None:
+        searcher = searcher_of(search)
+        shown_as = {"next_trial": "suggest"} if hasattr(searcher, "suggest") else {}
+        names = {
+            name: shown_as.get(name, name)
+            for name in _SEARCHER_METHODS
+            if _does_something(search, name)
+        }
+        self._time(search, type(searcher).__name__, Work.SEARCHER, names)
+
+    def _scheduler(self, scheduler: Any) -> None:
+        names = {name: name for name in _SCHEDULER_METHODS}
+        if type(scheduler).__name__ == "FIFOScheduler" and is_rays(scheduler):
+            del names["on_trial_result"]  # It always says to continue.
+        self._time(scheduler, type(scheduler_of(scheduler)).__name__, Work.SCHEDULER, names)
+
+    def _stopper(self, stopper: Any) -> None:
+        label = type(stopper).__name__
+        if label == "NoopStopper" and is_rays(stopper):
+            return
+        for inner in stopper._stoppers if label == "CombinedStopper" and is_rays(stopper) else ():
+            self._stopper(inner)
+        names = {"__call__": "__call__", "stop_all": "stop_all"}
+        if label == "FunctionStopper" and is_rays(stopper):
+            names["__call__"] = getattr(stopper._fn, "__name__", "__call__")
+        self._time(stopper, label, Work.STOPPER, names)
+
+    def _callback(self, callback: Any) -> None:
+        names = {
+            name: name
+            for name in dir(type(callback))
+            if (name.startswith("on_") or name == "setup") and _does_something(callback, name)
+        }
+        self._time(callback, type(callback).__name__, Work.CALLBACK, names)
+
+    def _time(self, target: Any, label: str, work: Work, names: dict[str, str]) -> None:
+        """`names` has each method's name, and the name that it is shown by."""
+        for layer in layers(target, "searcher", "_base_scheduler"):
+            claim_package_of(layer)
+        for name, shown in names.items():
+            account = self._clock.account(f"{label}.{shown}", work)
+            self._timers.append(CallTimer(target, name, partial(self._timed, name, account)))
+
+    def _timed(self, name: str, account: Account, method: Any) -> Callable[..., Any]:
+        log, thread = self._clock.log, self._clock.thread
+        decides = account.work is Work.SCHEDULER and name == "on_trial_result"
+        remark_on = self._decided if decides else _suggested if name == "next_trial" else None
+
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            if get_ident() != thread:
+                return method(*args, **kwargs)
+            trial = args[1] if decides and len(args) > 1 else kwargs.get("trial")
+            log.extend((account, trial, monotonic()))
+            try:
+                value = method(*args, **kwargs)
+                if remark_on and (remark := remark_on(trial, value)):
+                    log.append(remark)
+                return value
+            except BaseException as error:
+                log.append(Remark(error_type=type(error).__name__))
+                raise
+            finally:
+                log.append(monotonic())
+
+        return timed
+
+    def _decided(self, trial: object, decision: object) -> Remark | None:
+        if type(decision) is not str:
+            return None
+        if decision == "CONTINUE":
+            return _CONTINUED
+        if (number := self._numbers.get(getattr(trial, "trial_id", ""))) is not None:
+            self._sink.emit(Decided(self._sink.now(), number, decision))
+        return Remark(decision=decision)
+
+
+def _suggested(_: object, trial: object) -> Remark | None:
+    return None if trial is None else Remark()
+
+
+def _does_something(thing: Any, name: str) -> bool:
+    method = getattr(type(thing), name, None)
+    return callable(method) and getattr(method, "__module__", "") not in _MODULES_OF_NO_OPS

@@ -1,0 +1,46 @@
+"""Send a task to a worker's node, to look at it from outside."""
+
+import json
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from otel_tune.model.evidence import Look, Sighting
+from otel_tune.probe.inspection import look_at
+from otel_tune.util.decoding import decode
+
+# The task needs a new worker process, which may have a runtime environment to set up first.
+ANSWER_WITHIN = 45.0
+
+
+class PendingLook:
+    def __init__(self, seen: Sighting, *, silent: bool, may_signal: bool, now: float) -> None:
+        self._deadline = now + ANSWER_WITHIN
+        self._future: Any = None
+        if ray.is_initialized():  # Else the call below would start a cluster.
+            task = ray.remote(
+                num_cpus=0,
+                max_retries=0,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(seen.worker.node_id, soft=False),
+            )(look_at)
+            self._future = task.remote(seen, silent, may_signal)
+
+    def poll(self, now: float) -> Look | None:
+        if self._future is None or not ray.is_initialized():
+            return Look("unknown")
+        try:
+            return decode(Look, json.loads(ray.get(self._future, timeout=0)))
+        except ray.exceptions.GetTimeoutError:
+            if now < self._deadline:
+                return None
+            self.cancel()
+        except ray.exceptions.RayTaskError:
+            return Look("unknown")  # The node runs tasks; more than that is not known.
+        except ray.exceptions.RayError:
+            pass
+        return Look("no_answer")
+
+    def cancel(self) -> None:
+        if self._future is not None and ray.is_initialized():
+            ray.cancel(self._future)

@@ -1,0 +1,550 @@
+"""The vocabulary of facts: everything that a journal can hold.
+
+`at` is seconds since the run began, less any time for which the driver was suspended. Trials and
+actors are numbered in order of appearance. Journals store fields by position: add new ones at the
+end, with defaults. For speed, the hooks, the journal and the fold spell out every field of
+`CallSent` and `StepDone`, so a new field of those needs adding in all three.
+"""
+
+from enum import Enum
+from typing import NamedTuple
+
+from otel_tune.model.evidence import Look, Sighting, Stack, Transfer, Vitals, Worker
+
+Scalar = str | bool | int | float | None
+Config = dict[str, Scalar]
+Resources = dict[str, float]
+
+
+class Name(str, Enum):
+    """An enum whose members print as their values on every Python."""
+
+    __str__ = str.__str__
+    __hash__ = str.__hash__
+
+
+class Kind(Name):
+    TRIAL_STALLED = "trial_stalled"
+    NESTED_STARVATION = "nested_starvation"
+    STRAGGLER = "straggler"
+    UNSCHEDULABLE = "unschedulable"
+    RESOURCES_HELD = "resources_held"
+    CONCURRENCY_CAPPED = "concurrency_capped"
+    SLOW_RAMP = "slow_ramp"
+    SLOW_STARTUP = "slow_startup"
+    DRIVER_BACKLOG = "driver_backlog"
+    SLOW_CHECKPOINT = "slow_checkpoint"
+    PAUSED_PILEUP = "paused_pileup"
+    SCHEDULER_STUCK = "scheduler_stuck"
+    TRIAL_FAILURES = "trial_failures"
+    CLUSTER_UNHEALTHY = "cluster_unhealthy"
+    RESOURCE_LEAK = "resource_leak"
+    CPU_CONTENTION = "cpu_contention"
+    RUNNING_OUT = "running_out"
+
+
+class Severity(Name):
+    NOTE = "note"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class RunStatus(Name):
+    RUNNING = "running"
+    FINISHED = "finished"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+    KILLED = "killed"
+
+
+class Status(Name):
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    PAUSED = "PAUSED"
+    TERMINATED = "TERMINATED"
+    ERROR = "ERROR"
+
+
+class Call(Name):
+    """What a trial's actor has been asked to do."""
+
+    START = "start"
+    TRAIN = "train"
+    SAVE = "save"
+    RESTORE = "restore"
+    RESET = "reset"
+    STOP = "stop"
+
+
+class Work(Name):
+    """The sorts of work in the driver's loop."""
+
+    LOOP = "loop"
+    RESULT = "result"
+    SAVE = "save"
+    SNAPSHOT = "snapshot"
+    ACTORS = "actors"
+    CLEANUP = "cleanup"
+    PROGRESS = "progress"
+    SEARCHER = "searcher"
+    SCHEDULER = "scheduler"
+    STOPPER = "stopper"
+    CALLBACK = "callback"
+    SETUP = "setup"
+
+
+# The run
+
+
+class Driver(NamedTuple):
+    host: str
+    pid: int
+    started_unix: float
+    machine: str
+    """Equal for two processes only if they see the same process ids."""
+    started_ticks: int | None = None
+    """Since boot, on Linux. Unlike `started_unix`, it stays the same when the clock is set."""
+
+
+class Plan(NamedTuple):
+    """How the experiment is set up, as far as advice depends on it."""
+
+    name: str
+    trainable: str = ""
+    path: str = ""
+    standalone: bool = False
+    """The script steps its trainables itself, with no Tuner."""
+    is_function: bool = False
+    restored: bool = False
+    metric: str | None = None
+    searcher: str = ""
+    scheduler: str = ""
+    total_trials: int | None = None
+    max_pending: int | None = None
+    max_concurrent: int | None = None
+    reuse_actors: bool = False
+    max_failures: int = 0
+    checkpoint_frequency: int = 0
+    num_to_keep: int | None = None
+    perturbation_interval: float | None = None
+    ray_version: str = ""
+    job_id: str = ""
+    fail_fast: bool = False
+    scheme: str = ""
+    """Such as `s3://`, which Tune leaves out of the path."""
+    is_rllib: bool = False
+    loads_framework: bool = False
+    """The script has imported PyTorch, TensorFlow or JAX, as its workers then will."""
+    allows_buffering: bool = False
+    """Tune would honour TUNE_RESULT_BUFFER_LENGTH."""
+    is_buffering: bool = False
+    snapshot_period: float | None = None
+    """None if Tune chooses it."""
+
+    @property
+    def address(self) -> str:
+        return self.scheme + self.path
+
+
+class RunStarted(NamedTuple):
+    at: float
+    run_id: str
+    started_unix: float
+    driver: Driver
+    plan: Plan
+    stall_after: float = 30.0
+    ignore: tuple[Kind, ...] = ()
+    span_budget: int = 3000
+    identity: dict[str, str] = {}  # noqa: RUF012 (never changed)
+    """Ids that the launcher gave the job, by environment variable."""
+    traceparent: str = ""
+    earlier: tuple[Vitals, ...] = ()
+    """The driver at the end of each earlier run in this process."""
+    version: str = ""
+
+
+class RunResumes(NamedTuple):
+    at: float
+    previous_run_id: str
+
+
+class ClockShifted(NamedTuple):
+    """The wall clock has moved `seconds` further ahead of the run's, or back."""
+
+    at: float
+    seconds: float
+    suspended: bool = False
+    """The driver's process was stopped. Otherwise the machine slept, or its clock was set."""
+
+
+class Failure(NamedTuple):
+    type: str
+    message: str
+    traceback: str = ""
+    process_died: bool = False
+
+
+class RunEnded(NamedTuple):
+    at: float
+    status: RunStatus
+    failure: Failure | None = None
+
+
+# Trials
+
+
+class Request(NamedTuple):
+    bundles: tuple[Resources, ...] = ()
+    strategy: str = "PACK"
+    actor_takes_first: bool = True
+    """The other bundles are for the trial's own tasks and actors."""
+
+
+class TrialAdded(NamedTuple):
+    at: float
+    trial: int
+    id: str
+    config: Config
+    status: Status = Status.PENDING
+    iterations: int = 0
+    request: Request = Request()
+
+
+class ConfigChanged(NamedTuple):
+    at: float
+    trial: int
+    config: Config
+
+
+class StatusChanged(NamedTuple):
+    """A real change: not the TERMINATED inside a pause, nor the ERROR inside a retry."""
+
+    at: float
+    trial: int
+    status: Status
+
+
+class PlacementRequested(NamedTuple):
+    at: float
+    trial: int
+    request: Request
+
+
+class ActorAssigned(NamedTuple):
+    """Placement was granted and a new actor is starting, or an old one is being reset."""
+
+    at: float
+    trial: int
+    actor: int
+    reused: bool = False
+    group_id: str = ""
+
+
+class ActorReady(NamedTuple):
+    at: float
+    trial: int
+    setup_seconds: float | None = None
+    noticed_after: float = 0.0
+    worker: Worker | None = None
+
+
+class ActorDismissed(NamedTuple):
+    """An actor that no trial is waiting for has been told to stop."""
+
+    at: float
+    actor: int
+
+
+class ActorEnded(NamedTuple):
+    at: float
+    actor: int
+
+
+class CallSent(NamedTuple):
+    at: float
+    trial: int
+    call: Call = Call.TRAIN
+
+
+class StepDone(NamedTuple):
+    at: float
+    trial: int
+    seconds: float | None
+    iteration: int | None
+    """None for the stretch between a function's last report and its return."""
+    objective: float | None = None
+    transfers: tuple[Transfer, ...] = ()
+    more: bool = False
+    """Another buffered result of the same call follows."""
+
+
+class CallDone(NamedTuple):
+    at: float
+    trial: int
+    call: Call
+    seconds: float | None = None
+    size: int | None = None
+
+
+class Sum(NamedTuple):
+    phase: str
+    times: int
+    seconds: float
+    longest: float
+    size: int
+
+
+class CallsSummed(NamedTuple):
+    """Stands for a trial's calls up to `at`, in a recording that has passed its size cap."""
+
+    at: float
+    trial: int
+    sums: tuple[Sum, ...]
+    open_calls: tuple[Call, ...]
+    iterations: int
+    objective: float | None
+    checkpoint_bytes: int | None
+
+
+class Decided(NamedTuple):
+    """The scheduler answered a result with something other than CONTINUE."""
+
+    at: float
+    trial: int
+    decision: str
+
+
+class TrialFailed(NamedTuple):
+    at: float
+    trial: int
+    failure: Failure
+
+
+class TrialEnded(NamedTuple):
+    at: float
+    trial: int
+    iterations: int | None = None
+    """Tune's own count, which leaves out buffered results that came after a stop."""
+    objective: float | None = None
+
+
+class SearchFinished(NamedTuple):
+    at: float
+
+
+# The driver
+
+
+class Busy(NamedTuple):
+    culprit: str
+    work: Work
+    calls: int
+    seconds: float
+
+
+class OpenCall(NamedTuple):
+    culprit: str
+    work: Work
+    since: float
+    stack: Stack = ()
+
+
+class Heartbeat(NamedTuple):
+    """The driver's time since the last heartbeat. Small sums are carried over to a later one."""
+
+    at: float
+    waited: float = 0.0
+    busy: tuple[Busy, ...] = ()
+    open_call: OpenCall | None = None
+
+
+class DriverCall(NamedTuple):
+    """A slow call, or one of a culprit's first. It follows the calls made inside it."""
+
+    at: float
+    seconds: float
+    culprit: str
+    work: Work
+    depth: int = 0
+    trial: int | None = None
+    decision: str | None = None
+    error_type: str | None = None
+    stack: Stack = ()
+    """For work that is known only by sampling."""
+
+
+class VitalsTaken(NamedTuple):
+    at: float
+    vitals: Vitals
+    actor: int | None = None
+    """None for the driver."""
+
+
+class OwnCost(NamedTuple):
+    """Totals so far."""
+
+    at: float
+    cpu_seconds: float
+    dropped_events: int = 0
+
+
+class Abridged(NamedTuple):
+    """From here on the journal has sums in place of steps, and only the driver's long calls."""
+
+    at: float
+
+
+# The cluster, and evidence on what is overdue
+
+
+class Node(NamedTuple):
+    id: str
+    address: str
+    alive: bool
+    total: Resources
+
+
+class NodesSeen(NamedTuple):
+    at: float
+    nodes: tuple[Node, ...]
+    autoscaling: bool = False
+
+
+class Demand(NamedTuple):
+    """Tasks, actors or placement groups that Ray has not placed."""
+
+    request: Request
+    copies: int
+    is_group: bool = False
+    inside_group: str = ""
+
+
+class Autoscaler(NamedTuple):
+    """What the autoscaler says that it does about the work that Ray has not placed."""
+
+    launching: bool
+    """A node is on its way, or it keeps trying to get one."""
+    since: float
+    """When `launching` was first seen to be so."""
+    infeasible: tuple[Demand, ...] = ()
+    """Fits no node that it may add. Only autoscaler v2 says."""
+
+
+class UsageSeen(NamedTuple):
+    at: float
+    free: Resources
+    """Summed over the nodes."""
+    free_slots: int = 0
+    """How many more trials would fit, node by node."""
+    demand: tuple[Demand, ...] = ()
+    autoscaler: Autoscaler | None = None
+
+
+class ControlStoreTimed(NamedTuple):
+    at: float
+    seconds: float
+
+
+class SpillSeen(NamedTuple):
+    at: float
+    spilled_bytes: int
+    seconds: float
+    capacity_bytes: int
+
+
+class HoldersSeen(NamedTuple):
+    """Actors and placement groups that are not the experiment's."""
+
+    at: float
+    holders: tuple[str, ...]
+
+
+class Sighted(NamedTuple):
+    at: float
+    trial: int
+    call_began: float
+    """Tells which call this is about: another may have begun in the meantime."""
+    sighting: Sighting
+
+
+class WentSilent(NamedTuple):
+    """The probe's thread has not been heard from since `since`, though it promised."""
+
+    at: float
+    trial: int
+    call_began: float
+    since: float
+    worker: Worker
+
+
+class LookedAt(NamedTuple):
+    at: float
+    trial: int
+    call_began: float
+    look: Look
+
+
+# What the user was told
+
+
+class Alerted(NamedTuple):
+    at: float
+    key: str
+    kind: Kind
+    severity: Severity
+    trials: tuple[str, ...]
+    summary: str
+    advice: str
+    stack: Stack = ()
+    since: float | None = None
+    """When the standstill began, if it is one."""
+    details: Config = {}  # noqa: RUF012 (never changed)
+    """The evidence that is plain values."""
+
+
+class AlertCleared(NamedTuple):
+    at: float
+    key: str
+
+
+Event = (
+    RunStarted
+    | RunResumes
+    | ClockShifted
+    | RunEnded
+    | TrialAdded
+    | ConfigChanged
+    | StatusChanged
+    | PlacementRequested
+    | ActorAssigned
+    | ActorReady
+    | ActorDismissed
+    | ActorEnded
+    | CallSent
+    | StepDone
+    | CallDone
+    | CallsSummed
+    | Decided
+    | TrialFailed
+    | TrialEnded
+    | SearchFinished
+    | Heartbeat
+    | DriverCall
+    | VitalsTaken
+    | OwnCost
+    | Abridged
+    | NodesSeen
+    | UsageSeen
+    | ControlStoreTimed
+    | SpillSeen
+    | HoldersSeen
+    | Sighted
+    | WentSilent
+    | LookedAt
+    | Alerted
+    | AlertCleared
+)

@@ -1,0 +1,271 @@
+"""The facts and totals that stand for the start of a run, once its journal has been compacted.
+
+They follow the rules of `events`: stored by position, with new fields at the end, with defaults.
+`at` is the moment that the summary describes. A summary opens with `Compacted` and closes with
+`RunSummary`. Facts that one event states whole, such as `RunResumes`, are repeated in between.
+"""
+
+from typing import NamedTuple
+
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Look, Sighting, Stack, Vitals, Worker
+
+
+class Compacted(NamedTuple):
+    at: float
+    times: int
+    """How often the journal has been compacted, this time included."""
+
+
+class Sample(NamedTuple):
+    at: float
+    vitals: Vitals
+    trials_open: int
+    """How many trials the process was serving."""
+    trials_done: int
+
+
+class Durations(NamedTuple):
+    times: int
+    seconds: float
+    longest: float
+
+
+class FinishedCalls(NamedTuple):
+    by_phase: dict[str, Durations]
+    first_steps: Durations
+
+
+class Evidence(NamedTuple):
+    """The latest that is known of a call that is still open."""
+
+    sighting: Sighting
+    seen_at: float
+    silent_since: float | None
+    look: Look | None
+    turns_at_finish: int | None
+
+
+class Crash(NamedTuple):
+    at: float
+    failure: e.Failure
+    iteration: int
+    worker: Worker | None
+    wasted: float
+    """Seconds of holding resources since the last checkpoint."""
+    node_lost: bool = False
+    """Its process died, and its node left the cluster at about that time."""
+    times: int = 1
+    """More if it stands for earlier ones like it too. `wasted` is then their sum."""
+
+
+class Attempt(NamedTuple):
+    """A trial's latest stay on an actor."""
+
+    number: int
+    began: float
+    actor: int | None
+    reused: bool
+    worker: Worker | None
+    has_stepped: bool
+    saved_at: float
+    """A crash would lose the work since then."""
+
+
+class TrialSummary(NamedTuple):
+    at: float
+    added: e.TrialAdded
+    """With the latest config, status, iteration and request."""
+    status_since: float
+    requested_at: float | None
+    ended_at: float | None
+    objective: float | None
+    checkpoint_bytes: int | None
+    pauses: int
+    resuming: bool
+    attempt: Attempt
+    seconds: dict[str, float]
+    """By phase, up to `since`."""
+    finished: FinishedCalls
+    phase: str
+    since: float
+    open_calls: tuple[e.Call, ...] = ()
+    evidence: Evidence | None = None
+    crashes: tuple[Crash, ...] = ()
+    last_evidence: Evidence | None = None
+    """On the call that was open when it ended."""
+
+
+class TrialStall(NamedTuple):
+    trial: int
+    since: float
+    ended: float | None
+    recovered: bool
+    times: int
+    other_seconds: float
+
+
+class StallsSummary(NamedTuple):
+    """The standstills that one alert tells of."""
+
+    at: float
+    alert: e.Alerted
+    stalls: tuple[TrialStall, ...]
+
+
+class AlertSummary(NamedTuple):
+    at: float
+    first: e.Alerted
+    last: e.Alerted | None
+    """None if it was told once."""
+    cleared_at: float | None
+    turns: int = 0
+    """How many results the driver had read when it was last told."""
+
+
+class ActorSummary(NamedTuple):
+    at: float
+    actor: int
+    resources: e.Resources
+    group_id: str
+    worker: Worker | None
+    trials: tuple[str, ...]
+    last_trial: str
+    stays: int
+    samples: tuple[Sample, ...]
+    samples_taken: int
+    has_ended: bool = False
+    dismissed_at: float | None = None
+    teardown: Evidence | None = None
+
+
+class CoreUse(NamedTuple):
+    """How long some actors ran, and waited for a core."""
+
+    ran: float
+    waited: float
+    longest_wait: float
+    worker: Worker | None
+    """The one that waited longest, which could use `cores`."""
+    cores: float
+
+
+class CoreUseSummary(NamedTuple):
+    """Of the ended actors that spent a like share of their computing time waiting for a core."""
+
+    at: float
+    twelfths: int
+    """That share, rounded up."""
+    use: CoreUse
+    trials: tuple[str, ...]
+
+
+class HeadroomSummary(NamedTuple):
+    at: float
+    host: str
+    resource: str
+    place: str
+    samples: tuple[tuple[float, int, int], ...]
+    """When, free bytes and total bytes."""
+    samples_taken: int
+
+
+class LostNode(NamedTuple):
+    at: float
+    node: e.Node
+
+
+class ClusterSummary(NamedTuple):
+    at: float
+    nodes: e.NodesSeen
+    """The living ones, as of their last change."""
+    nodes_joined: int
+    nodes_lost: int
+    lost: tuple[LostNode, ...]
+    usage: e.UsageSeen | None
+    demand_since: tuple[float, ...]
+    """For each of `usage.demand`."""
+    least_used: e.Resources
+    used_beyond: e.Resources
+
+
+class CulpritTotal(NamedTuple):
+    name: str
+    work: e.Work
+    calls: int
+    seconds: float
+    longest: float
+    stack: Stack = ()
+
+
+class DriverSummary(NamedTuple):
+    at: float
+    culprits: tuple[CulpritTotal, ...]
+    waited: float
+    busy_share: float
+    last_heartbeat: float
+    open_call: e.OpenCall | None
+    stack_unchanged_since: float
+    samples: tuple[Sample, ...]
+    samples_taken: int
+
+
+class IdleTotal(NamedTuple):
+    seconds: float
+    slot_seconds: float
+    used_slot_seconds: float
+    most_possible: int
+    resource: str
+    resource_seconds: e.Resources
+
+
+class IdleSummary(NamedTuple):
+    at: float
+    by_cause: dict[str, IdleTotal]
+    driver_alone: float
+    capacity_seconds: e.Resources
+
+
+class PhaseTotal(NamedTuple):
+    """Of all trials."""
+
+    seconds: float
+    resume_seconds: float
+    checkpoints: int
+    checkpoint_bytes: int
+
+
+class RunSummary(NamedTuple):
+    at: float
+    phases: dict[str, PhaseTotal]
+    finished: FinishedCalls
+    longest_extra: float
+    """The most that a step has added to its trial's mean."""
+    long_standstills: int
+    """Steps that stood still, and would have raised `longest_extra`."""
+    turns: int
+    pauses: int
+    most_at_once: int
+    most_paused: tuple[int, int]
+    last_trial_event: float
+    queued: tuple[int, ...]
+    """Trials, in the order in which they came to be so. Likewise the next two."""
+    holding: tuple[int, ...]
+    crashed: tuple[int, ...]
+
+
+Summary = (
+    Compacted
+    | TrialSummary
+    | StallsSummary
+    | AlertSummary
+    | ActorSummary
+    | CoreUseSummary
+    | HeadroomSummary
+    | ClusterSummary
+    | DriverSummary
+    | IdleSummary
+    | RunSummary
+)
+Entry = e.Event | Summary
+"""A line of a journal."""

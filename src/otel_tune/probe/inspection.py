@@ -1,0 +1,94 @@
+"""Look at a worker from another process on its node. Runs as a Ray task that needs no CPU."""
+
+import contextlib
+import json
+import shutil
+import subprocess
+import time
+
+import psutil
+
+from otel_tune.model.evidence import ChildStack, Look, Sighting
+from otel_tune.probe.procfs import Scheduling, scheduling, thread_ids, wait_of
+from otel_tune.probe.stack_dumps import dump_stack
+
+MOST_CHILDREN = 8
+_WINDOW = 0.4
+# A thread that wants the GIL wakes every 5 ms to ask for it. Any other wait is far quieter.
+_GIL_WAKES_IN_WINDOW = 8
+
+
+def look_at(seen: Sighting, silent: bool, may_signal: bool) -> str:
+    try:
+        return json.dumps(_look(seen, silent, may_signal))
+    except psutil.NoSuchProcess:
+        return json.dumps(Look("gone"))
+
+
+def _look(seen: Sighting, silent: bool, may_signal: bool) -> Look:
+    pid = seen.worker.pid
+    status = psutil.Process(pid).status()
+    if status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
+        return Look("frozen")
+    if status == psutil.STATUS_ZOMBIE:
+        return Look("gone")
+    users_thread, probe_thread = seen.thread_ids
+    children = () if silent else seen.children
+    threads = thread_ids(pid) if silent else []
+    watched = [*((pid, thread) for thread in threads), *((child, child) for child in children)]
+    before = {thread: scheduling(process, thread) for process, thread in watched}
+    time.sleep(_WINDOW)
+    change = {
+        thread: Scheduling(after.ran - earlier.ran, 0.0, after.turns - earlier.turns)
+        for process, thread in watched
+        if (after := scheduling(process, thread)) and (earlier := before[thread])
+    }
+
+    descriptor = seen.dump_fd if may_signal else None
+    if silent:
+        if not change:  # Without /proc, a silent process that is busy must do.
+            cores = psutil.Process(pid).cpu_percent(_WINDOW) / 100
+            return Look("gil_held" if cores > 0.5 else "alive", cores=cores)
+        if probe_thread not in change or change[probe_thread].turns < _GIL_WAKES_IN_WINDOW:
+            return Look("alive", cores=round(sum(t.ran for t in change.values()) / _WINDOW, 2))
+        # Threads that want the lock are asleep, so a busy one is its holder or works for it.
+        busy = [thread for thread in change if change[thread].ran > _WINDOW / 10]
+        holder = busy[0] if len(busy) == 1 else None
+        stack = () if descriptor is None else dump_stack(pid, descriptor, holder)
+        return Look("gil_held", stack, native=_native_frames(pid, holder) if may_signal else ())
+
+    asleep = [
+        child
+        for child in children
+        if child in change and not change[child].turns and wait_of(child, child) == "untimed"
+    ]
+    stacks = []
+    for child in asleep[:MOST_CHILDREN]:
+        with contextlib.suppress(psutil.Error):
+            stack = () if descriptor is None else dump_stack(child, descriptor, child)
+            stacks.append(ChildStack(child, psutil.Process(child).name(), stack))
+    # An idle pool worker waits with no timeout too, but not in the user's code.
+    stacks.sort(key=lambda child: not any(frame.is_users for frame in child.stack))
+    native = _native_frames(pid, users_thread) if may_signal else ()
+    return Look("alive", children=tuple(stacks), native=native)
+
+
+def _native_frames(pid: int, thread: int | None) -> tuple[str, ...]:
+    """The frames of C code below the innermost Python one, if py-spy is here and may attach."""
+    program = shutil.which("py-spy")
+    if program is None:
+        return ()
+    try:
+        command = [program, "dump", "--native", "--json", "--pid", str(pid)]
+        done = subprocess.run(command, capture_output=True, timeout=10, check=True)
+        threads = json.loads(done.stdout)
+        wanted = (t for t in threads if (t["os_thread_id"] == thread if thread else t["owns_gil"]))
+        frames = next(wanted)["frames"]
+        native = []
+        for frame in frames[:12]:
+            if frame["filename"].endswith(".py"):
+                break
+            native.append(f"{frame['name']} ({frame['short_filename'] or frame['filename']})")
+        return tuple(native)
+    except (OSError, subprocess.SubprocessError, ValueError, LookupError, StopIteration):
+        return ()

@@ -1,0 +1,224 @@
+"""The probe's thread: samples a call that lasts, and posts what it sees."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from otel_tune.model.evidence import Sighting, Vitals, Worker
+from otel_tune.probe.activity import MotionSensor
+from otel_tune.probe.gpu import GpuMeter
+from otel_tune.probe.process_stats import take_vitals
+from otel_tune.probe.procfs import scheduling
+from otel_tune.probe.stacks import to_stack, waits_on_ray
+from otel_tune.probe.suspension import AwakeClock
+
+
+class OpenCall(NamedTuple):
+    began: float
+    thread: threading.Thread
+    is_step: bool
+
+
+class Task(NamedTuple):
+    """What the driver asked for last. With buffered results it spans many calls."""
+
+    began: float
+    seconds: float | None = None
+    """Once it has finished."""
+
+
+def first_post_after(stall_after: float) -> float:
+    """From this age of a task the probe posts without fail, so silence means something."""
+    return stall_after / 6
+
+
+def tick_of(stall_after: float) -> float:
+    return min(1.0, stall_after / 8)
+
+
+class Watcher:
+    def __init__(
+        self,
+        worker: Worker,
+        stall_after: float,
+        post: Callable[[Sighting], None],
+        dump_fd: Callable[[], int | None] = lambda: None,
+    ) -> None:
+        self.call: OpenCall | None = None
+        self.task = Task(time.monotonic())
+        self.buffering = False
+        self.fresh_vitals: Vitals | None = None
+        self.folders: tuple[str, ...] = ()
+        self.announced = threading.Event()
+        self.stopped = threading.Event()
+        self.thread = threading.Thread(target=self._run, name="otel-tune-probe", daemon=True)
+
+        self._worker = worker
+        self._stall_after = stall_after
+        self._post = post
+        self._dump_fd = dump_fd
+        self._gpu = GpuMeter()
+        self._serial = 0
+        self._born = time.monotonic()
+        self._next_vitals = self._born + 1.0
+        self._watched: OpenCall | None = None
+        self._sensor: MotionSensor | None = None
+        self._timed_task = self._task_began = self._next_post = 0.0
+        self._seen: dict[str, object] = {}
+        self._described_at = 0.0
+        self._error = ""
+        self._suspensions = 0
+        self._told_still = False
+        self._ran = self._waited = 0.0
+        self._last_scheduling: tuple[int, float, float] = (0, 0.0, 0.0)
+
+    def begin(self, is_step: bool) -> OpenCall:
+        call = self.call = OpenCall(time.monotonic(), threading.current_thread(), is_step)
+        if not self.buffering:
+            self.task = Task(call.began)
+        return call
+
+    def end(self, call: OpenCall) -> float:
+        now = time.monotonic()
+        self.call = None
+        self.task = Task(self.task.began, None if self.buffering else now - call.began)
+        return now - call.began
+
+    def begin_buffer(self) -> None:
+        self.task, self.buffering = Task(time.monotonic()), True
+
+    def end_buffer(self) -> None:
+        self.buffering = False
+        self.task = Task(self.task.began, time.monotonic() - self.task.began)
+
+    def vitals(self) -> Vitals:
+        return take_vitals(self.folders)._replace(
+            ran=round(self._ran, 3), waited_for_core=round(self._waited, 3)
+        )
+
+    def _run(self) -> None:
+        with contextlib.suppress(Exception):
+            self._send(0.0, first_post_after(self._stall_after))
+        self.announced.set()
+        tick, clock = tick_of(self._stall_after), AwakeClock()
+        while not self.stopped.wait(tick):
+            # What is left to fail here is the posting, which the driver sees as silence.
+            with contextlib.suppress(Exception):
+                self._tick(clock.read(away_for=tick), clock)
+            # A post that a slow GCS holds up looks like a stop too, which only delays a finding.
+            clock.read(away_for=0.0)
+
+    def _tick(self, now: float, clock: AwakeClock) -> None:
+        call = self.call
+        with contextlib.suppress(Exception):
+            self._measure(call, now)
+        sensor = self._sample(call, now, clock)
+        task = self.task
+        if task.began != self._timed_task:
+            self._timed_task, self._task_began = task.began, clock.at(task.began)
+            self._next_post = self._task_began + first_post_after(self._stall_after)
+        still = self._told_still
+        if not self._error:
+            still = sensor is not None and now - sensor.still_since >= self._stall_after
+        if (now < self._next_post and still == self._told_still) or call is not self.call:
+            return
+        self._told_still = still
+        age = now - self._task_began
+        period = min(self._stall_after / 2, max(first_post_after(self._stall_after), age / 12))
+        self._next_post = now + period
+        if sensor and not self._error:
+            with self._noting_failure():
+                self._seen = self._describe(sensor, now)
+                self._described_at = now
+        if task.seconds is not None:
+            self._send(task.seconds, period, finished=True)
+        elif self._error:
+            failing_for = round(now - self._described_at, 3)
+            seen = self._seen | {"advancing_by": "", "sampling_error": self._error}
+            self._send(age, period, failing_for=failing_for, **seen)
+        elif sensor is None:
+            self._send(age, period, advancing_by="reporting results")
+        else:
+            self._send(age, period, vitals=self.fresh_vitals, **self._seen)
+
+    def _measure(self, call: OpenCall | None, now: float) -> None:
+        if call and call.is_step:
+            self._count_core_waits(_users_thread(call))
+        if now >= self._next_vitals:
+            self._next_vitals = now + min(120.0, max(2.0, (now - self._born) / 8))
+            self.fresh_vitals = self.vitals()
+
+    def _sample(self, call: OpenCall | None, now: float, clock: AwakeClock) -> MotionSensor | None:
+        self._error = ""
+        if call is not self._watched:
+            self._watched, self._sensor, self._told_still = call, None, False
+            self._seen, self._described_at = {}, now
+        if call is None or time.monotonic() - call.began < tick_of(self._stall_after) / 2:
+            return None
+        with self._noting_failure():
+            thread = _users_thread(call)
+            if self._sensor is None or self._sensor.thread is not thread:
+                self._sensor = MotionSensor(thread, now, self._gpu)
+            if clock.suspensions != self._suspensions:
+                self._suspensions = clock.suspensions
+                self._sensor.resumed()
+            self._sensor.sample(now)
+        return self._sensor
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        """A probe that can't see says so, since it must pass neither for progress nor a stall."""
+        try:
+            yield
+        except Exception as error:
+            self._error = type(error).__name__
+
+    def _describe(self, sensor: MotionSensor, now: float) -> dict[str, object]:
+        still_for = now - sensor.still_since
+        wait, other_waits = sensor.waits(now) if still_for else (None, ())
+        return {
+            "still_for": round(still_for, 3),
+            "spinning_for": round(now - sensor.spinning_since, 3),
+            "advancing_by": sensor.advancing_by,
+            "deadlocked": still_for >= self._stall_after and sensor.is_deadlocked(),
+            "waits_on_ray": waits_on_ray(sensor.place),
+            "stack": to_stack(sensor.place),
+            "children": sensor.children[:64],
+            "wait": wait,
+            "other_waits": other_waits,
+        }
+
+    def _send(self, seconds: float, next_in: float, **seen: object) -> None:
+        self._serial += 1
+        call = self.call
+        thread = _users_thread(call) if call else threading.main_thread()
+        sighting = Sighting(
+            self._serial,
+            self._worker,
+            round(seconds, 6),
+            next_in + tick_of(self._stall_after),
+            thread_ids=(thread.native_id or 0, threading.get_native_id()),
+            dump_fd=self._dump_fd(),
+        )
+        self._post(sighting._replace(**seen))  # type: ignore[arg-type]
+
+    def _count_core_waits(self, thread: threading.Thread) -> None:
+        native_id = thread.native_id or 0
+        if now := scheduling(os.getpid(), native_id):
+            last_id, ran, waited = self._last_scheduling
+            if last_id == native_id:
+                self._ran += now.ran - ran
+                self._waited += now.waited - waited
+            self._last_scheduling = (native_id, now.ran, now.waited)
+
+
+def _users_thread(call: OpenCall) -> threading.Thread:
+    """A function trainable runs in a thread of its own, while the calling one waits on a queue."""
+    if call.is_step:
+        for thread in reversed(threading.enumerate()):
+            if type(thread).__name__ == "RunnerThread" and thread.native_id:
+                return thread
+    return call.thread

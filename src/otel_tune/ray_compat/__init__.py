@@ -1,0 +1,1 @@
+"""Every private name of Ray that the driver uses. `capabilities` lists them."""

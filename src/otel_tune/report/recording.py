@@ -1,0 +1,89 @@
+"""Open a recording: its journal, folded, with its status settled."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+from otel_tune.journal.compacted import compaction_of
+from otel_tune.journal.liveness import is_alive, last_heard
+from otel_tune.journal.reader import JournalReader, RecordingError, read_start
+from otel_tune.model.events import RunStarted, RunStatus
+from otel_tune.model.summary import Entry, RunSummary
+from otel_tune.timeline.restore import RESTORERS
+from otel_tune.timeline.timeline import Observer, Timeline
+
+AnObserver = TypeVar("AnObserver", bound=Observer)
+
+
+class Recording:
+    def __init__(
+        self, journal: Path, observe: Callable[[Timeline], Iterable[Observer]] = lambda _: ()
+    ) -> None:
+        self.journal = journal
+        self.timeline = Timeline(read_start(journal))
+        self.timeline.observers += observe(self.timeline)
+        self.reader = JournalReader(journal)
+
+    def attach(self, make: Callable[[Timeline], AnObserver]) -> AnObserver:
+        """Add an observer of all that is folded from now on."""
+        self.timeline.observers.append(observer := make(self.timeline))
+        return observer
+
+    def catch_up(self, progress: Callable[[int], None] = lambda _: None) -> Timeline:
+        """Fold what has been written since the last call. `progress` is told the bytes read."""
+        timeline, start = self.timeline, self.timeline.start
+        self._fold(progress)
+        if not timeline.is_over:
+            timeline.status = RunStatus.RUNNING
+            heard = last_heard(start, timeline.now + timeline.wall_clock_ahead, self.journal)
+            if not is_alive(start.driver, heard, self.journal):
+                self._fold(progress)  # It may have written its ending just before it went.
+                if not timeline.is_over:
+                    timeline.status = RunStatus.KILLED
+        if timeline.status is RunStatus.RUNNING:
+            # The file's own time, since the run's clock stops while a machine sleeps.
+            with contextlib.suppress(OSError):
+                timeline.silent_for = time.time() - self.journal.stat().st_mtime
+        return timeline
+
+    def _fold(self, progress: Callable[[int], None]) -> None:
+        timeline, in_summary = self.timeline, False
+        apply: Callable[[Any], None] = timeline.apply
+        for block in self._new_blocks():
+            progress(self.reader.position)
+            try:
+                for event in block:
+                    if (shape := type(event)) in RESTORERS:
+                        RESTORERS[shape](timeline, event)
+                        in_summary = shape is not RunSummary
+                    elif shape is not RunStarted:
+                        apply(event)
+            except (LookupError, ValueError, ArithmeticError) as error:
+                raise RecordingError(
+                    f"{self.journal} is damaged: its {type(event).__name__} record at "
+                    f"{event.at} s does not fit those before it"
+                ) from error
+        if in_summary:
+            raise RecordingError(f"{self.journal} is cut off within the summary that begins it")
+
+    def _new_blocks(self) -> Iterator[list[Entry]]:
+        """From the start again, if the journal has been compacted since the last reading."""
+        if not self.reader.position:
+            return self.reader.read_blocks()
+        blocks = self.reader.read_blocks()
+        try:
+            # Read first, which opens the file: what replaces it after the check does no harm.
+            first = next(blocks, [])
+            if not self._is_replaced():
+                return chain([first], blocks)
+        except RecordingError:
+            if not self._is_replaced():
+                raise
+        self.reader = JournalReader(self.journal)
+        return self.reader.read_blocks()
+
+    def _is_replaced(self) -> bool:
+        return compaction_of(self.journal) != self.timeline.compacted

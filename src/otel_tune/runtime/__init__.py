@@ -1,0 +1,1 @@
+"""One run's threads: the recorder, alerts, compaction and uploads."""

@@ -1,0 +1,1 @@
+"""Switching tracing on, from `OTEL_TUNE` or from Python."""

@@ -1,0 +1,1 @@
+"""Deliver OTLP requests, over HTTP or gRPC."""

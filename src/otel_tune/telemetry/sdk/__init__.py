@@ -1,0 +1,1 @@
+"""Hand records to the OpenTelemetry SDK. `compat` has its private names."""

@@ -1,0 +1,1 @@
+"""Which spans a timeline makes, as plain values. Imports no SDK."""

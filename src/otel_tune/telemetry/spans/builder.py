@@ -1,0 +1,154 @@
+"""Turn a timeline, as it is folded, into span, measurement and log records."""
+
+from collections.abc import Callable
+
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Stack
+from otel_tune.model.ids import trial_root
+from otel_tune.telemetry import registry as r
+from otel_tune.telemetry.records import Attributes, LogRecord, Record, present
+from otel_tune.telemetry.spans.budget import Allowance
+from otel_tune.telemetry.spans.experiment import MOST_LINKS, ExperimentSpans
+from otel_tune.telemetry.spans.trace import INSTANT
+from otel_tune.telemetry.spans.trial import Merged, TrialSpans
+from otel_tune.telemetry.spans.wall_clock import WallClock
+from otel_tune.timeline.phases import Interval
+from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Observer, Timeline
+from otel_tune.timeline.trial import Trial
+
+# A finding about more trials than this is about the run, and goes in its trace alone.
+MOST_TRIALS_TOLD = 20
+# Tempo cuts attributes at 2,048 bytes, and the innermost frames matter most.
+MOST_STACK = 2000
+
+
+def common_attributes(start: e.RunStarted) -> Attributes:
+    return {r.EXPERIMENT_NAME: start.plan.name, r.RUN_ID: start.run_id}
+
+
+class RecordBuilder(Observer):
+    def __init__(self, timeline: Timeline, send: Callable[[Record], None]) -> None:
+        self._timeline = timeline
+        self._wall_clock = wall_clock = WallClock()
+        self._send: Callable[[Record], None] = lambda record: send(wall_clock.restamp(record))
+        self._common = common_attributes(timeline.start)
+        self._experiment = ExperimentSpans(timeline, self._common, self._send)
+        self._trials: dict[int, TrialSpans] = {}
+        self._allowance = Allowance(timeline.start.span_budget)
+        self._merged = Merged()
+        self._merged_calls = 0
+
+    @property
+    def merged_spans(self) -> int:
+        return self._merged.count + self._merged_calls
+
+    def interval_closed(self, trial: Trial, interval: Interval) -> None:
+        # A trial that a scheduler revives has already sent its root.
+        if spans := self._trials.get(trial.number):
+            spans.interval(interval)
+
+    def trial_ended(self, trial: Trial) -> None:
+        if spans := self._trials.pop(trial.number, None):
+            spans.close()
+
+    def event_applied(self, event: e.Event) -> None:
+        match event:
+            case e.DriverCall():
+                self._merged_calls += self._experiment.call(event)
+            case e.Heartbeat():
+                self._experiment.heartbeat(event)
+                self._merged.send(self._send)
+            case e.TrialAdded() if trial := self._timeline.live.get(event.trial):
+                spans = self._open(trial)
+                spans.announce(r.TRIAL_CREATED, event.at)
+                if compacted := self._timeline.compacted:
+                    spans.trace.leave_live_ids(compacted.times)
+                if self._timeline.abridged_at is not None:
+                    spans.trace.leave_live_ids()
+            case e.Abridged():
+                self._experiment.trace.leave_live_ids()
+                for spans in self._trials.values():
+                    spans.trace.leave_live_ids()
+            case e.ConfigChanged() if event.trial in self._trials:
+                self._trials[event.trial].announce(r.TRIAL_RECONFIGURED, event.at)
+            case e.ClockShifted():
+                self._wall_clock.shifted(event)
+            case e.Alerted():
+                self._alerted(event)
+            case e.RunEnded():
+                self._experiment.close(event)
+                self._merged.send(self._send)
+
+    def summary_restored(self) -> None:
+        timeline = self._timeline
+        assert timeline.compacted is not None
+        self._experiment.trace.leave_live_ids(timeline.compacted.times)
+        self._experiment.sum_up_the_past()
+        for trial in timeline.trials.values():
+            # One that ended in the run that this one restores has its trace there.
+            if trial.ended_at != trial.added_at:
+                spans = self._open(trial)
+                spans.trace.leave_live_ids(timeline.compacted.times)
+                spans.sum_up_the_past()
+            if trial.ended_at is not None:
+                self.trial_ended(trial)
+        for alert in timeline.alerts.values():
+            self._alerted(alert.last)
+
+    def _open(self, trial: Trial) -> TrialSpans:
+        spans = self._trials[trial.number] = TrialSpans(
+            self._timeline, trial, self._common, self._send, self._merged, self._allowance
+        )
+        return spans
+
+    def _alerted(self, alert: e.Alerted) -> None:
+        attributes = _alert_attributes(alert)
+        trace, run_id = self._experiment.trace, self._timeline.start.run_id
+        tied_to = (trace.root, trace.root.span_id)
+        if trace.budget.admits(vital=True):
+            span_id = trace.child(
+                r.EXPERIMENT_FINDING,
+                alert.at,
+                alert.at + INSTANT,
+                attributes,
+                error=alert.summary,
+                links=tuple(trial_root(run_id, trial) for trial in alert.trials[:MOST_LINKS]),
+                always_sampled=True,
+            )
+            tied_to = (trace.root, span_id)
+        is_stall = alert.kind in TRIAL_STANDSTILLS
+        told = alert.trials if is_stall or len(alert.trials) <= MOST_TRIALS_TOLD else ()
+        for trial in map(self._timeline.by_id.__getitem__, reversed(told)):
+            spans = self._trials.get(trial.number)
+            if spans and (told_in := spans.alert(alert, attributes)):
+                tied_to = (spans.trace.root, told_in)
+        self._send(
+            LogRecord(alert.at, alert.severity, alert.summary, attributes | self._common, *tied_to)
+        )
+
+
+def _alert_attributes(alert: e.Alerted) -> Attributes:
+    own = next((frame for frame in reversed(alert.stack) if frame.is_users), None)
+    return present(
+        {
+            r.FINDING_KIND: alert.kind.value,
+            r.FINDING_SEVERITY: alert.severity.value,
+            r.FINDING_SUMMARY: alert.summary,
+            r.FINDING_ADVICE: alert.advice,
+            r.FINDING_AGE: None if alert.since is None else round(alert.at - alert.since, 1),
+            r.ERROR_TYPE: alert.kind.value,
+            r.STACK: _stack_text(alert.stack)[-MOST_STACK:],
+            r.FUNCTION: own.function if own else None,
+            r.FILE: own.file if own else None,
+            r.LINE: own.line if own else None,
+            **{r.EVIDENCE + key: value for key, value in alert.details.items()},
+        }
+    )
+
+
+def _stack_text(stack: Stack) -> str:
+    return "\n".join(
+        f'File "{frame.file}", line {frame.line}, in {frame.function}'
+        + (f"\n  {frame.source}" if frame.source else "")
+        for frame in stack
+    )

@@ -1,0 +1,1 @@
+"""What knows nothing of Tune: the error guard, text, redaction and clocks."""

@@ -1,0 +1,65 @@
+"""The gate that every event passes before the journal and the timeline.
+
+It goes by the shape of an event, so a new field is cleaned without being named here.
+"""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, TypeVar, cast
+
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Frame, Headroom, Look, Worker
+from otel_tune.util.redaction.text import clean_address, hide_known_secrets, hide_secrets
+
+AnEvent = TypeVar("AnEvent", bound=e.Event)
+
+WITHOUT_TEXT = frozenset({e.CallSent, e.StepDone})
+"""The two events of every result, which need not pass."""
+
+# These tie events together, or lead to files and machines. A password that happens to be part of
+# one must not make it useless.
+_IDENTIFIERS: dict[type, tuple[str, ...]] = {
+    e.RunStarted: ("run_id", "traceparent", "version"),
+    e.RunResumes: ("previous_run_id",),
+    e.Driver: ("host", "machine"),
+    e.Plan: ("name", "path", "scheme", "job_id", "ray_version"),
+    e.TrialAdded: ("id",),
+    e.ActorAssigned: ("group_id",),
+    e.Node: ("id", "address"),
+    e.Demand: ("inside_group",),
+    e.Sum: ("phase",),
+    e.Decided: ("decision",),
+    Look: ("state",),
+    e.Alerted: ("key", "trials"),
+    e.AlertCleared: ("key",),
+    Worker: ("host", "node_id"),
+    Frame: ("file",),
+    Headroom: ("resource", "place"),
+}
+# Evidence whose values are otel-tune's own vocabulary, which rules read back.
+_OUR_WORDS = ("phase", "state", "cause")
+
+
+def redact_event(event: AnEvent) -> AnEvent:
+    # An alert is made of events that have passed, and its advice may hold the experiment's path.
+    redacted: Any = _redact(event, hide_known_secrets if type(event) is e.Alerted else hide_secrets)
+    if isinstance(event, e.Alerted):
+        redacted.details.update((k, v) for k, v in event.details.items() if k in _OUR_WORDS)
+    return cast(AnEvent, redacted)
+
+
+def _redact(value: Any, hide: Callable[[str], str]) -> Any:
+    kind = type(value)
+    if isinstance(value, str):
+        return value if isinstance(value, Enum) else hide(value)
+    if isinstance(value, dict):
+        return {_redact(key, hide): _redact(item, hide) for key, item in value.items()}
+    if kind in (tuple, list):
+        return kind(_redact(item, hide) for item in value)
+    if isinstance(value, tuple):
+        kept = _IDENTIFIERS.get(kind, ())
+        return kind._make(
+            _redact(item, clean_address if field in kept else hide)
+            for field, item in zip(kind._fields, value, strict=True)
+        )
+    return value

@@ -1,0 +1,227 @@
+"""The probe's judgement of real threads and processes. Time is passed in, so nothing is timed."""
+
+import contextlib
+import subprocess
+import sys
+import threading
+import time
+
+import psutil
+import pytest
+
+from otel_tune.probe import activity as motion
+from otel_tune.probe import procfs, syscalls
+from otel_tune.probe.activity import MotionSensor
+from otel_tune.probe.gpu import GpuMeter
+from otel_tune.probe.loops import users_loops
+from otel_tune.probe.stack_dumps import parse_dump
+from otel_tune.probe.stacks import positions, to_stack
+
+pytestmark = pytest.mark.slow
+
+
+@contextlib.contextmanager
+def running(*bodies):
+    done = threading.Event()
+    threads = [threading.Thread(target=body, args=(done,)) for body in bodies]
+    for thread in threads:
+        thread.start()
+    try:
+        yield MotionSensor(threads[0], time.monotonic(), GpuMeter())
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+
+
+def comes_to(sensor, condition, times=3):
+    """Sample until `condition` has held several times running, or fail."""
+    deadline, streak = time.monotonic() + 60, 0
+    while streak < times:
+        assert time.monotonic() < deadline, sensor.advancing_by
+        time.sleep(0.05)
+        sensor.sample(now := time.monotonic())
+        streak = streak + 1 if condition(now) else 0
+    return True
+
+
+def is_still(sensor):
+    return comes_to(sensor, lambda now: sensor.still_since < now)
+
+
+def advances_by(sensor, reason):
+    return comes_to(sensor, lambda _: sensor.advancing_by == reason)
+
+
+def waits(done):
+    done.wait()
+
+
+def waits_with_a_timeout(done):
+    done.wait(1000)
+
+
+def polls(done):
+    while not done.is_set():
+        time.sleep(0.01)
+
+
+def polls_many_things(done):
+    while not done.is_set():
+        for _ in range(3):
+            time.sleep(0.01)
+
+
+def spins(done):
+    while not done.is_set():
+        pass
+
+
+def computes(done):
+    for _ in iter(done.is_set, True):
+        sum(range(1000))
+
+
+def sleeps_through_batches(done):
+    for _ in iter(done.is_set, True):
+        time.sleep(0.01)
+
+
+def runs_commands(done):
+    for _ in iter(done.is_set, True):
+        subprocess.run(["sleep", "0.02"])
+
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("bodies", "deadlocked"),
+    [
+        ((waits,), True),
+        ((waits, polls_many_things), True),
+        ((waits, waits_with_a_timeout), False),
+        ((waits, sleeps_through_batches), False),
+        ((waits_with_a_timeout,), False),
+        ((polls,), False),
+    ],
+    ids=[
+        "untimed",
+        "ticking helper",
+        "someone will wake",
+        "someone is at work",
+        "timed",
+        "polling",
+    ],
+)
+def test_a_wait_is_still_and_a_deadlock_only_if_nobody_will_wake(bodies, deadlocked):
+    with running(*bodies) as sensor:
+        assert is_still(sensor)
+        assert sensor.is_deadlocked() is deadlocked
+        assert to_stack(sensor.place)[0].function == bodies[0].__name__
+
+
+@pytest.mark.parametrize(
+    ("bodies", "reason"),
+    [
+        ((computes,), "computing"),
+        ((runs_commands,), "moving through its code"),
+        ((waits, runs_commands), "its threads"),
+    ],
+)
+def test_work_of_any_sort_is_progress(bodies, reason):
+    with running(*bodies) as sensor:
+        assert advances_by(sensor, reason)
+
+
+def test_a_busy_while_loop_is_spinning_and_not_still():
+    with running(spins) as sensor:
+        assert comes_to(sensor, lambda now: sensor.spinning_since < sensor.still_since == now)
+
+
+def test_a_busy_child_is_progress():
+    with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as child:
+        try:
+            with running(waits) as sensor:
+                assert advances_by(sensor, "its child processes")
+        finally:
+            child.kill()
+
+
+@pytest.fixture(params=["Linux", "macOS"])
+def without_proc(request, monkeypatch):
+    """On macOS there are no per-thread clocks either, and psutil numbers threads its own way."""
+    monkeypatch.setattr(procfs, "read", lambda path: "")
+    monkeypatch.setattr(syscalls, "read", lambda path: "")
+    monkeypatch.setattr(procfs, "thread_ids", lambda pid: [])
+    monkeypatch.setattr(psutil.Process, "threads", lambda process: [])
+    if request.param == "macOS":
+        monkeypatch.setattr(motion, "cpu_by_thread", lambda: None)
+
+
+def ticks(done):
+    while not done.wait(0.01):
+        sum(range(20_000))
+
+
+@pytest.mark.parametrize(
+    ("body", "has_timeout"),
+    [(waits, False), (waits_with_a_timeout, True), (sleeps_through_batches, True)],
+)
+def test_without_proc_a_hang_beside_a_ticking_thread_is_still(without_proc, body, has_timeout):
+    with running(body, ticks) as sensor:
+        assert comes_to(sensor, lambda now: sensor.still_since < now, times=6)
+        assert not sensor.is_deadlocked()
+        assert sensor.waits(time.monotonic())[0].has_timeout is has_timeout
+
+
+def test_without_proc_work_is_still_progress(without_proc):
+    with running(computes) as sensor:
+        assert advances_by(sensor, "computing")
+
+
+def test_loops_are_found_through_calls_and_handlers():
+    def kind():
+        return users_loops(positions(sys._getframe()))[0].is_for
+
+    found = []
+    for _ in range(1):
+        while len(found) < 1:
+            with contextlib.nullcontext():
+                found.append(kind())
+        found.append(kind())
+        while True:
+            try:
+                found[2]
+                break
+            except IndexError:
+                found.append(kind())
+        found.append(kind())
+    assert found == [False, True, False, True]
+
+
+def test_a_dump_gives_the_signalled_thread_or_the_trainables_without_a_parents_frames():
+    text = (
+        "Thread 0x00000000000000aa (most recent call first):\n"
+        '  File "/app/train.py", line 12 in clean\n'
+        '  File "/app/train.py", line 30 in train\n'
+        '  File "/lib/site-packages/ray/tune/function_trainable.py", line 9 in _trainable_func\n\n'
+        "Current thread 0x00000000000000bb (most recent call first):\n"
+        '  File "/app/train.py", line 5 in read_batch\n'
+        '  File "/lib/site-packages/multiprocessing/popen_fork.py", line 71 in _launch\n'
+        '  File "/app/train.py", line 20 in next_batch\n'
+    )
+    assert [frame.line for frame in parse_dump(text, signalled=False)] == [30, 12]
+    assert [frame.line for frame in parse_dump(text, signalled=True)] == [5]
+    assert parse_dump("", signalled=True) == ()
+
+
+@linux_only
+def test_a_signal_handler_of_the_users_is_never_replaced():
+    source = (
+        "import signal; from otel_tune.probe.stack_dumps import allow_dumps\n"
+        "signal.signal(signal.SIGURG, print); assert allow_dumps() is None\n"
+        "signal.signal(signal.SIGURG, signal.SIG_DFL); assert allow_dumps()"
+    )
+    assert subprocess.run([sys.executable, "-c", source]).returncode == 0

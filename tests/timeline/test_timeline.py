@@ -1,0 +1,199 @@
+from itertools import product
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from otel_tune.model import events as e
+from otel_tune.model.evidence import Sighting, Transfer, Worker
+from otel_tune.timeline.phases import Interval, Phase
+from otel_tune.timeline.series import Series
+from otel_tune.timeline.timeline import Observer, Timeline
+from otel_tune.timeline.trial import Trial
+from tests.support.story import ONE_CPU, Story
+
+
+def seconds_of(story, until=None):
+    timeline = story.play(until)
+    spent = timeline.trials[0].seconds(timeline.now)
+    return {phase.value: pytest.approx(seconds) for phase, seconds in spent.items() if seconds}
+
+
+def test_the_workers_durations_split_each_call_from_the_wait_after_it():
+    story = Story()
+    trial = story.trial().begin(4, process=2, setup=1).steps(2, 10, wait=3)
+    trial.call(e.Call.SAVE, 5).wait(1).end()
+    assert seconds_of(story) == {
+        "queued": 4,
+        "starting": 2,
+        "setup": 1,
+        "training": 20,
+        "saving": 5,
+        "waiting_for_driver": 7,
+    }
+
+
+def test_a_checkpoint_inside_a_step_is_not_training():
+    story = Story()
+    story.trial().begin().steps(1, 10, transfers=(Transfer(True, 6, 4, 99),)).end()
+    assert (seconds_of(story)["training"], seconds_of(story)["saving"]) == (6, 4)
+
+
+@pytest.mark.parametrize(("lag", "starting", "waiting"), [(3, 5, 3), (300, 8, 0), (-300, 8, 0)])
+def test_a_workers_clock_places_set_up_only_when_it_could_be_right(lag, starting, waiting):
+    story = Story()
+    story.trial().assign(0)
+    story.tell(e.ActorReady(10, 0, 2.0, lag), e.TrialEnded(10, 0))
+    spent = seconds_of(story)
+    assert (spent["starting"], spent["setup"]) == (starting, 2)
+    assert spent.get("waiting_for_driver", 0) == waiting
+
+
+def test_a_step_that_the_probe_saw_finish_is_waiting_even_before_the_driver_reads_it():
+    story = Story()
+    trial = story.trial().begin().send()
+    seen = Sighting(1, trial.worker, 4.0, 5.0, finished=True)
+    story.tell(e.Sighted(20, 0, trial.began, seen))
+    spent = seconds_of(story, until=50.2)
+    assert (spent["training"], spent["waiting_for_driver"]) == (4, 46)
+
+
+def test_a_sighting_of_an_earlier_call_is_ignored():
+    story = Story()
+    trial = story.trial().begin().send()
+    earlier = trial.began
+    trial.answer(10).send()
+    story.tell(e.Sighted(11, 0, earlier, Sighting(1, trial.worker, 9.0, 5.0, still_for=9.0)))
+    assert story.play(until=12).trials[0].watch is None
+
+
+def test_paused_trials_and_their_bytes_are_counted_at_their_peak():
+    story = Story()
+    for _ in range(3):
+        story.trial().begin().steps(1, 1).call(e.Call.SAVE, 1, size=100).pause().wait(
+            5
+        ).begin().end()
+    timeline = story.play()
+    assert (timeline.most_paused, timeline.paused_bytes) == ((300, 3), 0)
+
+
+def test_a_series_stays_small_and_keeps_both_ends():
+    series = Series(most=16)
+    for value in range(10_000):
+        series.add(value)
+        assert (series.samples[0], series.samples[-1]) == (0, value)
+        assert len(series.samples) <= 18
+    assert max(b - a for a, b in zip(series.samples, series.samples[1:], strict=False)) <= 1024
+
+
+durations = st.none() | st.floats(0, 50)
+transfers = st.lists(
+    st.builds(Transfer, st.booleans(), st.floats(0, 9), st.floats(0, 9), st.none())
+)
+sightings = st.builds(
+    Sighting,
+    st.just(1),
+    st.just(Worker("h", 1, "n")),
+    st.floats(0, 50),
+    st.just(1.0),
+    st.booleans(),
+)
+happenings = st.one_of(
+    st.tuples(st.just(e.StatusChanged), st.sampled_from(e.Status)),
+    st.tuples(st.just(e.ActorAssigned), st.integers(0, 2), st.booleans()),
+    st.tuples(st.just(e.ActorReady), durations, st.floats(-400, 400)),
+    st.tuples(st.just(e.CallSent), st.sampled_from(e.Call)),
+    st.tuples(
+        st.just(e.StepDone), durations, st.just(1), st.none(), transfers.map(tuple), st.booleans()
+    ),
+    st.tuples(st.just(e.CallDone), st.sampled_from(e.Call), durations),
+    st.tuples(st.just(e.TrialFailed), st.just(e.Failure("E", ""))),
+    st.tuples(st.just(e.Sighted), sightings),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@given(st.lists(st.tuples(st.floats(0, 20), happenings), max_size=30))
+def test_whatever_happens_phases_never_overlap_and_always_add_up(script):
+    pieces = []
+
+    class Collect(Observer):
+        def interval_closed(self, trial, interval):
+            pieces.extend(interval.pieces())
+
+    timeline = Timeline(Story().start)
+    timeline.observers.append(Collect())
+    timeline.apply(e.TrialAdded(0.0, 0, "t", {}, request=ONE_CPU))
+    trial, now = timeline.trials[0], 0.0
+    for pause, (shape, *fields) in script:
+        now += pause
+        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.Sighted), *fields))
+        assert min(trial.seconds(now).values()) >= 0
+        assert sum(trial.seconds(now).values()) == pytest.approx(now)
+    timeline.apply(e.RunEnded(now, e.RunStatus.FINISHED))
+    cursor = 0.0
+    for _, start, end in pieces:
+        assert cursor == start <= end
+        cursor = end
+    assert cursor == now
+    assert set(trial.seconds(now)) == set(Phase)
+
+
+def everything_folded(script):
+    told = []
+
+    class Collect(Observer):
+        def interval_closed(self, trial, interval):
+            fields = [getattr(interval, name) for name in Interval.__slots__ if name != "parts"]
+            told.append((fields, list(interval.pieces()), trial.marks[:], trial.iterations))
+
+    story = Story()
+    story.trial().begin().steps(3, 1)
+    timeline = story.play(until=4)
+    timeline.observers.append(Collect())
+    trial, now = timeline.trials[0], 4.0
+    for shape, *fields in script:
+        now += 2
+        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.Sighted), *fields))
+    state = {name: value for name, value in vars(trial).items() if name != "_listeners"}
+    return told, state | {"_totals": vars(timeline.totals)}
+
+
+INTERRUPTIONS = [
+    [],
+    [(e.CallSent, e.Call.SAVE)],
+    [(e.Decided, "NOOP")],
+    [(e.CallSent,), (e.StepDone, 1.9, 4)],
+    [(e.Sighted, Sighting(1, Worker("h", 1, "n"), 1.0, 1.0))],
+    [(e.StatusChanged, e.Status.PAUSED)],
+    [(e.StatusChanged, e.Status.PAUSED), (e.CallSent,), (e.CallDone, e.Call.TRAIN)],
+    [(e.ActorAssigned, 9, True), (e.ActorReady,)],
+]
+RESULTS = [
+    (0.5, 4),
+    (0.5, 4, 0.25),
+    (1.5, 4),
+    (2.1, 4),
+    (-1.0, 4),
+    (None, 4),
+    (0.5, None),
+    (0.5, 4, None, (Transfer(True, 0.1, 0.2, 7),)),
+    (0.5, 4, None, (), True),
+]
+
+
+def test_the_short_cut_for_routine_results_changes_nothing():
+    scripts = [
+        [*before, (e.CallSent,), *during, (e.StepDone, *result), (e.CallSent,)]
+        for before, during, result in product(INTERRUPTIONS, INTERRUPTIONS, RESULTS)
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trial, "step_done", Trial._any_step_done)
+        patch.setattr(
+            Trial,
+            "_close_routine",
+            lambda trial, phase, end: trial._close(Interval(phase, trial.since, end)),
+        )
+        the_long_way = list(map(everything_folded, scripts))
+    for script, expected in zip(scripts, the_long_way, strict=True):
+        assert everything_folded(script) == expected, script
