@@ -12,14 +12,14 @@ from pathlib import Path
 
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.report.as_html import report_html
-from otel_tune.report.history import Chronicle
+from otel_tune.report.history import RunHistory
 from otel_tune.util.settings import read_settings
 from tests.support.browser import READY, chromium
 from tests.support.stories import sweep
 
 
 def main(trials: int = 10_000, steps: int = 20) -> None:
-    timeline = sweep(trials, steps).play(observe=lambda timeline: [Chronicle(timeline)])
+    timeline = sweep(trials, steps).play(observe=lambda timeline: [RunHistory(timeline)])
     findings = diagnose(timeline)
     gc.freeze()  # The events that built the run would not be in a driver's memory.
     began = time.perf_counter()

@@ -10,7 +10,7 @@ from otel_tune.telemetry import registry as r
 from otel_tune.timeline.phases import Phase
 
 # The UI fetches each trace that it lists, whole.
-MOST_TRACES = 100
+MAX_TRACES = 100
 
 
 def build() -> dict[str, object]:
@@ -75,7 +75,7 @@ def _search(span: str, tags: Mapping[str, str] | None = None, longer_than: str =
         "tags": json.dumps(tags, separators=(",", ":")) if tags else "",
         "minDuration": longer_than,
         "lookback": "2d",
-        "limit": MOST_TRACES,
+        "limit": MAX_TRACES,
     }
     query = urlencode({key: value for key, value in parameters.items() if value}, quote_via=quote)
     return "/search?" + re.sub("%23%7B.*?%7D", lambda value: unquote(value[0]), query)

@@ -18,8 +18,8 @@ from dashboards.promql import label
 from dashboards.traceql import View
 from otel_tune.telemetry import registry as r
 
-MOST_TRACES = 200
-MOST_SPANS_OF_A_TRACE = 5
+MAX_TRACES = 200
+MAX_SPANS_OF_A_TRACE = 5
 _PROSE = (r.FINDING_SUMMARY, r.FINDING_ADVICE, r.STACK)
 _UNITS = {
     r.FINDING_AGE: "s",
@@ -54,7 +54,7 @@ def metric_table(
         # Grafana names the values after their query only if there are several.
         field = f"Value #{ascii_uppercase[position]}" if len(columns) > 1 else "Value"
         headings[field] = column.heading
-        panel.with_target(target).override_by_name(column.heading, _looks(column))
+        panel.with_target(target).override_by_name(column.heading, _inspections(column))
     if r.RUN_ID in labels:
         panel.override_by_name(labels[r.RUN_ID], [_row_link(Page.EXPERIMENT)])
     unwanted = ["Time", *(label(a) for a in (r.EXPERIMENT_NAME, r.RUN_ID) if a not in labels)]
@@ -71,8 +71,8 @@ def span_table(title: str, description: str, view: View, order: str = "Start tim
         .query_type("traceql")
         .query(view.query())
         .table_type(SearchTableType.SPANS)
-        .limit(MOST_TRACES)
-        .spss(MOST_SPANS_OF_A_TRACE)
+        .limit(MAX_TRACES)
+        .spss(MAX_SPANS_OF_A_TRACE)
     )
     panel = _table(title, description, order).datasource(TEMPO).with_target(target)
     panel.override_by_name(_TRACE_ID, [*_hidden(False), _trace_link()])
@@ -99,15 +99,15 @@ def _table(title: str, description: str, order: str) -> table.Panel:
     return table.Panel().title(title).description(description).filterable(True).sort_by([sort])
 
 
-def _looks(column: Column) -> list[m.DynamicConfigValue]:
-    looks = [m.DynamicConfigValue("unit", column.unit)]
+def _inspections(column: Column) -> list[m.DynamicConfigValue]:
+    inspections = [m.DynamicConfigValue("unit", column.unit)]
     if column.bad_from is not None or column.mappings:
-        looks += [
+        inspections += [
             _COLOURED_TEXT,
             m.DynamicConfigValue("thresholds", steps(column.bad_from).build()),
             m.DynamicConfigValue("mappings", list(column.mappings)),
         ]
-    return [*looks, _row_link(column.leads_to)] if column.leads_to else looks
+    return [*inspections, _row_link(column.leads_to)] if column.leads_to else inspections
 
 
 def _row_link(page: Page) -> m.DynamicConfigValue:

@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models import dashboard as m
 
 from dashboards import measures, traceql
 from dashboards.board import LONG_WAIT, SLOW_SAVE, Page, board, threshold
-from dashboards.tables import MOST_TRACES, span_table
+from dashboards.tables import MAX_TRACES, span_table
 from otel_tune.telemetry import registry as r
 
 EXAMPLE = f"{r.CONFIG}lr"
@@ -22,7 +22,7 @@ def build() -> m.Dashboard:
     )
     slowest = span_table(
         "Slowest trials",
-        f"Ended trials, longest first. Tempo returns any {MOST_TRACES} that match, so in a large "
+        f"Ended trials, longest first. Tempo returns any {MAX_TRACES} that match, so in a large "
         "run raise the threshold above until there are fewer.",
         traceql.SLOWEST,
         order="Duration",

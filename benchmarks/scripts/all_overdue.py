@@ -6,8 +6,8 @@ import time
 import ray
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Frame, Sighting, Worker
-from otel_tune.probe.kv_store import NAMESPACE, actor_key, control_store
+from otel_tune.model.evidence import Frame, ProbeSample, Worker
+from otel_tune.probe.kv_store import NAMESPACE, actor_key, gcs_client
 from otel_tune.runtime.recorder import Recorder
 from otel_tune.telemetry.export.destinations import Providers
 
@@ -19,9 +19,11 @@ STACK = tuple(Frame(f"layer_{depth}", "/app/train.py", depth, True) for depth in
 def post_for_every_trial(run_id, serial, age):
     """In another process, since it stands for the workers."""
     worker = Worker("node", 2**22 + 1, ray.get_runtime_context().get_node_id())  # No such pid.
-    post = json.dumps(Sighting(serial, worker, age, 6.0, still_for=age - 1, stack=STACK)).encode()
+    post = json.dumps(
+        ProbeSample(serial, worker, age, 6.0, still_for=age - 1, stack=STACK)
+    ).encode()
     for trial in range(TRIALS):
-        control_store().internal_kv_put(actor_key(run_id, trial), post, True, NAMESPACE)
+        gcs_client().internal_kv_put(actor_key(run_id, trial), post, True, NAMESPACE)
 
 
 def background_cpu():

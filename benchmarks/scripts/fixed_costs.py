@@ -34,8 +34,8 @@ gc.collect()
 figure("switching_on", timed(otel_tune.instrument))
 
 from otel_tune.hooks import install  # noqa: E402
-from otel_tune.probe.actor import TICKET, TRIAL_INFO, equip  # noqa: E402
-from otel_tune.probe.probe import Ticket  # noqa: E402
+from otel_tune.probe.actor import PROBE_CONFIG, TRIAL_INFO, install_probe  # noqa: E402
+from otel_tune.probe.probe import ProbeConfig  # noqa: E402
 
 ray.init(num_cpus=1, include_dashboard=False)
 spent = []
@@ -54,17 +54,17 @@ def pickled_actor_class(probed):
 
     actor_class = ray.remote(Empty).__ray_metadata__.modified_class
     if probed:
-        equip(actor_class)
+        install_probe(actor_class)
     return ray.cloudpickle.dumps(actor_class)
 
 
 @ray.remote(max_calls=1)
-def in_a_fresh_worker(pickled, ticket):
+def in_a_fresh_worker(pickled, probe_config):
     import ray.tune
 
     def start():
         actor_class = ray.cloudpickle.loads(pickled)
-        info = SimpleNamespace(trial_id="0", **{TICKET: ray.cloudpickle.loads(ticket)})
+        info = SimpleNamespace(trial_id="0", **{PROBE_CONFIG: ray.cloudpickle.loads(probe_config)})
         made.extend([actor_class.train, actor_class(config={TRIAL_INFO: info})])
 
     made = []
@@ -74,11 +74,13 @@ def in_a_fresh_worker(pickled, ticket):
     return starting, min(timeit.repeat(lambda: train(trainable), number=1000, repeat=9)) / 1000
 
 
-ticket = Ticket(b"benchmark", 30.0, True, None)
+probe_config = ProbeConfig(b"benchmark", 30.0, True, None)
 plain, probed = (
     [
         ray.get(
-            in_a_fresh_worker.remote(pickled_actor_class(on), ray.cloudpickle.dumps(on and ticket))
+            in_a_fresh_worker.remote(
+                pickled_actor_class(on), ray.cloudpickle.dumps(on and probe_config)
+            )
         )
         for _ in range(3)
     ]

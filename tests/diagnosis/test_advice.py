@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from otel_tune.diagnosis.smaller_request import smaller_request
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Headroom, Transfer
-from tests.support.edge_runs import VITALS, in_lanes, request, steps
+from otel_tune.model.evidence import CheckpointTransfer, Headroom
+from tests.support.edge_runs import STATS, in_lanes, request, steps
 from tests.support.story import Story
 
 
@@ -99,7 +99,7 @@ def test_what_is_asked_for_packs_device_by_device(cards, asks, wanted):
         ({}, steps(50, 0.1, wait=1), True),
         ({"allows_buffering": False}, steps(50, 0.1, wait=1), False),
         ({"is_buffering": True}, steps(50, 0.1, wait=1), False),
-        ({}, steps(50, 0.1, wait=1, transfers=(Transfer(True, 0, 0.001, 9),)), False),
+        ({}, steps(50, 0.1, wait=1, transfers=(CheckpointTransfer(True, 0, 0.001, 9),)), False),
         ({}, steps(2, 12, wait=15), False),
         ({}, steps(1, 0.1, wait=55), False),
     ],
@@ -149,8 +149,8 @@ def test_keeping_fewer_checkpoints_is_advised_only_where_many_are_kept(keeps, sa
     story = Story(beat=10, num_to_keep=keeps)
     trial = story.trial().begin()
     for left in range(100, 20, -4):
-        trial.steps(1, 60, transfers=(Transfer(True, 0, 0.1, 9),) * saves)
-        trial.vitals(VITALS._replace(headroom=(Headroom("disk", "/r", left * 10**9, 10**12),)))
+        trial.steps(1, 60, transfers=(CheckpointTransfer(True, 0, 0.1, 9),) * saves)
+        trial.stats(STATS._replace(headroom=(Headroom("disk", "/r", left * 10**9, 10**12),)))
     assert ("num_to_keep=3" in advice_of(story, "running_out", trial.at)) is advised
 
 
@@ -158,5 +158,5 @@ def test_staging_is_not_blamed_where_every_slot_was_filled():
     story = Story(max_pending=1, total_trials=16, reuse_actors=True)
     for number in range(16):
         story.trial(at=number * 4.1).begin(process=3.9).steps(1, 13 if number > 11 else 1).end()
-    assert story.play().most_at_once == 4
+    assert story.play().peak_concurrency == 4
     assert "slow_ramp" not in [finding.kind for finding in story.findings()]

@@ -4,13 +4,13 @@ import pytest
 
 from otel_tune.diagnosis.diagnose import RULES
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Headroom, Transfer, Vitals
+from otel_tune.model.evidence import CheckpointTransfer, Headroom, ProcessStats
 from tests.support.story import ONE_CPU, Story
 
 
-def in_lanes(story, trials, lanes, life, request=ONE_CPU, **start):
+def in_lanes(story, trials, concurrency, life, request=ONE_CPU, **start):
     """All trials exist from the beginning, and each takes the first lane to come free."""
-    free = [0.0] * lanes
+    free = [0.0] * concurrency
     for _ in range(trials):
         trial = story.trial(request=request, n=len(story.trials)).begin(min(free), **start)
         life(trial)
@@ -83,7 +83,7 @@ def test_a_slow_shutdown_is_the_drivers_backlog():
 
 @pytest.mark.parametrize("saves", [True, False])
 def test_forced_snapshots_are_traced_to_num_to_keep(saves):
-    save = (Transfer(True, 0.9, 0.01, 100),) * saves
+    save = (CheckpointTransfer(True, 0.9, 0.01, 100),) * saves
     story = in_lanes(Story(num_to_keep=1), 4, 4, lambda t: t.steps(50, 1, wait=1, transfers=save))
     for call in range(50):
         story.driver_busy("experiment_snapshot", e.Work.SNAPSHOT, 2 * call, 2 * call + 1)
@@ -106,7 +106,7 @@ def test_a_slow_first_wave_of_long_trials_is_never_announced():
 
 @pytest.mark.parametrize(("seconds", "alarmed"), [(30, True), (1, False)])
 def test_checkpoints_inside_report_count_by_their_share(seconds, alarmed):
-    save = (Transfer(True, 40, seconds, 10**9),)
+    save = (CheckpointTransfer(True, 40, seconds, 10**9),)
     story = Story(is_function=True, beat=10)
     in_lanes(story, 4, 4, lambda trial: trial.steps(10, 40 + seconds, transfers=save))
     if alarmed:
@@ -227,8 +227,8 @@ def test_scaling_down_idle_nodes_is_healthy():
     assert story.findings() == []
 
 
-def vitals(threads=0, **fields):
-    return Vitals({"Writer": threads}, 10, 10**8, 0)._replace(**fields)
+def stats(threads=0, **fields):
+    return ProcessStats({"Writer": threads}, 10, 10**8, 0)._replace(**fields)
 
 
 @pytest.mark.parametrize(
@@ -236,8 +236,8 @@ def vitals(threads=0, **fields):
     [([6, 12, 18, 24], True), ([6, 20, 21, 21], False), ([6, 30, 6, 30], False), ([6, 30], False)],
 )
 def test_threads_leak_across_experiments_only_if_they_keep_growing(counts, leaks):
-    story = Story(start={"earlier": tuple(map(vitals, counts[:-1]))})
-    story.tell(e.VitalsTaken(10, vitals(counts[-1])))
+    story = Story(start={"earlier": tuple(map(stats, counts[:-1]))})
+    story.tell(e.StatsTaken(10, stats(counts[-1])))
     assert [f.evidence["threads"] for f in story.findings()] == [{"Writer": 18}] * leaks
 
 
@@ -245,7 +245,7 @@ def test_a_thread_for_each_running_trial_is_no_leak():
     story = Story([{"CPU": 100.0}], beat=10)
     for number in range(100):
         story.trial(at=number).begin().steps(1, 500)
-        story.tell(e.VitalsTaken(number + 0.5, vitals(number)))
+        story.tell(e.StatsTaken(number + 0.5, stats(number)))
     assert story.findings(until=200) == []
 
 
@@ -253,14 +253,14 @@ def test_memory_growing_within_one_trial_is_only_a_note():
     story = Story()
     trial = story.trial().begin()
     for step in range(12):
-        trial.steps(1, 10).vitals(vitals(memory=10**8 * step))
+        trial.steps(1, 10).stats(stats(memory=10**8 * step))
     assert only(story.findings(), "resource_leak").severity == "note"
 
 
 @pytest.mark.parametrize(("waited", "alarmed"), [(60, True), (10, False)])
 def test_waiting_for_a_core_counts_by_its_share(waited, alarmed):
-    sample = vitals(cores=2.0, ran=100.0 - waited, waited_for_core=float(waited))
-    story = in_lanes(Story(), 4, 4, lambda trial: trial.steps(10, 10).vitals(sample))
+    sample = stats(cores=2.0, ran=100.0 - waited, waited_for_core=float(waited))
+    story = in_lanes(Story(), 4, 4, lambda trial: trial.steps(10, 10).stats(sample))
     assert ["num_cpus=2" in finding.advice for finding in story.findings()] == [True] * alarmed
 
 
@@ -278,7 +278,7 @@ def test_a_disk_runs_out_only_if_it_keeps_filling_and_soon(free, alarmed):
     trial = story.trial().begin()
     for left in free:
         room = Headroom("disk", "/results", left * 10**9, 10**13)
-        trial.steps(1, 60).vitals(vitals(headroom=(room,)))
+        trial.steps(1, 60).stats(stats(headroom=(room,)))
     assert [f.evidence["resource"] for f in story.findings(until=trial.at)] == ["disk"] * alarmed
 
 
@@ -303,5 +303,5 @@ def test_a_disk_that_begins_to_fill_late_is_found():
     trial = story.trial().begin()
     for left in [500] * 300 + list(range(500, 20, -8)):
         room = Headroom("disk", "/results", left * 10**9, 10**12)
-        trial.steps(1, 120).vitals(vitals(headroom=(room,)))
+        trial.steps(1, 120).stats(stats(headroom=(room,)))
     only(story.findings(until=trial.at), "running_out")

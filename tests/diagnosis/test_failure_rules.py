@@ -6,7 +6,7 @@ import pytest
 
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Vitals, Worker
+from otel_tune.model.evidence import ProcessStats, Worker
 from tests.support.story import Story
 
 # The telling parts of Ray 2.61's errors.
@@ -153,29 +153,31 @@ def test_lost_nodes(nodes, trials, seconds, ending):
 )
 def test_contention_for_few_or_unknown_cores(cpus, cores, ending, advice):
     story = Story([{"CPU": float(cpus)}])
-    story.trial().begin().steps(10, 10).vitals(Vitals({}, 9, 9, 0, (), cores, 40.0, 60.0)).end()
+    story.trial().begin().steps(10, 10).stats(
+        ProcessStats({}, 9, 9, 0, (), cores, 40.0, 60.0)
+    ).end()
     found = only(story, e.Kind.CPU_CONTENTION)
     assert found.summary.startswith("A trial was ready")
     assert found.summary.endswith(ending)
     assert advice in found.advice
 
 
-def leaking(vitals_at):
+def leaking(stats_at):
     story = Story()
     trial = story.trial().begin()
     for step in range(8):
-        trial.steps(1, 1).vitals(vitals_at(step))
+        trial.steps(1, 1).stats(stats_at(step))
     trial.end()
     return story
 
 
 def test_a_leak_names_its_growth():
-    story = leaking(lambda step: Vitals({"Writer": 1 + 200 * step}, 9, 9, 0))
+    story = leaking(lambda step: ProcessStats({"Writer": 1 + 200 * step}, 9, 9, 0))
     assert only(story, e.Kind.RESOURCE_LEAK).summary == (
         "Worker 1000 on node-0 grew steadily from 1 to 1,401 threads over 7.0 s. New: 1,400 Writer."
     )
 
 
 def test_growth_too_small_to_show_in_its_own_figures_is_no_leak():
-    story = leaking(lambda step: Vitals({}, 9, 200 * 10**9 + step * 5 * 10**7, 0))
+    story = leaking(lambda step: ProcessStats({}, 9, 200 * 10**9 + step * 5 * 10**7, 0))
     assert story.findings() == []

@@ -3,7 +3,7 @@
 import pytest
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import ChildStack, Frame, Look
+from otel_tune.model.evidence import ChildStack, Frame, Inspection
 from tests.support.story import STACK, Story
 
 GPU = e.Request(({"CPU": 1.0, "GPU": 1.0},))
@@ -79,19 +79,19 @@ def test_a_busy_loop_gets_more_patience_than_a_wait():
 
 
 @pytest.mark.parametrize(
-    ("look", "state"),
+    ("inspection", "state"),
     [
         (None, "unreachable"),
-        (Look("alive"), "unreachable"),
-        (Look("gone"), None),
-        (Look("gil_held", STACK), "gil_held"),
-        (Look("frozen"), "unreachable"),
-        (Look("no_answer"), "unreachable"),
+        (Inspection("alive"), "unreachable"),
+        (Inspection("gone"), None),
+        (Inspection("gil_held", STACK), "gil_held"),
+        (Inspection("frozen"), "unreachable"),
+        (Inspection("no_answer"), "unreachable"),
     ],
 )
-def test_silence_is_a_finding_unless_the_process_is_gone(look, state):
+def test_silence_is_a_finding_unless_the_process_is_gone(inspection, state):
     story = Story()
-    trial = story.trial().begin().steps(5, 1).send().silent(5, look)
+    trial = story.trial().begin().steps(5, 1).send().silent(5, inspection)
     states = [finding.evidence["state"] for finding in story.findings(until=trial.began + 60)]
     assert states == [state] * bool(state)
 
@@ -101,7 +101,7 @@ def test_a_forked_childs_line_is_named():
     child = ChildStack(5978, "python", (Frame("read_batch", "/app/train.py", 12, True),))
     trial = stuck_after(story, 5, 1, 31, children=(5978,), deadlocked=True)
     assert story.findings(until=trial.at) == []
-    trial.wait(1).looked(Look("alive", children=(child,)))
+    trial.wait(1).inspected(Inspection("alive", children=(child,)))
     (finding,) = story.findings(until=trial.at)
     assert "child process 5978 waits with no timeout in read_batch (train.py:12)" in finding.summary
     assert "spawn" in finding.advice
@@ -267,7 +267,7 @@ def test_a_worker_that_does_not_come_up_is_a_note_and_later_an_unhealthy_cluster
 def test_a_control_store_is_slow_only_if_it_stays_so(answers, slow):
     story = Story()
     story.trial().begin().steps(60, 1)
-    story.tell(*(e.ControlStoreTimed(10.0 * i + 10, took) for i, took in enumerate(answers)))
+    story.tell(*(e.GcsTimed(10.0 * i + 10, took) for i, took in enumerate(answers)))
     assert verdicts(story.findings(until=50)) == [("cluster_unhealthy", "warning")] * slow
 
 

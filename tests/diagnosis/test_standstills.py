@@ -8,7 +8,7 @@ import pytest
 from otel_tune.diagnosis.diagnose import RULES, diagnose
 from otel_tune.diagnosis.standstill import Cause
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Look, Wait
+from otel_tune.model.evidence import Inspection, Wait
 from tests.diagnosis.test_stall_rules import GPU, stuck_after, verdicts
 from tests.support.story import STACK, Story
 
@@ -23,11 +23,11 @@ SEEN = {
     Cause.UNKNOWN_WAIT: {"wait": Wait(None)},
     Cause.RAY_WAIT: {"wait": UNTIMED, "waits_on_ray": True},
 }
-LOOKS = {
-    Cause.GIL_HELD: Look("gil_held", STACK),
-    Cause.PROCESS_STOPPED: Look("frozen"),
-    Cause.NODE_SILENT: Look("no_answer"),
-    Cause.PROBE_SILENT: Look("alive", cores=0.0),
+INSPECTIONS = {
+    Cause.GIL_HELD: Inspection("gil_held", STACK),
+    Cause.PROCESS_STOPPED: Inspection("frozen"),
+    Cause.NODE_SILENT: Inspection("no_answer"),
+    Cause.PROBE_SILENT: Inspection("alive", cores=0.0),
 }
 # With history soon after it is overdue, and at ten times that; then the same with none.
 SEVERITIES = {
@@ -57,8 +57,14 @@ def finding_for(cause, steps, age, step_seconds=1.0, trials=1):
         Cause.PROBE_FAILING: {"still_for": 0.0, "failing_for": age, "sampling_error": "OSError"},
     }
     for _ in range(trials):
-        if cause in LOOKS:
-            trial = story.trial().begin().steps(steps, step_seconds).send().silent(1, LOOKS[cause])
+        if cause in INSPECTIONS:
+            trial = (
+                story.trial()
+                .begin()
+                .steps(steps, step_seconds)
+                .send()
+                .silent(1, INSPECTIONS[cause])
+            )
         else:
             trial = stuck_after(story, steps, step_seconds, age, **seen[cause])
     (finding,) = story.findings(until=trial.began + age)
@@ -104,15 +110,15 @@ def test_every_sentence_reads_right_at_its_edges(cause):
         assert finding.severity == "note" or "may be normal" not in text
 
 
-@pytest.mark.parametrize(("look", "found"), [(None, True), ("alive", True), ("gone", False)])
-def test_a_silent_teardown_of_an_old_actor_is_a_finding_unless_it_has_exited(look, found):
+@pytest.mark.parametrize(("inspection", "found"), [(None, True), ("alive", True), ("gone", False)])
+def test_a_silent_teardown_of_an_old_actor_is_a_finding_unless_it_has_exited(inspection, found):
     story = Story([{"CPU": 1.0}], beat=20)
     trial = story.trial().begin().steps(1, 1)
     trial.began = trial.at
     story.tell(
         e.ActorDismissed(trial.at, trial.actor), e.StatusChanged(trial.at, 0, e.Status.PAUSED)
     )
-    trial.silent(5, look and Look(look))
+    trial.silent(5, inspection and Inspection(inspection))
     assert verdicts(story.alarms(until=400)) == [("trial_stalled", "warning")] * found
 
 

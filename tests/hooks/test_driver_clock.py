@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from otel_tune.hooks import driver_clock as clock_module
-from otel_tune.hooks.driver_clock import FIRST_CALLS, DriverClock, Remark
+from otel_tune.hooks.driver_clock import FIRST_CALLS, CallNote, DriverClock
 from otel_tune.model.events import ClockShifted, Work
 from otel_tune.util import run_clock
 from otel_tune.util.run_clock import Activity, RunClock
@@ -29,20 +29,20 @@ class Loop:
         account = self.clock.account(culprit, Work.CALLBACK, is_span)
         self.clock.log.extend((account, trial, self.now))
 
-    def leave(self, after, *remarks):
+    def leave(self, after, *notes):
         self.now += after
-        self.clock.log.extend((*remarks, self.now))
+        self.clock.log.extend((*notes, self.now))
 
-    def result(self, inner_seconds, *remarks):
+    def result(self, inner_seconds, *notes):
         self.enter("fetch", is_span=False)
         self.enter("result", SimpleNamespace(trial_id="a_00001"))
         self.enter("upload")
-        self.leave(inner_seconds, *remarks)
+        self.leave(inner_seconds, *notes)
         self.leave(0.002)
         self.leave(0.001)
 
     def busy(self, last=True):
-        return {row.culprit: (row.calls, row.seconds) for row in self.clock.pulse(last).busy}
+        return {row.culprit: (row.calls, row.seconds) for row in self.clock.heartbeat(last).busy}
 
 
 @pytest.fixture
@@ -58,24 +58,25 @@ def test_quick_calls_are_summed_exactly_and_only_the_first_are_shown(loop):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "remarks"), [(0.5, ()), (0.0, [Remark(error_type="OSError")]), (0.0, [Remark()])]
+    ("seconds", "notes"),
+    [(0.5, ()), (0.0, [CallNote(error_type="OSError")]), (0.0, [CallNote()])],
 )
-def test_a_slow_failed_or_notable_call_is_shown_with_its_parent(loop, seconds, remarks):
+def test_a_slow_failed_or_notable_call_is_shown_with_its_parent(loop, seconds, notes):
     for _ in range(FIRST_CALLS):
         loop.result(0.0)
     loop.clock.take_calls()
-    loop.result(seconds, *remarks)
+    loop.result(seconds, *notes)
     loop.result(0.0)
     inner, outer = loop.clock.take_calls()
     assert (inner.culprit, inner.depth, inner.seconds) == ("upload", 1, seconds)
-    assert inner.error_type == (remarks[0].error_type if remarks else None)
+    assert inner.error_type == (notes[0].error_type if notes else None)
     assert (outer.culprit, outer.depth, outer.trial, outer.error_type) == ("result", 0, 1, None)
 
 
 def test_a_call_that_has_not_returned_is_charged_as_it_goes_and_only_once(loop):
     loop.enter("upload")
     loop.now += 3
-    beat = loop.clock.pulse(False)
+    beat = loop.clock.heartbeat(False)
     assert beat.open_call.culprit == "upload"
     assert [(row.calls, row.seconds) for row in beat.busy] == [(0, 3.0)]
     assert loop.clock.is_inside_a_call()
@@ -89,13 +90,13 @@ def test_quick_calls_of_a_spinning_loop_are_idle_time(loop):
     for seconds in (0.01, 0.01, 2.0):
         loop.enter("suggest")
         loop.leave(seconds)
-    beat = loop.clock.pulse(True)
+    beat = loop.clock.heartbeat(True)
     assert beat.waited == 0.02
     assert [(row.culprit, row.seconds) for row in beat.busy] == [("suggest", 2.0)]
 
 
 def test_the_log_is_bounded_when_nothing_reads_it(loop, monkeypatch):
-    monkeypatch.setattr(clock_module, "MOST_LOGGED", 100)
+    monkeypatch.setattr(clock_module, "MAX_LOGGED", 100)
     for _ in range(1000):
         loop.result(0.004)
         loop.clock.turn(spins=False)

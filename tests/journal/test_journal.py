@@ -16,18 +16,18 @@ import psutil
 import pytest
 
 from otel_tune.diagnosis.diagnose import diagnose
-from otel_tune.journal.format import FILE_NAME, HEADER, MOST_RECORD_BYTES, TYPES, encode_block
+from otel_tune.journal.format import FILE_NAME, HEADER, MAX_RECORD_BYTES, TYPES, encode_block
 from otel_tune.journal.liveness import is_alive, ran_here, this_driver
 from otel_tune.journal.reader import JournalReader, RecordingError
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Transfer
+from otel_tune.model.evidence import CheckpointTransfer
 from otel_tune.model.summary import Entry
 from otel_tune.report.recording import Recording
 from tests.support.story import Story
 from tests.support.waiting import wait_until
 
-SAVED = Transfer(True, 0.5, 0.25, 10)
+SAVED = CheckpointTransfer(True, 0.5, 0.25, 10)
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_a_changed_digit_is_found_by_the_checksum(story, tmp_path):
         (HEADER + b'["c",1.5,0.5]\n', "line 2: found float in place of int"),
         (HEADER + b'["wat",1]\n', "line 2: unknown record 'wat'"),
         (HEADER + b"[" * 100_000 + b"\n", "line 2"),
-        (HEADER + b"x" * (MOST_RECORD_BYTES + 1), "a record passes 4,000,000 bytes"),
+        (HEADER + b"x" * (MAX_RECORD_BYTES + 1), "a record passes 4,000,000 bytes"),
     ],
     ids=[
         "foreign",

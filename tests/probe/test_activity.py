@@ -11,7 +11,7 @@ import pytest
 
 from otel_tune.probe import activity as motion
 from otel_tune.probe import procfs, syscalls
-from otel_tune.probe.activity import MotionSensor
+from otel_tune.probe.activity import ActivityMeter
 from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.loops import users_loops
 from otel_tune.probe.stack_dumps import parse_dump
@@ -27,30 +27,30 @@ def running(*bodies):
     for thread in threads:
         thread.start()
     try:
-        yield MotionSensor(threads[0], time.monotonic(), GpuMeter())
+        yield ActivityMeter(threads[0], time.monotonic(), GpuMeter())
     finally:
         done.set()
         for thread in threads:
             thread.join()
 
 
-def comes_to(sensor, condition, times=3):
+def comes_to(meter, condition, times=3):
     """Sample until `condition` has held several times running, or fail."""
     deadline, streak = time.monotonic() + 60, 0
     while streak < times:
-        assert time.monotonic() < deadline, sensor.advancing_by
+        assert time.monotonic() < deadline, meter.advancing_by
         time.sleep(0.05)
-        sensor.sample(now := time.monotonic())
+        meter.sample(now := time.monotonic())
         streak = streak + 1 if condition(now) else 0
     return True
 
 
-def is_still(sensor):
-    return comes_to(sensor, lambda now: sensor.still_since < now)
+def is_still(meter):
+    return comes_to(meter, lambda now: meter.still_since < now)
 
 
-def advances_by(sensor, reason):
-    return comes_to(sensor, lambda _: sensor.advancing_by == reason)
+def advances_by(meter, reason):
+    return comes_to(meter, lambda _: meter.advancing_by == reason)
 
 
 def waits(done):
@@ -116,10 +116,10 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
     ],
 )
 def test_a_wait_is_still_and_a_deadlock_only_if_nobody_will_wake(bodies, deadlocked):
-    with running(*bodies) as sensor:
-        assert is_still(sensor)
-        assert sensor.is_deadlocked() is deadlocked
-        assert to_stack(sensor.place)[0].function == bodies[0].__name__
+    with running(*bodies) as meter:
+        assert is_still(meter)
+        assert meter.is_deadlocked() is deadlocked
+        assert to_stack(meter.call_path)[0].function == bodies[0].__name__
 
 
 @pytest.mark.parametrize(
@@ -131,20 +131,20 @@ def test_a_wait_is_still_and_a_deadlock_only_if_nobody_will_wake(bodies, deadloc
     ],
 )
 def test_work_of_any_sort_is_progress(bodies, reason):
-    with running(*bodies) as sensor:
-        assert advances_by(sensor, reason)
+    with running(*bodies) as meter:
+        assert advances_by(meter, reason)
 
 
 def test_a_busy_while_loop_is_spinning_and_not_still():
-    with running(spins) as sensor:
-        assert comes_to(sensor, lambda now: sensor.spinning_since < sensor.still_since == now)
+    with running(spins) as meter:
+        assert comes_to(meter, lambda now: meter.spinning_since < meter.still_since == now)
 
 
 def test_a_busy_child_is_progress():
     with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as child:
         try:
-            with running(waits) as sensor:
-                assert advances_by(sensor, "its child processes")
+            with running(waits) as meter:
+                assert advances_by(meter, "its child processes")
         finally:
             child.kill()
 
@@ -170,15 +170,15 @@ def ticks(done):
     [(waits, False), (waits_with_a_timeout, True), (sleeps_through_batches, True)],
 )
 def test_without_proc_a_hang_beside_a_ticking_thread_is_still(without_proc, body, has_timeout):
-    with running(body, ticks) as sensor:
-        assert comes_to(sensor, lambda now: sensor.still_since < now, times=6)
-        assert not sensor.is_deadlocked()
-        assert sensor.waits(time.monotonic())[0].has_timeout is has_timeout
+    with running(body, ticks) as meter:
+        assert comes_to(meter, lambda now: meter.still_since < now, times=6)
+        assert not meter.is_deadlocked()
+        assert meter.waits(time.monotonic())[0].has_timeout is has_timeout
 
 
 def test_without_proc_work_is_still_progress(without_proc):
-    with running(computes) as sensor:
-        assert advances_by(sensor, "computing")
+    with running(computes) as meter:
+        assert advances_by(meter, "computing")
 
 
 def test_loops_are_found_through_calls_and_handlers():

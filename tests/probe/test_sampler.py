@@ -10,10 +10,10 @@ import time
 
 import pytest
 
-from otel_tune.model.evidence import Look, Sighting, Worker
+from otel_tune.model.evidence import Inspection, ProbeSample, Worker
 from otel_tune.probe import sampler as watching
-from otel_tune.probe.activity import MotionSensor
-from otel_tune.probe.inspection import look_at
+from otel_tune.probe.activity import ActivityMeter
+from otel_tune.probe.inspection import inspect_worker
 from otel_tune.util.decoding import decode
 from tests.support.waiting import wait_until
 
@@ -24,12 +24,12 @@ PAUSE = 3
 TRIAL = """
 import ctypes, json, sys, time
 from otel_tune.model.evidence import Worker
-from otel_tune.probe.sampler import Watcher
+from otel_tune.probe.sampler import Sampler
 
 def post(sighting):
     print(json.dumps([time.monotonic(), sighting]), flush=True)
 
-watcher = Watcher(Worker("", 0, ""), 0.8, post)
+watcher = Sampler(Worker("", 0, ""), 0.8, post)
 watcher.begin(is_step=False)
 watcher.thread.start()
 for line in sys.stdin:
@@ -41,7 +41,7 @@ def uncounted(interrupt):
     """How much of the time around `interrupt` is missing from the call's age, and the sightings."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", TRIAL], text=True, **pipes) as trial:
-        posts = ((at, decode(Sighting, seen)) for at, seen in map(json.loads, trial.stdout))
+        posts = ((at, decode(ProbeSample, seen)) for at, seen in map(json.loads, trial.stdout))
         began, before = next(post for post in posts if post[1].still_for >= 0.8)
         interrupt(trial)
         ended, after = next(post for post in posts if post[0] > began + PAUSE + 0.5)
@@ -73,10 +73,10 @@ def test_the_probes_thread_imports_nothing():
     source = """if True:
         import json, socket, sys, threading
         from otel_tune.model.evidence import Worker
-        from otel_tune.probe.sampler import Watcher
+        from otel_tune.probe.sampler import Sampler
 
         imported, (ours, theirs) = [], socket.socketpair()
-        watcher = Watcher(Worker("", 0, ""), 0.2, lambda seen: seen.vitals and theirs.send(b"x"))
+        watcher = Sampler(Worker("", 0, ""), 0.2, lambda seen: seen.vitals and theirs.send(b"x"))
         watcher.folders = (".",)
         sys.addaudithook(lambda event, args: event == "import" and imported.append(args[0]))
         watcher.begin(is_step=True)
@@ -90,30 +90,32 @@ def test_the_probes_thread_imports_nothing():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_a_busy_process_whose_probe_has_died_is_not_said_to_hold_the_gil():
     with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as trial:
-        seen = Sighting(1, Worker("", trial.pid, ""), 0.0, 0.0, thread_ids=(trial.pid, 0))
-        look = decode(Look, json.loads(look_at(seen, silent=True, may_signal=False)))
+        seen = ProbeSample(1, Worker("", trial.pid, ""), 0.0, 0.0, thread_ids=(trial.pid, 0))
+        inspection = decode(
+            Inspection, json.loads(inspect_worker(seen, silent=True, may_signal=False))
+        )
         trial.kill()
-    assert look.state == "alive"
-    assert look.cores > 0
+    assert inspection.state == "alive"
+    assert inspection.cores > 0
 
 
 @pytest.fixture
 def posts():
     posted, done = [], threading.Event()
-    watcher = watching.Watcher(Worker("", 0, ""), 0.2, posted.append)
-    trial = threading.Thread(target=lambda: (watcher.begin(is_step=False), done.wait()))
+    sampler = watching.Sampler(Worker("", 0, ""), 0.2, posted.append)
+    trial = threading.Thread(target=lambda: (sampler.begin(is_step=False), done.wait()))
     trial.start()
-    watcher.thread.start()
+    sampler.thread.start()
     yield posted
-    watcher.stopped.set()
+    sampler.stopped.set()
     done.set()
-    for thread in (trial, watcher.thread):
+    for thread in (trial, sampler.thread):
         thread.join()
 
 
 def test_a_probe_that_keeps_failing_says_so_and_takes_back_nothing(posts, monkeypatch):
     wait_until(lambda: posts and posts[-1].still_for >= 0.2, "a standstill")
-    monkeypatch.setattr(MotionSensor, "sample", lambda *_: 1 / 0)
+    monkeypatch.setattr(ActivityMeter, "sample", lambda *_: 1 / 0)
     wait_until(lambda: posts[-1].failing_for >= 0.2, "a failing probe")
     last = posts[-1]
     assert (last.sampling_error, last.advancing_by) == ("ZeroDivisionError", "")
@@ -122,7 +124,7 @@ def test_a_probe_that_keeps_failing_says_so_and_takes_back_nothing(posts, monkey
 
 def test_vitals_that_cannot_be_read_do_not_hide_a_hang(posts, monkeypatch):
     tries = []
-    monkeypatch.setattr(watching, "take_vitals", lambda folders: tries.append(folders) + 1)
+    monkeypatch.setattr(watching, "read_process_stats", lambda folders: tries.append(folders) + 1)
     wait_until(lambda: tries, "a try at vitals")
     since = len(posts)
     wait_until(lambda: any(post.still_for >= 0.2 for post in posts[since:]), "a standstill")

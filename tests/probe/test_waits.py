@@ -76,20 +76,20 @@ def test_a_wait_on_a_socket_shows_its_timeout_and_the_socket(wait, timeout):
     assert (call.has_timeout, call.timeout) == (bool(timeout), pytest.approx(timeout, abs=1))
 
 
-def wait_seen(sensor, condition):
+def wait_seen(meter, condition):
     """The thread's wait, once it has stood still for some samples and `condition` holds of it."""
 
     def holds(now):
-        wait, _ = sensor.waits(now)
-        return sensor.still_since < now and wait and condition(wait)
+        wait, _ = meter.waits(now)
+        return meter.still_since < now and wait and condition(wait)
 
-    assert comes_to(sensor, holds, times=5)
-    return sensor.waits(time.monotonic())[0]
+    assert comes_to(meter, holds, times=5)
+    return meter.waits(time.monotonic())[0]
 
 
 def test_one_long_wait_has_a_deadline_and_does_not_repeat():
-    with running(lambda done: done.wait(500)) as sensor:
-        wait = wait_seen(sensor, lambda wait: wait.seconds_left)
+    with running(lambda done: done.wait(500)) as meter:
+        wait = wait_seen(meter, lambda wait: wait.seconds_left)
     assert (wait.has_timeout, wait.repeats) == (True, 0)
     assert 400 < wait.seconds_left < 500
 
@@ -97,12 +97,12 @@ def test_one_long_wait_has_a_deadline_and_does_not_repeat():
 def test_a_signal_that_wakes_a_hung_thread_is_no_progress():
     previous = signal.signal(signal.SIGUSR1, lambda *_: None)
     try:
-        with running(lambda done: done.wait()) as sensor:
-            assert comes_to(sensor, lambda now: sensor.still_since < now, times=10)
-            since = sensor.still_since
-            signal.pthread_kill(sensor.thread.ident, signal.SIGUSR1)
-            assert wait_seen(sensor, lambda wait: wait.repeats)
-            assert sensor.still_since == since
+        with running(lambda done: done.wait()) as meter:
+            assert comes_to(meter, lambda now: meter.still_since < now, times=10)
+            since = meter.still_since
+            signal.pthread_kill(meter.thread.ident, signal.SIGUSR1)
+            assert wait_seen(meter, lambda wait: wait.repeats)
+            assert meter.still_since == since
     finally:
         signal.signal(signal.SIGUSR1, previous)
 
@@ -116,10 +116,10 @@ def test_a_long_sleep_is_a_wait_with_a_deadline():
 
 def test_waiting_for_a_child_with_a_timeout_is_one_wait():
     child = subprocess.Popen(["sleep", "500"])
-    with child, running(lambda _: child.wait(500)) as sensor:
+    with child, running(lambda _: child.wait(500)) as meter:
         try:
-            assert comes_to(sensor, lambda now: sensor.still_since < now, times=8)
-            assert wait_seen(sensor, lambda wait: wait.has_timeout).repeats < 3
+            assert comes_to(meter, lambda now: meter.still_since < now, times=8)
+            assert wait_seen(meter, lambda wait: wait.has_timeout).repeats < 3
         finally:
             child.kill()
 
@@ -137,10 +137,10 @@ def test_a_call_with_a_timeout_that_its_library_waits_out_in_slices_is_one_wait(
 
     holder = filelock.FileLock(tmp_path / "lock")
     holder.acquire()
-    with running(for_ever if in_a_loop else once) as sensor:
+    with running(for_ever if in_a_loop else once) as meter:
         try:
-            assert comes_to(sensor, lambda now: sensor.still_since < now, times=8)
-            wait = wait_seen(sensor, lambda wait: wait.has_timeout)
+            assert comes_to(meter, lambda now: meter.still_since < now, times=8)
+            wait = wait_seen(meter, lambda wait: wait.has_timeout)
         finally:
             holder.release()
     assert (wait.repeats >= 3) is in_a_loop
@@ -151,9 +151,9 @@ def test_the_deadline_of_the_pool_thread_that_it_waits_for_is_seen():
         with ThreadPoolExecutor(1) as pool:
             pool.submit(done.wait, 500).result()
 
-    with running(through_a_pool) as sensor:
-        assert wait_seen(sensor, lambda wait: wait.has_timeout is False)
-        assert any(wait.has_timeout for wait in sensor.waits(time.monotonic())[1])
+    with running(through_a_pool) as meter:
+        assert wait_seen(meter, lambda wait: wait.has_timeout is False)
+        assert any(wait.has_timeout for wait in meter.waits(time.monotonic())[1])
 
 
 def with_while(done):
@@ -199,8 +199,8 @@ def over_batches(done):
     [with_while, with_count, with_recursion, in_c, with_asyncio, with_commands, over_batches],
 )
 def test_a_loop_that_only_waits_is_still_however_it_is_written(body):
-    with running(body) as sensor:
-        wait = wait_seen(sensor, lambda wait: wait.repeats >= 3)
+    with running(body) as meter:
+        wait = wait_seen(meter, lambda wait: wait.repeats >= 3)
     assert wait.in_for_loop is (body is over_batches)
 
 
@@ -239,8 +239,8 @@ def test_a_librarys_retries_are_no_progress_although_each_is_answered(server, no
             with contextlib.suppress(urllib3.exceptions.MaxRetryError):
                 urllib3.request("GET", f"{server}/503", retries=retry, timeout=50)
 
-    with running(registers) as sensor:
-        assert not wait_seen(sensor, lambda wait: wait.repeats >= 10).in_for_loop
+    with running(registers) as meter:
+        assert not wait_seen(meter, lambda wait: wait.repeats >= 10).in_for_loop
 
 
 def test_calls_that_are_answered_are_progress(server, no_children):
@@ -249,8 +249,8 @@ def test_calls_that_are_answered_are_progress(server, no_children):
         while not done.is_set():
             opener.open(f"{server}/200", timeout=50).close()
 
-    with running(asks) as sensor:
-        assert comes_to(sensor, lambda _: sensor.advancing_by == "network traffic", times=2)
+    with running(asks) as meter:
+        assert comes_to(meter, lambda _: meter.advancing_by == "network traffic", times=2)
 
 
 @pytest.mark.parametrize("arrives", [True, False])
@@ -269,19 +269,19 @@ def test_short_timeouts_on_a_socket_are_progress_only_if_bytes_arrive(arrives):
         while not done.wait(0.01):
             theirs.send(b"x" * arrives)
 
-    with ours, theirs, running(reads, feeds) as sensor:
+    with ours, theirs, running(reads, feeds) as meter:
         if arrives:
-            assert advances_by(sensor, "network traffic")
+            assert advances_by(meter, "network traffic")
         else:
-            assert wait_seen(sensor, lambda wait: wait.repeats >= 3)
+            assert wait_seen(meter, lambda wait: wait.repeats >= 3)
 
 
 def test_a_file_named_like_a_client_is_not_the_network():
     names = {}
     source = "def poll(done):\n while not done.wait(0): sleep(0.01)"
     exec(compile(source, "/app/tracker_client.py", "exec"), {"sleep": time.sleep}, names)
-    with running(names["poll"]) as sensor:
-        assert wait_seen(sensor, lambda wait: wait.repeats >= 3)
+    with running(names["poll"]) as meter:
+        assert wait_seen(meter, lambda wait: wait.repeats >= 3)
 
 
 def test_generated_code_is_not_kept_for_ever():

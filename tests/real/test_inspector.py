@@ -44,8 +44,10 @@ def test_it_imports_nothing_on_its_own_thread(workspace):
 
     def all_is_asked():
         timeline = recording.catch_up()
-        looked = any(trial.watch and trial.watch.look for trial in timeline.holding.values())
-        return looked and timeline.cluster.holders and timeline.cluster.last_spill and timeline
+        inspected = any(
+            trial.evidence and trial.evidence.inspection for trial in timeline.holding.values()
+        )
+        return inspected and timeline.cluster.holders and timeline.cluster.last_spill and timeline
 
     plan = wait_until(all_is_asked, "a look, the holders and the object store").plan
     assert "IMPORTED" not in script.output, script.output

@@ -12,8 +12,8 @@ IN_THE_PROBE = [
     "Probe.begin",
     "Probe.step_reply",
     "Probe.timing",
-    "Watcher.end",
-    "Watcher._tick",
+    "Sampler.end",
+    "Sampler._tick",
 ]
 IN_THE_DRIVER = [
     "recorder:Recorder.__init__",

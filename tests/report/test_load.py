@@ -23,7 +23,7 @@ def test_its_types_can_be_named(runs):
     assert isinstance(report, otel_tune.Report)
     assert isinstance(report.findings[0], otel_tune.Finding)
     assert isinstance(report.trials[0], otel_tune.Trial)
-    assert not hasattr(otel_tune, "Chronicle")
+    assert not hasattr(otel_tune, "RunHistory")
 
 
 def test_an_unknown_run_raises_with_the_near_matches(runs):

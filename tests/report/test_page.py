@@ -12,7 +12,7 @@ import otel_tune
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.model.ids import trial_root
 from otel_tune.report.as_html import report_html
-from otel_tune.report.history import Chronicle
+from otel_tune.report.history import RunHistory
 from otel_tune.util.settings import read_settings
 from tests.support.browser import READY, chromium
 from tests.support.stories import CULPRIT, hang, hostile, slow_driver, sweep
@@ -242,8 +242,8 @@ def test_users_text_stays_text_and_fits_a_narrow_window(page, show):
 
 
 def test_a_thinned_run_says_so_and_keeps_its_totals(page, tmp_path):
-    def shown(most_blocks):
-        timeline = sweep(200, 10).play(observe=lambda t: [Chronicle(t, most_blocks)])
+    def shown(max_blocks):
+        timeline = sweep(200, 10).play(observe=lambda t: [RunHistory(t, max_blocks)])
         html = report_html(timeline.observers[0], diagnose(timeline), read_settings({}, print))
         (tmp_path / "r.html").write_text(html, encoding="utf-8")
         page.goto((tmp_path / "r.html").as_uri())

@@ -18,7 +18,14 @@ from hypothesis import strategies as st
 
 from otel_tune.cli.main import main
 from otel_tune.model import events as e
-from otel_tune.model.evidence import ChildStack, Frame, Look, Sighting, Vitals, Worker
+from otel_tune.model.evidence import (
+    ChildStack,
+    Frame,
+    Inspection,
+    ProbeSample,
+    ProcessStats,
+    Worker,
+)
 from otel_tune.runtime.recorder import Recorder
 from otel_tune.telemetry.export.destinations import Providers
 from otel_tune.util.redaction import clean_text, flatten_config, learn_config
@@ -96,15 +103,17 @@ def record(text, config, stderr):
         e.ConfigChanged(2.0, 0, {"note": text}),
         e.DriverCall(9.0, 5.0, text, e.Work.CALLBACK, error_type=text),
         e.Heartbeat(9.0, 0.0, (e.Busy(text, e.Work.CALLBACK, 1, 5.0),)),
-        e.VitalsTaken(9.0, Vitals({text: 1}, 1, 1, 1), 0),
+        e.StatsTaken(9.0, ProcessStats({text: 1}, 1, 1, 1), 0),
         e.HoldersSeen(9.0, (text,)),
         e.TrialFailed(10.0, 1, failure),
         e.StatusChanged(10.0, 1, e.Status.ERROR),
         e.TrialEnded(10.0, 1),
-        e.Sighted(
-            999.0, 0, 1.0, Sighting(1, worker, 998, 600, False, 998, 0, "", True, False, stack)
+        e.ProbeSampled(
+            999.0, 0, 1.0, ProbeSample(1, worker, 998, 600, False, 998, 0, "", True, False, stack)
         ),
-        e.LookedAt(999.0, 0, 1.0, Look("alive", stack, (ChildStack(2, text, stack),), (text,))),
+        e.WorkerInspected(
+            999.0, 0, 1.0, Inspection("alive", stack, (ChildStack(2, text, stack),), (text,))
+        ),
     ):
         recorder.emit(event)
     recorder.start(lambda _: e.Heartbeat(recorder.now()), lambda _: None)

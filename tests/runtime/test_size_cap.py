@@ -15,10 +15,10 @@ from otel_tune.journal.reader import RecordingError
 from otel_tune.journal.store import PARTIAL, folder_name
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Look, Transfer
+from otel_tune.model.evidence import CheckpointTransfer, Inspection
 from otel_tune.model.summary import Compacted
 from otel_tune.report.as_json import report_data
-from otel_tune.report.history import Chronicle
+from otel_tune.report.history import RunHistory
 from otel_tune.report.recording import Recording
 from otel_tune.runtime.compaction import Compactor
 from otel_tune.runtime.recorder import Recorder
@@ -45,12 +45,14 @@ NOT_SUMMARIZED = {
 
 def eventful_run():
     story = Story(total_trials=4, max_failures=1)
-    story.trial().begin().steps(300, 0.5, wait=0.1, transfers=(Transfer(True, 0, 0.4, 7),)).end()
+    story.trial().begin().steps(
+        300, 0.5, wait=0.1, transfers=(CheckpointTransfer(True, 0, 0.4, 7),)
+    ).end()
     stalling = story.trial().begin().steps(40, 1).send().seen(40, still_for=39.0)
-    stalling.looked(Look("alive")).answer(60).steps(9, 1).fail(retry=True).begin().fail()
+    stalling.inspected(Inspection("alive")).answer(60).steps(9, 1).fail(retry=True).begin().fail()
     paused = story.trial().begin().steps(50, 1).call(e.Call.SAVE, 2, size=5).pause().wait(29)
     paused.begin().steps(50, 1).end()
-    story.trial().begin().steps(3, 1).send().silent(100, Look("gil_held"))
+    story.trial().begin().steps(3, 1).send().silent(100, Inspection("gil_held"))
     for at in range(0, 180, 2):
         story.driver_busy("Upload.on_trial_result", e.Work.CALLBACK, at, at + 0.5)
     story.tell(e.ClockShifted(20, 64.0, suspended=True), e.ClockShifted(40, -8.0))
@@ -177,7 +179,7 @@ def test_the_cap_holds_and_a_follower_keeps_up(capped, way):
     run = capped(0.25, LongRun(2, **way))
     run.go_on(1)
     follower = Recording(run.path)
-    chronicle = follower.attach(Chronicle)
+    history = follower.attach(RunHistory)
     # The follower sometimes reads between two compactions, and sometimes misses one.
     for rounds in (3, 50, 2, 2, 120):
         assert max(run.go_on(rounds)) <= 250_000
@@ -186,7 +188,7 @@ def test_the_cap_holds_and_a_follower_keeps_up(capped, way):
         assert totals(followed) == totals(run.timeline)
     assert followed.compacted.times > 2
     assert followed.compacted.at < followed.now
-    assert sum(block.steps for block in chronicle.lanes[0]) == 2 * run.rounds
+    assert sum(block.steps for block in history.lanes[0]) == 2 * run.rounds
     assert len(run.said) == 1
 
 

@@ -8,7 +8,7 @@ import pytest
 from pyarrow import fs
 
 from otel_tune.runtime import uploads as archivist
-from otel_tune.runtime.uploads import Archivist, copy_beside
+from otel_tune.runtime.uploads import Uploader, copy_beside
 from tests.support.stories import healthy
 from tests.support.waiting import wait_until
 
@@ -24,7 +24,7 @@ def storage(request, tmp_path):
 
 def started(journal, path, filesystem):
     copy = copy_beside(path, journal.parent.name, filesystem, shared=False)
-    keeper = Archivist(journal.parent, copy, shared=False)
+    keeper = Uploader(journal.parent, copy, shared=False)
     keeper.thread.start()
     return keeper
 

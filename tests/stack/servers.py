@@ -273,7 +273,7 @@ class Collector(Server):
 
 
 @dataclass(frozen=True)
-class Sample:
+class StatsSample:
     labels: Mapping[str, str]
     value: float
 
@@ -311,20 +311,20 @@ class Prometheus(Server):
         assert response.ok, response.text
         return response.json()["data"]
 
-    def query(self, promql: str, at: float | None = None) -> list[Sample]:
+    def query(self, promql: str, at: float | None = None) -> list[StatsSample]:
         """Evaluate an expression that gives an instant vector, now or at a Unix time."""
         result = self.api("query", query=promql, time=at)["result"]
-        return [Sample(series["metric"], float(series["value"][1])) for series in result]
+        return [StatsSample(series["metric"], float(series["value"][1])) for series in result]
 
-    def history(self, promql: str, start: float, end: float, step: float) -> list[Sample]:
+    def history(self, promql: str, start: float, end: float, step: float) -> list[StatsSample]:
         """Every point of a range query."""
         result = self.api("query_range", query=promql, start=start, end=end, step=step)["result"]
-        return [Sample(s["metric"], float(value)) for s in result for _, value in s["values"]]
+        return [StatsSample(s["metric"], float(value)) for s in result for _, value in s["values"]]
 
-    def exemplars(self, promql: str) -> list[Sample]:
+    def exemplars(self, promql: str) -> list[StatsSample]:
         """Every stored exemplar of the series that the expression selects."""
         return [
-            Sample(exemplar["labels"], float(exemplar["value"]))
+            StatsSample(exemplar["labels"], float(exemplar["value"]))
             for series in self.api("query_exemplars", query=promql)
             for exemplar in series["exemplars"]
         ]

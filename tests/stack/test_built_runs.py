@@ -17,7 +17,7 @@ from otel_tune.model import events as e
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.telemetry.export.destinations import Destination
 from otel_tune.telemetry.export.endpoint import HTTP, read_endpoint
-from otel_tune.telemetry.export.send_queue import Outbox
+from otel_tune.telemetry.export.send_queue import SendQueue
 from otel_tune.telemetry.export.transport import open_transport
 from otel_tune.telemetry.gauges import Gauges
 from otel_tune.telemetry.sdk.pipeline import Pipeline
@@ -175,8 +175,8 @@ def test_a_pending_trial_alerts_and_then_its_silent_driver_does_for_a_while(
     timeline = story.play(until=1000)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", stack.collector.http_url)
     transport = open_transport(read_endpoint("metrics", HTTP, os.environ, pytest.fail))
-    outbox = Outbox("metrics", transport, lambda _, reply: pytest.fail(reply.reason))
-    pipeline = Pipeline(story.start, {"metrics": Destination()}, {"metrics": outbox})
+    queue = SendQueue("metrics", transport, lambda _, reply: pytest.fail(reply.reason))
+    pipeline = Pipeline(story.start, {"metrics": Destination()}, {"metrics": queue})
 
     pipeline.show(Gauges(timeline).read(diagnose(timeline), 0, {}))
     assert pipeline.flush("metrics")

@@ -79,12 +79,12 @@ def test_grafana_keeps_its_plugins_and_lets_a_visitor_follow_links_but_not_save(
 
 @each_view
 def test_a_rows_link_opens_its_trace_from_a_column_that_is_shown(panel: grafana.Panel) -> None:
-    [looks] = [
+    [inspections] = [
         {setting["id"]: setting["value"] for setting in override["properties"]}
         for override in panel.model["fieldConfig"]["overrides"]
         if override["matcher"]["options"] == "traceIdHidden"
     ]
-    [link] = looks["links"]
+    [link] = inspections["links"]
     row = {"__value.raw": "7ace", "__data.fields.spanID": "5ba9", "__from": "1", "__to": "2"}
     known = row | {name: f"chosen-{name}" for name in grafana.variables(panel.board)}
     address = urlsplit(re.sub(r"\$\{(.*?)\}", lambda found: known[found[1]], link["url"]))
@@ -93,7 +93,7 @@ def test_a_rows_link_opens_its_trace_from_a_column_that_is_shown(panel: grafana.
     assert (address.path, pane["datasource"]) == ("/explore", "chosen-tempo")
     assert [query["query"] for query in pane["queries"]] == ["7ace"]
     assert pane["panelsState"] == {"trace": {"spanId": "5ba9"}}
-    assert (looks["custom.hidden"], looks["custom.hideFrom.viz"]) == (False, False)
+    assert (inspections["custom.hidden"], inspections["custom.hideFrom.viz"]) == (False, False)
     dropped = panel.model["transformations"][-1]["options"]["excludeByName"]
     assert not {"traceIdHidden", "spanID", "Span ID"} & set(dropped)
 

@@ -14,7 +14,7 @@ from tests.support.scripts import Workspace
 
 from . import alerts, grafana, traceql
 from .scene import Scene
-from .servers import Sample, Stack, wait_for
+from .servers import Stack, StatsSample, wait_for
 
 pytestmark = pytest.mark.ray
 
@@ -34,7 +34,9 @@ def scene(bin_dir: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[S
         stack.kill()
 
 
-def shown(scene: Scene, panel: grafana.Panel, runs: list[str], at: float) -> list[list[Sample]]:
+def shown(
+    scene: Scene, panel: grafana.Panel, runs: list[str], at: float
+) -> list[list[StatsSample]]:
     """What each of a panel's queries returns."""
     prometheus, queries = scene.stack.prometheus, panel.queries(run=runs)
     if panel.is_graph:

@@ -3,11 +3,17 @@
 from itertools import product
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import ChildStack, Headroom, Look, Transfer, Vitals
+from otel_tune.model.evidence import (
+    CheckpointTransfer,
+    ChildStack,
+    Headroom,
+    Inspection,
+    ProcessStats,
+)
 from tests.support.story import ONE_CPU, STACK, Story
 
 INSTANT = 0.0001
-VITALS = Vitals({"Writer": 0}, 10, 10**8, 0)
+STATS = ProcessStats({"Writer": 0}, 10, 10**8, 0)
 
 
 def story_of(nodes=({"CPU": 4.0},), **options):
@@ -42,11 +48,16 @@ def quiet():
 
 
 def stalls():
-    looks = (None, Look("gil_held", STACK), Look("frozen"), Look("no_answer"))
-    children = Look("alive", children=(ChildStack(7, "loader", STACK),))
+    inspections = (
+        None,
+        Inspection("gil_held", STACK),
+        Inspection("frozen"),
+        Inspection("no_answer"),
+    )
+    children = Inspection("alive", children=(ChildStack(7, "loader", STACK),))
     for trials, history, seconds in product((1, 2), (0, 1), (INSTANT, 1)):
         ways = [{"still_for": 59.0}, {"still_for": 59.0, "stack": ()}, {"spinning_for": 59.0}]
-        ways += [{"still_for": 59.0, "deadlocked": True}, *looks[1:], children]
+        ways += [{"still_for": 59.0, "deadlocked": True}, *inspections[1:], children]
         for way in ways:
             story = story_of(max_failures=trials - 1)
             for _ in range(trials):
@@ -54,7 +65,7 @@ def stalls():
                 if isinstance(way, dict):
                     trial.seen(60, **way)
                 elif way.children:
-                    trial.seen(60, still_for=59.0).looked(way)
+                    trial.seen(60, still_for=59.0).inspected(way)
                 else:
                     trial.silent(10, way)
                 trial.answer(70).end()
@@ -154,7 +165,7 @@ def busy_driver():
 def checkpoints():
     plans = ({}, {"is_function": True}, {"checkpoint_frequency": 1})
     for plan, count, work, is_save in product(plans, (1, 4), (INSTANT, 5), (True, False)):
-        transfer = Transfer(is_save, 0.0, 10.0, 1 if count == 1 else None)
+        transfer = CheckpointTransfer(is_save, 0.0, 10.0, 1 if count == 1 else None)
         yield in_lanes(story_of(**plan), 1, 1, steps(count, 10 + work, transfers=(transfer,)))
 
 
@@ -199,7 +210,7 @@ def sick_cluster():
     story.trial().assign(0).wait(60).end()
     yield story
     story = in_lanes(story_of(), 1, 1, steps(40, 1))
-    story.tell(*(e.ControlStoreTimed(4.0 * i + 1, 1.0) for i in range(4)))
+    story.tell(*(e.GcsTimed(4.0 * i + 1, 1.0) for i in range(4)))
     yield story
 
 
@@ -214,19 +225,19 @@ def growth():
         story = story_of()
         trial = story.trial().begin()
         for step in range(8):
-            trial.steps(1, seconds).vitals(VITALS._replace(**rise(step)))
+            trial.steps(1, seconds).stats(STATS._replace(**rise(step)))
         yield story
     for cores, ran in product((0.5, 1.0, 4.0), (INSTANT, 10.0)):
-        sample = VITALS._replace(cores=cores, ran=ran, waited_for_core=20.0)
+        sample = STATS._replace(cores=cores, ran=ran, waited_for_core=20.0)
         story = story_of([{"CPU": 1.0}])
-        story.trial().begin().steps(1, 30).vitals(sample).end()
+        story.trial().begin().steps(1, 30).stats(sample).end()
         yield story
     for resource, unit, left in product(("disk", "memory", "shared_memory"), (1, 10**9), (0, 1)):
         story = story_of()
         trial = story.trial().begin()
         for step in reversed(range(8)):
             room = Headroom(resource, "/results", (step + left) * unit, 10**10)
-            trial.steps(1, 5).vitals(VITALS._replace(headroom=(room,)))
+            trial.steps(1, 5).stats(STATS._replace(headroom=(room,)))
         yield story
     for seconds, capacity in product((0.0, 5.0), (0, 10**9)):
         story = story_of()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Frame, Headroom, Look, Sighting, Vitals, Worker
+from otel_tune.model.evidence import Frame, Headroom, Inspection, ProbeSample, ProcessStats, Worker
 
 REQUEST = e.Request(({"CPU": 1.0},))
 SLOTS_A_NODE = 10
@@ -67,9 +67,9 @@ class LongRun:
         if self.nodes_come_and_go:
             self._nodes = [*self._nodes[1:], self._node()]
             yield e.NodesSeen(self.now, tuple(self._nodes), True)
-        yield e.VitalsTaken(self.now, self._vitals(number))
+        yield e.StatsTaken(self.now, self._vitals(number))
         yield e.DriverCall(self.now, 0.5, "PBT.on_trial_result", e.Work.SCHEDULER)
-        yield e.ControlStoreTimed(self.now, 0.002)
+        yield e.GcsTimed(self.now, 0.002)
         yield e.SpillSeen(self.now, number, 0.0, 10**9)
         yield e.OwnCost(self.now, number / 100)
         yield from self._wait(10.0)
@@ -93,20 +93,20 @@ class LongRun:
         for trial in trials:
             seconds = self.now - began if stalls and not trial else self.step_seconds - 0.01
             yield e.StepDone(self.now, trial, seconds, self._iteration, 1 / self._iteration)
-            yield e.VitalsTaken(self.now, self._vitals(number), self._actors[trial])
+            yield e.StatsTaken(self.now, self._vitals(number), self._actors[trial])
 
     def _stall(self, number):
         """Only a live run's announcer makes alerts, so they are made here."""
         began, stack = self.now, (Frame("load", "/app/train.py", number, True, "lock.acquire()"),)
         yield from self._wait(40.0)
-        seen = Sighting(number, self._worker(0), 40.0, 5.0, still_for=39.0, stack=stack)
-        yield e.Sighted(self.now, 0, began, seen)
-        yield e.LookedAt(self.now, 0, began, Look("alive", stack))
+        seen = ProbeSample(number, self._worker(0), 40.0, 5.0, still_for=39.0, stack=stack)
+        yield e.ProbeSampled(self.now, 0, began, seen)
+        yield e.WorkerInspected(self.now, 0, began, Inspection("alive", stack))
         key, kind = f"trial_stalled:load:{number}", e.Kind.TRIAL_STALLED
         told = (e.Severity.WARNING, ("t00000",), "It is blocked.", "Look.", stack, began)
         yield e.Alerted(self.now, key, kind, *told, {"phase": "training"})
         yield from self._wait(10.0 + number % 7)
-        yield e.Sighted(self.now, 0, began, seen._replace(still_for=0.0, advancing_by="CPU"))
+        yield e.ProbeSampled(self.now, 0, began, seen._replace(still_for=0.0, advancing_by="CPU"))
         yield e.AlertCleared(self.now, key)
 
     def _calls(self, call, seconds):
@@ -145,7 +145,9 @@ class LongRun:
             Headroom(resource, place, 10**10 + number % 3, 10**11)
             for resource, place in (("memory", "the machine"), ("disk", "/tmp/ray"))
         )
-        return Vitals({"MainThread": 1, "RunnerThread": 1}, 30, 10**9, 0, headroom, 8.0, 50.0, 60.0)
+        return ProcessStats(
+            {"MainThread": 1, "RunnerThread": 1}, 30, 10**9, 0, headroom, 8.0, 50.0, 60.0
+        )
 
 
 def _config(trial, number):

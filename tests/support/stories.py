@@ -6,7 +6,7 @@ import time
 
 from otel_tune.journal.liveness import this_driver
 from otel_tune.model import events as e
-from otel_tune.model.evidence import ChildStack, Frame, Look, Worker
+from otel_tune.model.evidence import ChildStack, Frame, Inspection, Worker
 from tests.support.story import Story
 
 CULPRIT = "Upload.on_trial_result"
@@ -46,7 +46,7 @@ def hang(**options):
     story = Story(({"CPU": 2.0},), **options)
     stuck = story.trial(lr=0.1).begin().steps(10, 2.0).send()
     stuck.seen(40, still_for=40.0, deadlocked=True, children=(CHILD.pid,))
-    stuck.looked(Look("alive", children=(CHILD,)))
+    stuck.inspected(Inspection("alive", children=(CHILD,)))
     story.trial(lr=0.2).begin().steps(150, 2.0)
     story.trial(lr=0.3)
     return story
@@ -59,7 +59,9 @@ def hostile(**options):
     stuck, failing = story.trial(**{HOSTILE: HOSTILE}), story.trial(__proto__=1)
     stuck.worker = Worker(HOSTILE, 1, HOSTILE)
     stuck.begin().steps(3, 1.0).send().seen(40, still_for=40.0, deadlocked=True, stack=stack)
-    stuck.looked(Look("alive", children=(ChildStack(2, HOSTILE, stack),), native=(HOSTILE,)))
+    stuck.inspected(
+        Inspection("alive", children=(ChildStack(2, HOSTILE, stack),), native=(HOSTILE,))
+    )
     failing.begin().steps(3, 1.0)
     story.tell(e.TrialFailed(failing.at, failing.number, e.Failure(HOSTILE, HOSTILE, HOSTILE)))
     failing.end(e.Status.ERROR)

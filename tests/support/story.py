@@ -5,9 +5,9 @@ from otel_tune.journal.format import FILE_NAME, HEADER, encode_block
 from otel_tune.journal.store import folder_name
 from otel_tune.model import events as e
 from otel_tune.model import placement
-from otel_tune.model.evidence import Frame, Sighting, Worker
+from otel_tune.model.evidence import Frame, ProbeSample, Worker
 from otel_tune.model.summary import Compacted
-from otel_tune.runtime.alerts import Announcer
+from otel_tune.runtime.alerts import Alerter
 from otel_tune.timeline.summarize import summarize
 from otel_tune.timeline.timeline import Timeline
 
@@ -53,7 +53,7 @@ class Story:
         end = max(event.at for event in self.told) if until is None else until
         timeline = Timeline(self.start)
         timeline.observers += observe(timeline) if observe else []
-        announcer = Announcer(timeline, self.printed.append)
+        alerter = Alerter(timeline, self.printed.append)
         self.events = [self.start]
 
         def apply(event):
@@ -68,7 +68,7 @@ class Story:
                 apply(told.pop())
             apply(self._usage(timeline, at))
             apply(self._heartbeat(before, at))
-            for event in announcer.review(diagnose(timeline)) if live else ():
+            for event in alerter.review(diagnose(timeline)) if live else ():
                 apply(event)
             before = at
         if until is None:
@@ -169,24 +169,24 @@ class TrialStory:
         self._tell(e.CallDone, call, seconds, size)
         return self
 
-    def seen(self, age, **sighting):
+    def seen(self, age, **sample):
         """What the probe posts when the open call is `age` old."""
         self.at = self.began + age
-        seen = Sighting(1, self.worker, age, 5.0, **{"stack": STACK} | sighting)
-        self._tell(e.Sighted, self.began, seen)
+        seen = ProbeSample(1, self.worker, age, 5.0, **{"stack": STACK} | sample)
+        self._tell(e.ProbeSampled, self.began, seen)
         return self
 
-    def silent(self, since_age, look=None):
+    def silent(self, since_age, inspection=None):
         self.at = self.began + since_age + 8
         self._tell(e.WentSilent, self.began, self.began + since_age, self.worker)
-        return self.looked(look) if look else self
+        return self.inspected(inspection) if inspection else self
 
-    def looked(self, look):
-        self._tell(e.LookedAt, self.began, look)
+    def inspected(self, inspection):
+        self._tell(e.WorkerInspected, self.began, inspection)
         return self
 
-    def vitals(self, vitals):
-        self.story.tell(e.VitalsTaken(self.at, vitals, self.actor))
+    def stats(self, stats):
+        self.story.tell(e.StatsTaken(self.at, stats, self.actor))
         return self
 
     def pause(self):

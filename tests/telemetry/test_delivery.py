@@ -48,26 +48,26 @@ def connect(request, monkeypatch):
         settings["ENDPOINT"] = url
         variables = {f"OTEL_EXPORTER_OTLP_{name}": str(value) for name, value in settings.items()}
         endpoint = read_endpoint(signal, protocol, variables | dict(environ), pytest.fail)
-        outbox = rules.Outbox(signal, open_transport(endpoint), lambda *_: None)
-        request.addfinalizer(outbox.transport.close)
-        return outbox
+        queue = rules.SendQueue(signal, open_transport(endpoint), lambda *_: None)
+        request.addfinalizer(queue.transport.close)
+        return queue
 
     return connect
 
 
-def send(outbox, count, padding=0):
+def send(queue, count, padding=0):
     """Adds spans that are named by their numbers, and tries once."""
     for _ in range(count):
-        number = outbox.added
+        number = queue.added
         context, attributes = span_context(1, number + 1), {"padding": "x" * padding}
-        outbox.add(
+        queue.add(
             ReadableSpan(str(number), context, attributes=attributes, instrumentation_scope=SCOPE)
         )
-    return outbox.send()
+    return queue.send()
 
 
-def counts(outbox):
-    return outbox.delivered, outbox.dropped, outbox.unconfirmed, outbox.waiting
+def counts(queue):
+    return queue.delivered, queue.dropped, queue.unconfirmed, queue.waiting
 
 
 def numbers(receiver):
@@ -92,11 +92,11 @@ def protocol_of(status):
     ],
 )
 def test_what_may_be_retried_arrives_once_and_leaves_random_alone(connect, receiver, status):
-    outbox, before = connect(receiver, protocol_of(status)), random.getstate()
+    queue, before = connect(receiver, protocol_of(status)), random.getstate()
     answer_once(receiver, Answer(status))
-    assert not send(outbox, 3)
-    wait_until(outbox.send, "the retry")
-    assert (numbers(receiver), counts(outbox)) == ([0, 1, 2], (3, 0, 0, 0))
+    assert not send(queue, 3)
+    wait_until(queue.send, "the retry")
+    assert (numbers(receiver), counts(queue)) == ([0, 1, 2], (3, 0, 0, 0))
     assert random.getstate() == before
 
 
@@ -109,29 +109,29 @@ def test_what_may_be_retried_arrives_once_and_leaves_random_alone(connect, recei
     ],
 )
 def test_a_refused_batch_is_dropped_and_the_next_one_goes(connect, receiver, status):
-    outbox = connect(receiver, protocol_of(status))
+    queue = connect(receiver, protocol_of(status))
     answer_once(receiver, Answer(status))
-    assert send(outbox, rules.MAX_BATCH_ITEMS + 2)
-    assert (numbers(receiver), counts(outbox)) == ([512, 513], (2, 512, 0, 0))
+    assert send(queue, rules.MAX_BATCH_ITEMS + 2)
+    assert (numbers(receiver), counts(queue)) == ([512, 513], (2, 512, 0, 0))
 
 
 def test_a_batch_that_always_fails_blocks_no_other(connect, receiver):
-    outbox = connect(receiver)
+    queue = connect(receiver)
     receiver.answer = lambda _, body: Answer(503) if b"xxx" in body else None
-    send(outbox, 1, padding=3)
-    send(outbox, 2)
-    wait_until(lambda: outbox.send() or outbox.delivered, "the later batch")
-    assert counts(outbox) == (2, 0, 0, 1)
+    send(queue, 1, padding=3)
+    send(queue, 2)
+    wait_until(lambda: queue.send() or queue.delivered, "the later batch")
+    assert counts(queue) == (2, 0, 0, 1)
 
 
 def test_backoff_doubles_up_to_a_limit(connect, receiver, monkeypatch):
     monkeypatch.setattr(rules, "FIRST_BACKOFF", 1000)
     monkeypatch.setattr(rules, "MAX_BACKOFF", 4000)
-    outbox, receiver.status = connect(receiver), 503
+    queue, receiver.status = connect(receiver), 503
     for expected in (1000, 2000, 4000, 4000):
-        outbox._backoff_until = 0
-        send(outbox, 1)
-        assert outbox.next_attempt - time.monotonic() == pytest.approx(expected, rel=0.22)
+        queue._backoff_until = 0
+        send(queue, 1)
+        assert queue.next_attempt - time.monotonic() == pytest.approx(expected, rel=0.22)
 
 
 def in_status_details(detail):
@@ -154,21 +154,21 @@ def in_status_details(detail):
     ],
 )
 def test_a_delay_that_the_server_asks_for_is_honoured(connect, receiver, status, name, value):
-    outbox = connect(receiver, protocol_of(status))
+    queue = connect(receiver, protocol_of(status))
     answer_once(receiver, Answer(status, headers=[(name, value())]))
-    send(outbox, 1)
-    outbox.skip_backoff()
-    assert not send(outbox, 1)
-    assert 30 < outbox.next_attempt - time.monotonic() <= 60
+    send(queue, 1)
+    queue.skip_backoff()
+    assert not send(queue, 1)
+    assert 30 < queue.next_attempt - time.monotonic() <= 60
     assert receiver.spans() == []
 
 
 @pytest.mark.parametrize("value", ["soon", "-5", "nan", "Thu, 01 Jan 1970 00:00:00 GMT"])
 def test_a_senseless_retry_after_leaves_the_backoff(connect, receiver, value):
-    outbox = connect(receiver)
+    queue = connect(receiver)
     answer_once(receiver, Answer(503, headers=[("Retry-After", value)]))
-    send(outbox, 1)
-    wait_until(outbox.send, "the retry")
+    send(queue, 1)
+    wait_until(queue.send, "the retry")
     assert numbers(receiver) == [0]
 
 
@@ -182,20 +182,20 @@ def test_no_request_passes_the_byte_limit(connect, receiver):
 def test_what_is_too_large_is_split_down_to_one_item(connect, protocol):
     with Receiver(grpc_options=[("grpc.max_receive_message_length", 3000)]) as receiver:
         receiver.answer = lambda _, body: Answer(413) if len(body) > 3000 else None
-        outbox = connect(receiver, protocol)
-        outbox.add(ReadableSpan("x" * 4000, span_context(1, 1), instrumentation_scope=SCOPE))
-        assert send(outbox, 99, padding=100)
-    assert (numbers(receiver), counts(outbox)) == (list(range(1, 100)), (99, 1, 0, 0))
+        queue = connect(receiver, protocol)
+        queue.add(ReadableSpan("x" * 4000, span_context(1, 1), instrumentation_scope=SCOPE))
+        assert send(queue, 99, padding=100)
+    assert (numbers(receiver), counts(queue)) == (list(range(1, 100)), (99, 1, 0, 0))
 
 
 def test_a_size_that_was_refused_is_not_tried_again(connect, receiver):
-    outbox, sizes = connect(receiver), []
+    queue, sizes = connect(receiver), []
     receiver.answer = lambda _, body: (
         sizes.append(len(body)) or (sizes[-1] > 50_000 and Answer(413)) or None
     )
-    send(outbox, 200, padding=1000)
+    send(queue, 200, padding=1000)
     sizes.clear()
-    send(outbox, 200, padding=1000)
+    send(queue, 200, padding=1000)
     assert max(sizes) <= 50_000
     assert numbers(receiver) == list(range(400))
 
@@ -208,9 +208,9 @@ def test_metrics_are_split_by_point_and_leave_no_empty_metric(connect, receiver)
     for name, attributes in expected:
         counters[name].add(1, attributes)
     receiver.answer = lambda _, body: Answer(413) if len(body) > 1000 else None
-    outbox = connect(receiver, signal="metrics")
-    outbox.add_metrics(reader.get_metrics_data())
-    assert outbox.send()
+    queue = connect(receiver, signal="metrics")
+    queue.add_metrics(reader.get_metrics_data())
+    assert queue.send()
     assert [point[:2] for point in receiver.points()] == expected
     for request in receiver.requests["metrics"]:
         assert all(m.sum.data_points for m in request.resource_metrics[0].scope_metrics[0].metrics)
@@ -218,29 +218,29 @@ def test_metrics_are_split_by_point_and_leave_no_empty_metric(connect, receiver)
 
 @both_protocols
 def test_a_slow_collector_gets_nothing_twice(connect, receiver, protocol):
-    outbox, receiver.lag = connect(receiver, protocol, TIMEOUT="1s"), 600
-    send(outbox, 3)
-    wait_until(lambda: outbox.send() and receiver.spans(), "the request")
-    assert (numbers(receiver), counts(outbox)) == ([0, 1, 2], (0, 0, 3, 0))
+    queue, receiver.lag = connect(receiver, protocol, TIMEOUT="1s"), 600
+    send(queue, 3)
+    wait_until(lambda: queue.send() and receiver.spans(), "the request")
+    assert (numbers(receiver), counts(queue)) == ([0, 1, 2], (0, 0, 3, 0))
 
 
 @pytest.mark.parametrize(("protocol", "scheme"), [(HTTP, "https"), (GRPC, "http")])
 def test_a_handshake_that_times_out_has_sent_nothing_and_is_retried(connect, protocol, scheme):
     with socket.create_server(("127.0.0.1", 0)) as deaf:
-        outbox = connect(f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}", protocol, TIMEOUT="2s")
-        send(outbox, 3)
-    assert counts(outbox) == (0, 0, 0, 3)
+        queue = connect(f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}", protocol, TIMEOUT="2s")
+        send(queue, 3)
+    assert counts(queue) == (0, 0, 0, 3)
 
 
 def test_a_collector_that_starts_late_gets_everything(connect):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         port = closed.getsockname()[1]
-        outbox = connect(f"127.0.0.1:{port}")
-        assert not send(outbox, 3)
-    assert outbox.last_reply.reason == "can't be reached (Connection refused)"
+        queue = connect(f"127.0.0.1:{port}")
+        assert not send(queue, 3)
+    assert queue.last_reply.reason == "can't be reached (Connection refused)"
     with Receiver(port) as receiver:
-        wait_until(outbox.send, "the retry")
+        wait_until(queue.send, "the retry")
     assert numbers(receiver) == [0, 1, 2]
 
 
@@ -262,10 +262,10 @@ def test_a_collector_that_starts_late_gets_everything(connect):
     ],
 )
 def test_only_what_an_answer_confirms_is_delivered(connect, receiver, answer, expected):
-    outbox = connect(receiver, protocol_of(answer.status))
+    queue = connect(receiver, protocol_of(answer.status))
     answer_once(receiver, answer)
-    assert send(outbox, 5)
-    assert (counts(outbox), receiver.spans()) == (expected, [])
+    assert send(queue, 5)
+    assert (counts(queue), receiver.spans()) == (expected, [])
 
 
 def test_a_redirect_to_another_server_takes_no_credentials(connect, receiver):
@@ -277,24 +277,24 @@ def test_a_redirect_to_another_server_takes_no_credentials(connect, receiver):
 
 
 def test_a_redirect_within_the_server_keeps_the_headers_and_a_loop_ends(connect, receiver):
-    outbox = connect(receiver, HEADERS="x-api-key=k")
+    queue = connect(receiver, HEADERS="x-api-key=k")
     redirect = Answer(308, headers=[("Location", "/otlp/v1/traces")])
     answer_once(receiver, redirect)
-    send(outbox, 1)
+    send(queue, 1)
     receiver.answer = lambda *_: redirect
-    send(outbox, 2)
-    assert (receiver.headers[0]["x-api-key"], counts(outbox)) == ("k", (1, 2, 0, 0))
+    send(queue, 2)
+    assert (receiver.headers[0]["x-api-key"], counts(queue)) == ("k", (1, 2, 0, 0))
 
 
 @pytest.mark.parametrize("status", [401, StatusCode.UNAUTHENTICATED])
 def test_a_server_that_quotes_a_secret_is_not_quoted_in_turn(connect, receiver, status):
     protocol = protocol_of(status)
     url = receiver.variables(protocol)["OTEL_EXPORTER_OTLP_ENDPOINT"].replace("//", "//me:sesame@")
-    outbox = connect(url, protocol, HEADERS="x-team=Bearer%20hunter2")
+    queue = connect(url, protocol, HEADERS="x-team=Bearer%20hunter2")
     answer_once(receiver, Answer(status, b"neither hunter2 nor sesame is known"))
-    send(outbox, 1)
-    assert "neither [redacted] nor [redacted] is known" in outbox.last_reply.reason
-    assert "sesame" not in outbox.transport.name
+    send(queue, 1)
+    assert "neither [redacted] nor [redacted] is known" in queue.last_reply.reason
+    assert "sesame" not in queue.transport.name
 
 
 @both_protocols
@@ -359,11 +359,9 @@ def test_tls_needs_both_certificates(connect, secure_receiver, protocol):
 def test_a_redirect_out_of_tls_is_not_followed(connect, secure_receiver, receiver):
     secure, key, certificate = secure_receiver
     answer_once(secure, Answer(307, headers=[("Location", f"{receiver.http_url}/v1/traces")]))
-    outbox = connect(
-        secure, CERTIFICATE=certificate, CLIENT_KEY=key, CLIENT_CERTIFICATE=certificate
-    )
-    send(outbox, 1)
-    assert (outbox.last_reply.outcome, receiver.spans()) == (Outcome.REFUSED, [])
+    queue = connect(secure, CERTIFICATE=certificate, CLIENT_KEY=key, CLIENT_CERTIFICATE=certificate)
+    send(queue, 1)
+    assert (queue.last_reply.outcome, receiver.spans()) == (Outcome.REFUSED, [])
 
 
 @both_protocols

@@ -34,7 +34,7 @@ class Watch:
 sys.meta_path.insert(0, watch := Watch())
 story = Story(beat=10)
 story.trial().begin().steps(3, 1).send().seen(40, still_for=39.0).answer(90).end()
-exporting.OPENING_PATIENCE = 60
+exporting.OPEN_TIMEOUT = 60
 exporter = exporting.Exporter(story.start, choose_destinations(Providers(), os.environ, print))
 exporter.start()
 watch.late = []

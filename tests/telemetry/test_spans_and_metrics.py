@@ -14,7 +14,7 @@ from otel_tune.model import events as e
 from otel_tune.model.ids import Root
 from otel_tune.telemetry import registry
 from otel_tune.telemetry.export import exporter as exporting
-from otel_tune.telemetry.export import send_queue as outbox
+from otel_tune.telemetry.export import send_queue as queue
 from otel_tune.telemetry.export.destinations import Providers, choose_destinations
 from otel_tune.telemetry.export.endpoint import HTTP, STANDARD_PORTS, read_endpoint
 from otel_tune.telemetry.export.exporter import Exporter, Shortfall
@@ -32,8 +32,8 @@ from tests.support.waiting import wait_until
 @pytest.fixture
 def export(monkeypatch):
     monkeypatch.setattr(exporting, "TICK", 0.02)
-    monkeypatch.setattr(exporting, "OPENING_PATIENCE", 60)
-    monkeypatch.setattr(outbox, "FIRST_BACKOFF", 0.02)
+    monkeypatch.setattr(exporting, "OPEN_TIMEOUT", 60)
+    monkeypatch.setattr(queue, "FIRST_BACKOFF", 0.02)
     monkeypatch.setattr(guard, "_said", set())
 
     def start(story, variables):
@@ -114,7 +114,7 @@ def test_a_collector_that_is_busy_for_a_while_gets_everything_later(export, rece
 
 
 def test_a_refusal_is_said_once_and_counted(export, receiver, capfd, monkeypatch):
-    monkeypatch.setattr(outbox, "MAX_BATCH_ITEMS", 5)
+    monkeypatch.setattr(queue, "MAX_BATCH_ITEMS", 5)
     answers = [Answer(400, b"bad span")] * 2
     receiver.answer = lambda signal, _: answers.pop() if answers and signal == "traces" else None
     exporter = export(run_with_a_stall(3), receiver.variables())
@@ -159,8 +159,8 @@ def test_what_waits_for_a_collector_is_bounded_and_the_rest_is_counted(
     export, receiver, monkeypatch
 ):
     monkeypatch.setattr(exporting, "MAX_WAITING", 100)
-    monkeypatch.setattr(outbox, "MAX_BATCH_ITEMS", 5)
-    monkeypatch.setattr(outbox, "MAX_QUEUED_BYTES", 5000)
+    monkeypatch.setattr(queue, "MAX_BATCH_ITEMS", 5)
+    monkeypatch.setattr(queue, "MAX_QUEUED_BYTES", 5000)
     story = run_with_a_stall(30)
     lost = export(story, receiver.variables()).close(60).lost
     built = []
@@ -342,8 +342,8 @@ def test_durations_counted_in_bulk_are_as_the_sdk_would_count_them(
         monkeypatch.setenv(name, value)
     start = Story().start
     transport = open_transport(read_endpoint("metrics", HTTP, variables, pytest.fail))
-    outboxes = {"metrics": outbox.Outbox("metrics", transport, pytest.fail)}
-    pipeline = Pipeline(start, choose_destinations(Providers(), variables, pytest.fail), outboxes)
+    queues = {"metrics": queue.SendQueue("metrics", transport, pytest.fail)}
+    pipeline = Pipeline(start, choose_destinations(Providers(), variables, pytest.fail), queues)
     for durations in ([0.5, 0.0, *registry.BUCKETS, 1e6], [], [2.0], [0.25, 0.125, 7.0]):
         if durations:
             pipeline.write(Measurements("training", list(map(float, durations))))

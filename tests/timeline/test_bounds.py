@@ -8,11 +8,11 @@ import pytest
 
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Vitals
-from otel_tune.report import history as chronicle
+from otel_tune.model.evidence import ProcessStats
+from otel_tune.report import history as history
 from otel_tune.report import overview
 from otel_tune.report.as_json import report_data
-from otel_tune.report.history import Chronicle
+from otel_tune.report.history import RunHistory
 from otel_tune.telemetry.gauges import Gauges
 from otel_tune.telemetry.spans.builder import RecordBuilder
 from otel_tune.timeline import actors, crashes
@@ -65,8 +65,8 @@ def finding(timeline, kind, topic=None):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_run_four_times_as_long_holds_no_more(way, monkeypatch):
     # Smaller limits, so that a short run reaches them all.
-    for limit in ("MOST_DRIVER_CALLS", "MAX_ATTEMPTS"):
-        monkeypatch.setattr(chronicle, limit, 8)
+    for limit in ("MAX_DRIVER_CALLS", "MAX_ATTEMPTS"):
+        monkeypatch.setattr(history, limit, 8)
     monkeypatch.setattr(crashes, "MAX_TRACEBACKS", 8)
     monkeypatch.setattr(actors, "MAX_ENDED", 12)
     make_series = Series.__init__
@@ -74,7 +74,7 @@ def test_a_run_four_times_as_long_holds_no_more(way, monkeypatch):
 
     run = LongRun(2, **WAYS[way])
     timeline = Timeline(Story().start._replace(plan=run.plan))
-    timeline.observers += [RecordBuilder(timeline, lambda _: None), Chronicle(timeline, 50)]
+    timeline.observers += [RecordBuilder(timeline, lambda _: None), RunHistory(timeline, 50)]
     gauges, weights = Gauges(timeline), []
     deque(map(timeline.apply, run.opening()), 0)
     for number in range(320):
@@ -140,7 +140,7 @@ def test_a_leak_outlasts_hundreds_of_later_actors_that_only_warm_up():
         trial = story.trial(number * 10).begin()
         for step in range(8):
             leaked, warmed = 100 * step * (number == 40), 1000 * min(step, 1)
-            trial.steps(1, 1).vitals(Vitals({}, 30 + leaked + warmed, 10**9, 0))
+            trial.steps(1, 1).stats(ProcessStats({}, 30 + leaked + warmed, 10**9, 0))
         trial.end()
     assert finding(story.play(), e.Kind.RESOURCE_LEAK).trials == ("t00040",)
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Sighting, Transfer, Worker
+from otel_tune.model.evidence import CheckpointTransfer, ProbeSample, Worker
 from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.timeline import Observer, Timeline
@@ -35,7 +35,7 @@ def test_the_workers_durations_split_each_call_from_the_wait_after_it():
 
 def test_a_checkpoint_inside_a_step_is_not_training():
     story = Story()
-    story.trial().begin().steps(1, 10, transfers=(Transfer(True, 6, 4, 99),)).end()
+    story.trial().begin().steps(1, 10, transfers=(CheckpointTransfer(True, 6, 4, 99),)).end()
     assert (seconds_of(story)["training"], seconds_of(story)["saving"]) == (6, 4)
 
 
@@ -52,8 +52,8 @@ def test_a_workers_clock_places_set_up_only_when_it_could_be_right(lag, starting
 def test_a_step_that_the_probe_saw_finish_is_waiting_even_before_the_driver_reads_it():
     story = Story()
     trial = story.trial().begin().send()
-    seen = Sighting(1, trial.worker, 4.0, 5.0, finished=True)
-    story.tell(e.Sighted(20, 0, trial.began, seen))
+    seen = ProbeSample(1, trial.worker, 4.0, 5.0, finished=True)
+    story.tell(e.ProbeSampled(20, 0, trial.began, seen))
     spent = seconds_of(story, until=50.2)
     assert (spent["training"], spent["waiting_for_driver"]) == (4, 46)
 
@@ -63,8 +63,10 @@ def test_a_sighting_of_an_earlier_call_is_ignored():
     trial = story.trial().begin().send()
     earlier = trial.began
     trial.answer(10).send()
-    story.tell(e.Sighted(11, 0, earlier, Sighting(1, trial.worker, 9.0, 5.0, still_for=9.0)))
-    assert story.play(until=12).trials[0].watch is None
+    story.tell(
+        e.ProbeSampled(11, 0, earlier, ProbeSample(1, trial.worker, 9.0, 5.0, still_for=9.0))
+    )
+    assert story.play(until=12).trials[0].evidence is None
 
 
 def test_paused_trials_and_their_bytes_are_counted_at_their_peak():
@@ -74,7 +76,7 @@ def test_paused_trials_and_their_bytes_are_counted_at_their_peak():
             5
         ).begin().end()
     timeline = story.play()
-    assert (timeline.most_paused, timeline.paused_bytes) == ((300, 3), 0)
+    assert (timeline.peak_paused, timeline.paused_bytes) == ((300, 3), 0)
 
 
 def test_a_series_stays_small_and_keeps_both_ends():
@@ -88,10 +90,10 @@ def test_a_series_stays_small_and_keeps_both_ends():
 
 durations = st.none() | st.floats(0, 50)
 transfers = st.lists(
-    st.builds(Transfer, st.booleans(), st.floats(0, 9), st.floats(0, 9), st.none())
+    st.builds(CheckpointTransfer, st.booleans(), st.floats(0, 9), st.floats(0, 9), st.none())
 )
-sightings = st.builds(
-    Sighting,
+samples = st.builds(
+    ProbeSample,
     st.just(1),
     st.just(Worker("h", 1, "n")),
     st.floats(0, 50),
@@ -108,7 +110,7 @@ happenings = st.one_of(
     ),
     st.tuples(st.just(e.CallDone), st.sampled_from(e.Call), durations),
     st.tuples(st.just(e.TrialFailed), st.just(e.Failure("E", ""))),
-    st.tuples(st.just(e.Sighted), sightings),
+    st.tuples(st.just(e.ProbeSampled), samples),
 )
 
 
@@ -127,7 +129,7 @@ def test_whatever_happens_phases_never_overlap_and_always_add_up(script):
     trial, now = timeline.trials[0], 0.0
     for pause, (shape, *fields) in script:
         now += pause
-        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.Sighted), *fields))
+        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.ProbeSampled), *fields))
         assert min(trial.seconds(now).values()) >= 0
         assert sum(trial.seconds(now).values()) == pytest.approx(now)
     timeline.apply(e.RunEnded(now, e.RunStatus.FINISHED))
@@ -154,7 +156,7 @@ def everything_folded(script):
     trial, now = timeline.trials[0], 4.0
     for shape, *fields in script:
         now += 2
-        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.Sighted), *fields))
+        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.ProbeSampled), *fields))
     state = {name: value for name, value in vars(trial).items() if name != "_listeners"}
     return told, state | {"_totals": vars(timeline.totals)}
 
@@ -164,7 +166,7 @@ INTERRUPTIONS = [
     [(e.CallSent, e.Call.SAVE)],
     [(e.Decided, "NOOP")],
     [(e.CallSent,), (e.StepDone, 1.9, 4)],
-    [(e.Sighted, Sighting(1, Worker("h", 1, "n"), 1.0, 1.0))],
+    [(e.ProbeSampled, ProbeSample(1, Worker("h", 1, "n"), 1.0, 1.0))],
     [(e.StatusChanged, e.Status.PAUSED)],
     [(e.StatusChanged, e.Status.PAUSED), (e.CallSent,), (e.CallDone, e.Call.TRAIN)],
     [(e.ActorAssigned, 9, True), (e.ActorReady,)],
@@ -177,7 +179,7 @@ RESULTS = [
     (-1.0, 4),
     (None, 4),
     (0.5, None),
-    (0.5, 4, None, (Transfer(True, 0.1, 0.2, 7),)),
+    (0.5, 4, None, (CheckpointTransfer(True, 0.1, 0.2, 7),)),
     (0.5, 4, None, (), True),
 ]
 

@@ -120,9 +120,9 @@ def test_learning_ends_on_a_circle_and_runs_none_of_the_users_code():
 
 def test_no_cut_leaves_a_part_of_a_secret():
     learn_config({"password": SECRET})
-    for most in range(1, 40):
-        assert set(clean_text(f"........{SECRET}........", most)) <= set(f".…{REDACTED}")
-        assert set(clean_end(f"........{SECRET}........", most)) <= set(f".{REDACTED}")
+    for limit in range(1, 40):
+        assert set(clean_text(f"........{SECRET}........", limit)) <= set(f".…{REDACTED}")
+        assert set(clean_end(f"........{SECRET}........", limit)) <= set(f".{REDACTED}")
 
 
 def test_a_long_part_of_a_secret_is_hidden_and_its_vendors_prefix_is_not():

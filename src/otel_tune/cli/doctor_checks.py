@@ -29,10 +29,10 @@ from otel_tune.util.redaction import clean_text
 from otel_tune.util.settings import read_settings
 
 # Importing Ray from a cold network disk can take minutes.
-IMPORT_PATIENCE = 300.0
+IMPORT_TIMEOUT = 300.0
 EXPORT_TIMEOUT = 10.0
 # The timeout does not cover a resolver or credential provider that hangs.
-EXPORT_PATIENCE = 20.0
+EXPORT_DEADLINE = 20.0
 
 # Only a new interpreter shows whether the start-up files run.
 _REHEARSAL = """
@@ -80,7 +80,7 @@ def _rehearse() -> Iterator[Check]:
             env=os.environ | {"OTEL_TUNE": "1", "OTEL_TUNE_STRICT": "1"},
             capture_output=True,
             errors="replace",
-            timeout=IMPORT_PATIENCE,
+            timeout=IMPORT_TIMEOUT,
         )
     except subprocess.TimeoutExpired:
         yield Check(
@@ -168,14 +168,14 @@ def _check_export(chosen: dict[str, Destination]) -> Iterator[Check]:
 
 def _send_empty_requests(transports: list[Transport]) -> list[Reply]:
     """As a run would send full ones, so that headers and TLS are tried too."""
-    replies = [Reply(Outcome.RETRY, f"gave no answer in {EXPORT_PATIENCE:g} s")] * len(transports)
+    replies = [Reply(Outcome.RETRY, f"gave no answer in {EXPORT_DEADLINE:g} s")] * len(transports)
 
     def send(index: int) -> None:
         with closing(transports[index]) as transport:
             replies[index] = transport.send(b"")
 
     threads = [threading.Thread(target=send, args=(n,), daemon=True) for n in range(len(replies))]
-    deadline = time.monotonic() + EXPORT_PATIENCE
+    deadline = time.monotonic() + EXPORT_DEADLINE
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -9,7 +9,7 @@ from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.model.events import RunEnded, RunStatus
 from otel_tune.report.recording import Recording
 from otel_tune.telemetry.export.destinations import Destination
-from otel_tune.telemetry.export.send_queue import MAX_BATCH_ITEMS, Outbox
+from otel_tune.telemetry.export.send_queue import MAX_BATCH_ITEMS, SendQueue
 from otel_tune.telemetry.export.transport import Outcome, Reply
 from otel_tune.telemetry.export.wire import as_json
 from otel_tune.telemetry.gauges import Gauges
@@ -26,8 +26,8 @@ MAX_PAUSE = 120.0
 class GaveUp(Exception):
     """An endpoint has stopped taking requests."""
 
-    def __init__(self, outbox: Outbox) -> None:
-        self.outbox = outbox
+    def __init__(self, queue: SendQueue) -> None:
+        self.queue = queue
 
 
 class FileTransport:
@@ -56,18 +56,18 @@ class Replayed(NamedTuple):
     """How many were built. A sampler may have let fewer through."""
 
 
-def replay(journal: Path, outboxes: Mapping[str, Outbox]) -> Replayed:
+def replay(journal: Path, queues: Mapping[str, SendQueue]) -> Replayed:
     """Goes on after a refusal, as a live run does. Raises `GaveUp`."""
     recording = Recording(journal)
     timeline = recording.timeline
-    destinations = dict.fromkeys(outboxes, Destination())
-    pipeline = Pipeline(timeline.start, destinations, outboxes)
+    destinations = dict.fromkeys(queues, Destination())
+    pipeline = Pipeline(timeline.start, destinations, queues)
     records = spans = 0
 
     def flush(*signals: str) -> None:
         for signal in signals:
-            if signal in outboxes:
-                _drain(outboxes[signal])
+            if signal in queues:
+                _drain(queues[signal])
 
     def write(record: Record) -> None:
         nonlocal records, spans
@@ -90,15 +90,15 @@ def replay(journal: Path, outboxes: Mapping[str, Outbox]) -> Replayed:
     if timeline.status is not RunStatus.RUNNING:
         pipeline.show(Gauges(timeline).read(findings, builder.merged_spans, {}))
         pipeline.flush("metrics")
-        if "metrics" in outboxes:
-            _drain(outboxes["metrics"])
+        if "metrics" in queues:
+            _drain(queues["metrics"])
     return Replayed(timeline, spans)
 
 
-def _drain(outbox: Outbox) -> None:
-    while outbox.waiting:
-        pause = outbox.next_attempt - time.monotonic()
-        if outbox.failed_attempts >= MAX_FAILED_ATTEMPTS or pause > MAX_PAUSE:
-            raise GaveUp(outbox)
+def _drain(queue: SendQueue) -> None:
+    while queue.waiting:
+        pause = queue.next_attempt - time.monotonic()
+        if queue.failed_attempts >= MAX_FAILED_ATTEMPTS or pause > MAX_PAUSE:
+            raise GaveUp(queue)
         time.sleep(max(0.0, pause))
-        outbox.send()
+        queue.send()

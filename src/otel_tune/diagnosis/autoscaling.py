@@ -6,8 +6,8 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Demand, Request
 
 # An autoscaler decides every 5 s, and a round can be slowed by its cloud's API.
-MIN_PATIENCE = 20.0
-PATIENCE = 2
+MIN_LAUNCH_WAIT = 20.0
+LAUNCH_WAIT_FACTOR = 2
 
 LIMITS = "max_workers (maxReplicas on KubeRay)"
 
@@ -24,7 +24,9 @@ def may_get_a_node(run: Run, request: Request) -> bool:
         return False
     asked = [since for demand, since in cluster.unplaced() if _is_for(request, demand)]
     idle_for = run.now - max(autoscaler.since, cluster.changed_at, min(asked, default=0.0))
-    return autoscaler.launching or idle_for < max(MIN_PATIENCE, PATIENCE * run.stall_after)
+    return autoscaler.launching or idle_for < max(
+        MIN_LAUNCH_WAIT, LAUNCH_WAIT_FACTOR * run.stall_after
+    )
 
 
 def _copies(request: Request, demands: Iterable[Demand]) -> int:

@@ -69,7 +69,7 @@ def diagnose(timeline: Timeline) -> list[Finding]:
 
 def _as_last_announced(timeline: Timeline, kind: Kind) -> list[Finding]:
     """That a rule has failed is no sign that what it found is over."""
-    told = (alert.last for alert in timeline.alerts.values() if alert.cleared_at is None)
+    alerted = (alert.last for alert in timeline.alerts.values() if alert.cleared_at is None)
     return [
         Finding(
             kind,
@@ -82,6 +82,6 @@ def _as_last_announced(timeline: Timeline, kind: Kind) -> list[Finding]:
             since=alert.since,
             stack=alert.stack,
         )
-        for alert in told
+        for alert in alerted
         if alert.kind is kind and not timeline.is_over
     ]

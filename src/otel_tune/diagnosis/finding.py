@@ -38,7 +38,7 @@ def topic_of(key: str) -> str:
     return key.partition(":")[2]
 
 
-def place(stack: Stack) -> str:
+def location_in(stack: Stack) -> str:
     """`in next_batch (train.py:22)`: the user's innermost frame, or else anyone's."""
     frame = next(
         (frame for frame in reversed(stack) if frame.is_users), stack[-1] if stack else None

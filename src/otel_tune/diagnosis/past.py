@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
 
-from otel_tune.diagnosis.finding import Finding, frames, place, topic_of
+from otel_tune.diagnosis.finding import Finding, frames, location_in, topic_of
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.standstill import Standstill, standstill_of
 from otel_tune.model.events import Alerted, Kind, RunStatus, Severity, Status
@@ -44,45 +44,45 @@ def past_standstills(run: Run, current: Sequence[Finding]) -> Iterator[Finding]:
     yield from _unannounced(run)
     keys = {finding.key for finding in current}
     for key, alert in run.timeline.alerts.items():
-        told = alert.last
-        if told.since is None or key in keys:
+        alerted = alert.last
+        if alerted.since is None or key in keys:
             continue
-        outcome = _outcome_of_alert(run, alert, told.since)
+        outcome = _outcome_of_alert(run, alert, alerted.since)
         # A driver that was stuck and is also slow, in one place, is one finding.
         if outcome is not Outcome.CUT_OFF and key.removesuffix(":stuck") in keys:
             continue
-        if told.kind in TRIAL_STANDSTILLS and not _is_old_actors(run, alert):
+        if alerted.kind in TRIAL_STANDSTILLS and not _is_old_actors(run, alert):
             continue
-        length = (alert.cleared_at or run.now) - told.since
+        length = (alert.cleared_at or run.now) - alerted.since
         opening = {
             Outcome.PASSED: f"Over after {duration(length)}",
             Outcome.ENDED: f"Stopped after {duration(length)}",
             Outcome.CUT_OFF: f"Not over after {duration(length)}, when the run ended",
         }[outcome]
-        summary = f"{opening}. As last announced: {told.summary}"
-        yield _finding(told, outcome, summary, told.trials, length)
+        summary = f"{opening}. As last announced: {alerted.summary}"
+        yield _finding(alerted, outcome, summary, alerted.trials, length)
 
 
 def _is_old_actors(run: Run, alert: Alert) -> bool:
     """The teardown of an actor that a trial had left behind, still open at an early end."""
     if alert.cleared_at is not None or run.timeline.status not in _ENDED_EARLY:
         return False
-    told = alert.last
-    trials = filter(None, map(run.timeline.by_id.get, told.trials))
-    is_a_trials = any(stall.alert.key == told.key for trial in trials for stall in trial.stalls)
-    return told.details.get("phase") == Phase.STOPPING and not is_a_trials
+    alerted = alert.last
+    trials = filter(None, map(run.timeline.by_id.get, alerted.trials))
+    is_a_trials = any(stall.alert.key == alerted.key for trial in trials for stall in trial.stalls)
+    return alerted.details.get("phase") == Phase.STOPPING and not is_a_trials
 
 
 def _outcome_of_alert(run: Run, alert: Alert, since: float) -> Outcome:
-    timeline, told = run.timeline, alert.last
+    timeline, alerted = run.timeline, alert.last
     at_the_end = _is_at_an_early_end(run, alert.cleared_at or run.now)
-    if told.kind in _NOTHING_STARTS:  # A time budget ends these too, with nothing having run.
-        trials = [timeline.by_id[name] for name in told.trials] or timeline.trials.values()
+    if alerted.kind in _NOTHING_STARTS:  # A time budget ends these too, with nothing having run.
+        trials = [timeline.by_id[name] for name in alerted.trials] or timeline.trials.values()
         if any(trial.attempts and trial.attempt_began > since for trial in trials):
             return Outcome.PASSED
         return Outcome.CUT_OFF if at_the_end else Outcome.ENDED
     # Ctrl-C itself ends a call that hangs in the driver, but then no more results are read.
-    went_on = alert.cleared_at is not None and timeline.totals.turns > alert.turns
+    went_on = alert.cleared_at is not None and timeline.totals.results_read > alert.results_read
     return Outcome.CUT_OFF if at_the_end and not went_on else Outcome.PASSED
 
 
@@ -112,14 +112,14 @@ def _of_trials(run: Run) -> Iterator[Finding]:
         trials = list({trial.id: trial for trial, _, _ in members}.values())
         lengths = [ended - stall.since for _, stall, ended in members]
         alerts = (stall.alert for _, stall, _ in members)
-        told = max(alerts, key=lambda alert: (alert.severity.rank, alert.at))
+        alerted = max(alerts, key=lambda alert: (alert.severity.rank, alert.at))
         in_all = sum(lengths) + sum(stall.other_seconds for _, stall, _ in members)
         several = sum(stall.times for _, stall, _ in members) > 1
-        lost = in_all / run.lanes
+        lost = in_all / run.concurrency
         if outcome is Outcome.CUT_OFF:
             lost = max(lost, min(max(lengths), _alone_at_the_end(run)))
-        summary = _summary(trials, max(lengths), several, told.stack, outcome)
-        finding = _finding(told, outcome, summary, ids(trials), lost)
+        summary = _summary(trials, max(lengths), several, alerted.stack, outcome)
+        finding = _finding(alerted, outcome, summary, ids(trials), lost)
         yield replace(finding, lost_resource_seconds=held_by(trials, in_all / len(trials)))
 
 
@@ -139,15 +139,15 @@ def _unannounced(run: Run) -> Iterator[Finding]:
         return
     groups: defaultdict[Stack, list[tuple[Trial, Standstill, float]]] = defaultdict(list)
     for trial in run.timeline.trials.values():
-        watch, ended = trial.last_watch, trial.ended_at
-        if watch is None or ended is None or not _was_left_unfinished(run, trial):
+        evidence, ended = trial.last_evidence, trial.ended_at
+        if evidence is None or ended is None or not _was_left_unfinished(run, trial):
             continue
-        if (trial.stalls and trial.stalls[-1].ended == ended) or watch.sighting.finished:
+        if (trial.stalls and trial.stalls[-1].ended == ended) or evidence.sample.finished:
             continue
         expected = trial.expectation(Phase.TRAINING, run.stall_after)
-        standstill = standstill_of(run, watch)
+        standstill = standstill_of(run, evidence)
         if standstill and (length := ended - standstill.since) >= standstill.limit(expected):
-            stack = watch.sighting.stack if watch.silent_since is None else ()
+            stack = evidence.sample.stack if evidence.silent_since is None else ()
             groups[stack].append((trial, standstill, length))
     for number, (stack, members) in enumerate(groups.items()):
         trials, lengths = [trial for trial, _, _ in members], [length for _, _, length in members]
@@ -157,7 +157,7 @@ def _unannounced(run: Run) -> Iterator[Finding]:
             _summary(trials, max(lengths), len(lengths) > 1, stack, Outcome.CUT_OFF),
             "It was too soon to tell a hang from a long wait.",
             ids(trials),
-            sum(lengths) / run.lanes,
+            sum(lengths) / run.concurrency,
             held_by(trials, sum(lengths) / len(trials)),
             {"state": members[0][1].state.value, "stack": frames(stack), "recovered": False},
             f"unannounced-{number}",
@@ -169,7 +169,7 @@ def _unannounced(run: Run) -> Iterator[Finding]:
 def _summary(
     trials: list[Trial], longest: float, several: bool, stack: Stack, outcome: Outcome
 ) -> str:
-    where = f" {place(stack)}" if stack else ""
+    where = f" {location_in(stack)}" if stack else ""
     return (
         f"{subject(ids(trials), 'stood', 'stood')} still for {'up to ' * several}"
         f"{duration(longest)}{where}, {_HOW_IT_ENDED[outcome]}."
@@ -177,22 +177,22 @@ def _summary(
 
 
 def _finding(
-    told: Alerted, outcome: Outcome, summary: str, trials: tuple[str, ...], lost: float
+    alerted: Alerted, outcome: Outcome, summary: str, trials: tuple[str, ...], lost: float
 ) -> Finding:
     passed = outcome is Outcome.PASSED
-    stack = {"stack": frames(told.stack)} if told.stack else {}
+    stack = {"stack": frames(alerted.stack)} if alerted.stack else {}
     # The process is gone or has moved on, so the rest of the advice, on killing it, is not true.
-    cause = told.advice.partition(" To free ")[0]
+    cause = alerted.advice.partition(" To free ")[0]
     severities = {Outcome.PASSED: Severity.NOTE, Outcome.ENDED: Severity.WARNING}
     return Finding(
-        told.kind,
-        severities.get(outcome, told.severity),
+        alerted.kind,
+        severities.get(outcome, alerted.severity),
         summary,
         _PASSED if passed else cause,
         trials,
         lost,
-        evidence={**told.details, **stack, "recovered": passed},
-        topic=f"{topic_of(told.key)}:{outcome.value}",
-        stack=told.stack,
+        evidence={**alerted.details, **stack, "recovered": passed},
+        topic=f"{topic_of(alerted.key)}:{outcome.value}",
+        stack=alerted.stack,
         is_past=True,
     )

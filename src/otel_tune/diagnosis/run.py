@@ -7,7 +7,7 @@ from functools import cached_property
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Resources, RunStatus, Severity
 from otel_tune.timeline.driver import DRIVER_BOUND
-from otel_tune.timeline.idle import Idleness
+from otel_tune.timeline.idle import IdleTime
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import Trial
@@ -17,7 +17,7 @@ from otel_tune.util.text import plural, some
 WARNING_SHARE = 0.2
 NOTE_SHARE = 0.05
 # Nobody would act to save less, whatever share it is of a tiny run.
-LEAST_LOSS = 5.0
+MIN_LOSS = 5.0
 
 
 class Run:
@@ -28,7 +28,7 @@ class Run:
         self.now = timeline.now
         self.stall_after = timeline.start.stall_after
         self.is_live = timeline.status is RunStatus.RUNNING
-        self.lanes = max(1, timeline.most_at_once)
+        self.concurrency = max(1, timeline.peak_concurrency)
 
     @cached_property
     def seconds(self) -> dict[Phase, float]:
@@ -66,11 +66,11 @@ class Run:
     @property
     def first_wave_is_done(self) -> bool:
         """Until then, start-up looms larger than it will in the end."""
-        return not self.is_live or self.timeline.trials_done >= self.lanes
+        return not self.is_live or self.timeline.trials_done >= self.concurrency
 
     def grade(self, lost_seconds: float) -> Severity | None:
         """How much a cost matters, if at all. A young run has not shown its shape yet."""
-        if lost_seconds < LEAST_LOSS or (self.is_live and self.now < 2 * self.stall_after):
+        if lost_seconds < MIN_LOSS or (self.is_live and self.now < 2 * self.stall_after):
             return None
         if lost_seconds >= WARNING_SHARE * self.now:
             return Severity.WARNING
@@ -79,15 +79,17 @@ class Run:
     def resources_for(self, trial_seconds: float) -> Resources:
         return placement.scaled(self.need, trial_seconds)
 
-    def lost_to(self, idle: Idleness) -> float:
+    def lost_to(self, idle: IdleTime) -> float:
         """The run's length, less that of the same trials in as few waves as would have fitted."""
         begun = sum(bool(trial.attempts) for trial in self.timeline.trials.values())
         # If as many did run at once, it is not this that kept them from it.
-        if not begun or idle.most_possible <= self.lanes:
+        if not begun or idle.possible_concurrency <= self.concurrency:
             return 0.0
-        waves = math.ceil(begun / idle.most_possible)
+        waves = math.ceil(begun / idle.possible_concurrency)
         best = (
-            self.held / begun * waves if self.timeline.is_over else self.held / idle.most_possible
+            self.held / begun * waves
+            if self.timeline.is_over
+            else self.held / idle.possible_concurrency
         )
         return max(0.0, min(self.now - best, idle.seconds))
 

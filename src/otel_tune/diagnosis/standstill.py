@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Name, Severity
-from otel_tune.model.evidence import Sighting, Wait
+from otel_tune.model.evidence import ProbeSample, Wait
 from otel_tune.timeline.durations import Expectation
-from otel_tune.timeline.trial import Watch
+from otel_tune.timeline.trial import CallEvidence
 
 # A busy loop looks like a long validation pass, so it gets this many times the usual patience.
-SPIN_PATIENCE = 5
+SPIN_FACTOR = 5
 # What might still end by itself is taken for a hang at this many times its limit.
-HOPELESS = 10
+HANG_FACTOR = 10
 # A request, a Retry-After sleep and the same request again are not yet a loop.
 MIN_REPEATS = 3
 # A look from outside has nearly always come back by then, and it may show that the process is gone.
-LOOK_WITHIN = 20.0
+INSPECTION_WITHIN = 20.0
 
 
 class State(Name):
@@ -74,7 +74,7 @@ class Standstill(NamedTuple):
 
     def limit(self, expected: Expectation) -> float:
         """The age of a call at which this begins to count."""
-        return expected.overdue_after * (SPIN_PATIENCE if self.cause is Cause.BUSY_LOOP else 1)
+        return expected.overdue_after * (SPIN_FACTOR if self.cause is Cause.BUSY_LOOP else 1)
 
     def severity(self, expected: Expectation, now: float) -> Severity:
         if self.cause in _CERTAIN:
@@ -82,45 +82,49 @@ class Standstill(NamedTuple):
         if self.cause is Cause.RAY_WAIT:  # Whether those tasks or actors advance is not looked at.
             return Severity.NOTE
         limit = expected.overdue_after if expected.usual is None else self.limit(expected)
-        is_hopeless = now - self.since >= HOPELESS * limit
+        is_hang = now - self.since >= HANG_FACTOR * limit
         if expected.usual is None or self.cause in MAY_END_BY_ITSELF:
-            return Severity.WARNING if is_hopeless else Severity.NOTE
-        return Severity.CRITICAL if is_hopeless else Severity.WARNING
+            return Severity.WARNING if is_hang else Severity.NOTE
+        return Severity.CRITICAL if is_hang else Severity.WARNING
 
 
-def standstill_of(run: Run, watch: Watch, *, is_announced: bool = False) -> Standstill | None:
-    seen = watch.sighting
-    if watch.silent_since is not None:
+def standstill_of(
+    run: Run, evidence: CallEvidence, *, is_announced: bool = False
+) -> Standstill | None:
+    seen = evidence.sample
+    if evidence.silent_since is not None:
         # Silence is no sign that a standstill has ended.
-        cause = _why_silent(run, watch, math.inf if is_announced else run.now - watch.silent_since)
-        return Standstill(cause, watch.silent_since) if cause else None
+        cause = _why_silent(
+            run, evidence, math.inf if is_announced else run.now - evidence.silent_since
+        )
+        return Standstill(cause, evidence.silent_since) if cause else None
     # What a failing probe tells of the call is as old as its failure.
-    sampled_at = watch.seen_at - seen.failing_for
+    sampled_at = evidence.seen_at - seen.failing_for
     if seen.still_for >= run.stall_after:
         return Standstill(_why_blocked(seen), sampled_at - seen.still_for)
-    if seen.spinning_for >= (SPIN_PATIENCE - 1) * run.stall_after:
+    if seen.spinning_for >= (SPIN_FACTOR - 1) * run.stall_after:
         return Standstill(Cause.BUSY_LOOP, sampled_at - seen.spinning_for)
     if seen.failing_for >= run.stall_after:
         return Standstill(Cause.PROBE_FAILING, sampled_at)
     return None
 
 
-def _why_silent(run: Run, watch: Watch, silent_for: float) -> Cause | None:
-    look = watch.look.state if watch.look else None
-    node_id = watch.sighting.worker.node_id
-    if look == "gil_held":
+def _why_silent(run: Run, evidence: CallEvidence, silent_for: float) -> Cause | None:
+    inspection = evidence.inspection.state if evidence.inspection else None
+    node_id = evidence.sample.worker.node_id
+    if inspection == "gil_held":
         return Cause.GIL_HELD
-    if look == "gone" or any(node.id == node_id for _, node in run.cluster.lost):
+    if inspection == "gone" or any(node.id == node_id for _, node in run.cluster.lost):
         return None  # Tune is about to hear of it, and that is another finding.
-    if look == "frozen":
+    if inspection == "frozen":
         return Cause.PROCESS_STOPPED
-    if look == "no_answer":
+    if inspection == "no_answer":
         return Cause.NODE_SILENT
-    patience = run.stall_after + (0.0 if look else LOOK_WITHIN)
+    patience = run.stall_after + (0.0 if inspection else INSPECTION_WITHIN)
     return Cause.PROBE_SILENT if silent_for >= patience else None
 
 
-def _why_blocked(seen: Sighting) -> Cause:
+def _why_blocked(seen: ProbeSample) -> Cause:
     if seen.waits_on_ray:
         return Cause.RAY_WAIT
     own = _kind_of(seen.wait) if seen.wait else Cause.UNTIMED_WAIT  # Old recordings have none.

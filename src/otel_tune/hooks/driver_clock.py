@@ -23,22 +23,22 @@ WRITE_ALL_EVERY = 15.0
 OPEN_CALL_AFTER = 1.0
 SPINNING_CALL = 0.1
 # These two hold even if the recorder's thread has died.
-MOST_LOGGED = 100_000
-MOST_CALLS_WAITING = 50_000
+MAX_LOGGED = 100_000
+MAX_CALLS_WAITING = 50_000
 
 
 @dataclass(slots=True, eq=False)
-class Account:
+class TimeAccount:
     culprit: str
     work: Work
     is_span: bool
     calls: int = 0
     seconds: float = 0.0
-    told_calls: int = 0
-    told_seconds: float = 0.0
+    reported_calls: int = 0
+    reported_seconds: float = 0.0
 
 
-class Remark(NamedTuple):
+class CallNote(NamedTuple):
     """On the innermost open call."""
 
     notable: bool = True
@@ -47,7 +47,7 @@ class Remark(NamedTuple):
     error_type: str | None = None
 
 
-_NO_REMARK = Remark(notable=False)
+_NO_NOTE = CallNote(notable=False)
 
 
 class DriverClock:
@@ -59,26 +59,26 @@ class DriverClock:
         Times are `time.monotonic()`. Remarks go between, and a bool whenever the loop begins or
         ceases to spin. It is flat, to give the garbage collector nothing to do.
         """
-        self.waiting = Account("", Work.LOOP, is_span=False)
+        self.waiting = TimeAccount("", Work.LOOP, is_span=False)
         self._clock = clock
         self._numbers = numbers
-        self._accounts: dict[str, Account] = {}
+        self._accounts: dict[str, TimeAccount] = {}
         self._loop = self.account("TuneController.step", Work.LOOP, is_span=False)
         self._spins = False
 
         self._settling = threading.Lock()
-        self._since = self._all_told_at = clock.now()
-        self._open: list[tuple[Account, object, float]] = [(self._loop, None, self._since)]
-        self._remarks: dict[int, Remark] = {}
+        self._since = self._all_reported_at = clock.now()
+        self._open: list[tuple[TimeAccount, object, float]] = [(self._loop, None, self._since)]
+        self._notes: dict[int, CallNote] = {}
         """By place in `_open`."""
         self._spin_below = 0.0
-        self._shown: deque[DriverCall] = deque(maxlen=MOST_CALLS_WAITING)
+        self._shown: deque[DriverCall] = deque(maxlen=MAX_CALLS_WAITING)
 
     # On the driver's thread
 
-    def account(self, culprit: str, work: Work, is_span: bool = True) -> Account:
+    def account(self, culprit: str, work: Work, is_span: bool = True) -> TimeAccount:
         if culprit not in self._accounts:
-            self._accounts[culprit] = Account(culprit, work, is_span)
+            self._accounts[culprit] = TimeAccount(culprit, work, is_span)
         return self._accounts[culprit]
 
     def is_inside_a_call(self) -> bool:
@@ -91,7 +91,7 @@ class DriverClock:
         if spins is not self._spins:
             self._spins = spins
             self.log.append(spins)
-        if len(self.log) > MOST_LOGGED:
+        if len(self.log) > MAX_LOGGED:
             self._settle()
 
     # On the recorder's thread
@@ -101,7 +101,7 @@ class DriverClock:
         self._settle()
         return [self._shown.popleft() for _ in range(len(self._shown))]
 
-    def pulse(self, last: bool) -> Heartbeat:
+    def heartbeat(self, last: bool) -> Heartbeat:
         now = self._clock.now()
         self._settle()
         with self._settling:
@@ -112,14 +112,14 @@ class DriverClock:
         if now - since >= self._spin_below:
             totals[current] += now - since
 
-        least = WORTH_WRITING
-        if last or now - self._all_told_at >= WRITE_ALL_EVERY:
-            least, self._all_told_at = 1e-6, now
-        waited = _tell(self.waiting, totals[self.waiting]).seconds
+        minimum = WORTH_WRITING
+        if last or now - self._all_reported_at >= WRITE_ALL_EVERY:
+            minimum, self._all_reported_at = 1e-6, now
+        waited = _report(self.waiting, totals[self.waiting]).seconds
         busy = tuple(
-            _tell(account, totals[account])
+            _report(account, totals[account])
             for account in accounts
-            if totals[account] - account.told_seconds >= least
+            if totals[account] - account.reported_seconds >= minimum
         )
         open_call = None
         if current is not self.waiting and now - since >= OPEN_CALL_AFTER and not last:
@@ -135,11 +135,11 @@ class DriverClock:
             self._charge(entries)
 
     def _charge(self, entries: list[Any]) -> None:
-        stack, remarks, waiting = self._open, self._remarks, self.waiting
+        stack, notes, waiting = self._open, self._notes, self.waiting
         current, since, spin_below = stack[-1][0], self._since, self._spin_below
         unread, run_time = iter(entries), self._clock.converter()
         for entry in unread:
-            if type(entry) is Account:
+            if type(entry) is TimeAccount:
                 trial, now = next(unread), run_time(next(unread))
                 (waiting if now - since < spin_below else current).seconds += now - since
                 stack.append((entry, trial, now))
@@ -150,25 +150,25 @@ class DriverClock:
                 since = now
                 _, trial, began = stack.pop()
                 current.calls += 1
-                if remarks or now - began >= SLOW_CALL or current.calls <= FIRST_CALLS:
+                if notes or now - began >= SLOW_CALL or current.calls <= FIRST_CALLS:
                     self._show_if_worth_it(current, trial, began, now)
                 current = stack[-1][0]
             elif type(entry) is bool:
                 spin_below = SPINNING_CALL if entry else 0.0
             else:
-                remarks[len(stack) - 1] = entry
+                notes[len(stack) - 1] = entry
         self._since, self._spin_below = since, spin_below
 
     def _show_if_worth_it(
-        self, account: Account, trial: object, began: float, ended: float
+        self, account: TimeAccount, trial: object, began: float, ended: float
     ) -> None:
-        remark = self._remarks.pop(len(self._open), _NO_REMARK)
-        worth_it = remark.notable or ended - began >= SLOW_CALL or account.calls <= FIRST_CALLS
+        note = self._notes.pop(len(self._open), _NO_NOTE)
+        worth_it = note.notable or ended - began >= SLOW_CALL or account.calls <= FIRST_CALLS
         if not (account.is_span and worth_it):
             return
         around = [place for place, (outer, _, _) in enumerate(self._open) if outer.is_span]
         for place in around:  # A span needs its parents.
-            self._remarks[place] = self._remarks.get(place, _NO_REMARK)._replace(notable=True)
+            self._notes[place] = self._notes.get(place, _NO_NOTE)._replace(notable=True)
         self._shown.append(
             DriverCall(
                 round(ended, 6),
@@ -177,14 +177,17 @@ class DriverClock:
                 account.work,
                 len(around),
                 self._numbers.get(getattr(trial, "trial_id", "")),
-                remark.decision,
-                remark.error_type,
+                note.decision,
+                note.error_type,
             )
         )
 
 
-def _tell(account: Account, seconds: float) -> Busy:
-    calls, fresh = account.calls - account.told_calls, max(0.0, seconds - account.told_seconds)
-    account.told_calls += calls
-    account.told_seconds += fresh
+def _report(account: TimeAccount, seconds: float) -> Busy:
+    calls, fresh = (
+        account.calls - account.reported_calls,
+        max(0.0, seconds - account.reported_seconds),
+    )
+    account.reported_calls += calls
+    account.reported_seconds += fresh
     return Busy(account.culprit, account.work, calls, round(fresh, 6))

@@ -8,14 +8,14 @@ from typing import Any
 import ray
 
 from otel_tune.hooks import reading
-from otel_tune.hooks.driver_clock import Account, DriverClock
-from otel_tune.hooks.plugins import Collaborators
+from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
+from otel_tune.hooks.plugins import PluginTimers
 from otel_tune.hooks.sink import Sink
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Timing, Transfer
-from otel_tune.probe.actor import REPLY, TICKET, TRIAL_INFO, equip
+from otel_tune.model.evidence import CheckpointTransfer, Timing
+from otel_tune.probe.actor import PROBE_CONFIG, REPLY, TRIAL_INFO, install_probe
 from otel_tune.probe.kv_store import actor_key
-from otel_tune.probe.probe import Ticket
+from otel_tune.probe.probe import ProbeConfig
 from otel_tune.util.redaction import flatten_config, learn_config
 
 _CALLS = {
@@ -35,14 +35,14 @@ class TracedExperiment:
         self.controller = controller
         self.numbers: dict[str, int] = {}
         self.clock = DriverClock(sink.clock, self.numbers)
-        self.accounts: dict[str, Account] = {}
+        self.accounts: dict[str, TimeAccount] = {}
         """Of the timed patches, by target."""
         self._emit, self._now = sink.emit, sink.now
         self._metric, self._is_function = plan.metric, plan.is_function
         self._probing = probing
-        self._collaborators = Collaborators(sink, self.clock, self.numbers)
-        self._told_status: dict[int, str] = {}
-        self._told_config: dict[int, int] = {}
+        self._plugins = PluginTimers(sink, self.clock, self.numbers)
+        self._emitted_status: dict[int, str] = {}
+        self._emitted_config: dict[int, int] = {}
         self._actor_numbers: dict[Any, int] = {}
         self._actors_seen = 0
         self._unplaced: set[Any] = set()
@@ -58,10 +58,10 @@ class TracedExperiment:
         self.ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
 
     def begin(self) -> None:
-        self.sink.start(self.clock.pulse, None, self.clock.take_calls)
+        self.sink.start(self.clock.heartbeat, None, self.clock.take_calls)
         for trial in self.controller.get_trials():
             self.trial_added(None, trial)
-        self._collaborators.watch(self.controller)
+        self._plugins.watch(self.controller)
 
     def cleaning_up(self) -> None:
         error = sys.exc_info()[1]
@@ -76,7 +76,7 @@ class TracedExperiment:
             self.ending = (e.RunStatus.FAILED, reading.failure_of(error))
 
     def finish(self) -> None:
-        self._collaborators.release()
+        self._plugins.release()
         self.sink.finish(*self.ending)
 
     def loop_turns(self, *_: Any, **__: Any) -> None:
@@ -87,10 +87,13 @@ class TracedExperiment:
     # Trials
 
     def trial_added(self, _: None, trial: Any) -> None:
-        self._collaborators.attach()  # Tune has just unpickled the trainable.
+        self._plugins.attach()  # Tune has just unpickled the trainable.
         number = self.numbers[trial.trial_id] = len(self.numbers)
         config = self._config_of(trial)
-        self._told_status[number], self._told_config[number] = trial.status, hash(repr(config))
+        self._emitted_status[number], self._emitted_config[number] = (
+            trial.status,
+            hash(repr(config)),
+        )
         self._emit(
             e.TrialAdded(
                 self._now(),
@@ -113,12 +116,12 @@ class TracedExperiment:
             return
         # Tune's clean-up marks every trial that it stops as if it had finished.
         if not (self._is_cut_short and status == "TERMINATED"):
-            self._tell_status(trial, status)
+            self._emit_status(trial, status)
 
-    def _tell_status(self, trial: Any, status: str) -> None:
+    def _emit_status(self, trial: Any, status: str) -> None:
         number = self.numbers[trial.trial_id]
-        if self._told_status[number] != status:
-            self._told_status[number] = status
+        if self._emitted_status[number] != status:
+            self._emitted_status[number] = status
             self._emit(e.StatusChanged(self._now(), number, e.Status(status)))
 
     def passing_through(self, trial: Any, *_: Any, **__: Any) -> None:
@@ -129,11 +132,11 @@ class TracedExperiment:
         self._passing_through = None
 
     def trial_failed(self, trial: Any, exception: BaseException) -> None:
-        self._tell_failure(trial, exception)
+        self._emit_failure(trial, exception)
         if self.controller._fail_fast == "RAISE":  # Tune lets the error out, and marks nothing.
-            self._tell_status(trial, "ERROR")
+            self._emit_status(trial, "ERROR")
 
-    def _tell_failure(self, trial: Any, exception: BaseException) -> None:
+    def _emit_failure(self, trial: Any, exception: BaseException) -> None:
         if id(exception) != self._last_error:
             self._last_error = id(exception)
             learn_config(trial.config)  # In a long search, its secrets may have been forgotten.
@@ -142,7 +145,7 @@ class TracedExperiment:
 
     def stopping_trial(self, trial: Any, exception: BaseException | None = None) -> None:
         if exception is not None:
-            self._tell_failure(trial, exception)
+            self._emit_failure(trial, exception)
         self._leaving, self._stop_sent_at = self.controller._trial_to_actor.get(trial), None
 
     def stopped_trial(self, _: None, trial: Any, exception: object = None) -> None:
@@ -170,8 +173,8 @@ class TracedExperiment:
 
     def _note_config(self, trial: Any) -> None:
         number, config = self.numbers[trial.trial_id], self._config_of(trial)
-        if self._told_config[number] != (digest := hash(repr(config))):
-            self._told_config[number] = digest
+        if self._emitted_config[number] != (digest := hash(repr(config))):
+            self._emitted_config[number] = digest
             self._emit(e.ConfigChanged(self._now(), number, config))
 
     # Actors
@@ -185,10 +188,10 @@ class TracedExperiment:
         self._unplaced.add(actor)
         request = reading.request_of(resource_request)
         self._emit(e.PlacementRequested(self._now(), self.numbers[info.trial_id], request))
-        self._collaborators.attach()  # Tune has just unpickled the trainable.
+        self._plugins.attach()  # Tune has just unpickled the trainable.
         if self._probing:
-            equip(cls.__ray_metadata__.modified_class)
-            self._give_ticket(info, actor)
+            install_probe(cls.__ray_metadata__.modified_class)
+            self._configure_probe(info, actor)
 
     def awaits_placement(self) -> bool:
         return bool(self._unplaced)
@@ -231,7 +234,7 @@ class TracedExperiment:
             futures = self.controller._actor_manager._tracked_actors_to_state_futures
             for future in futures.get(tracked_actor, ()):
                 if timing := reading.timing_of(_fetch(future)):
-                    self._note_vitals(timing, actor)
+                    self._note_stats(timing, actor)
                     number = self.numbers[trial.trial_id]
                     self._emit(e.CallDone(self._now(), number, e.Call.STOP, timing.seconds))
             self._trial_ended(trial)
@@ -244,11 +247,13 @@ class TracedExperiment:
             e.ActorAssigned(self._now(), number, self._actor_numbers[actor], reused, group_id)
         )
 
-    def _give_ticket(self, info: Any, actor: Any) -> None:
+    def _configure_probe(self, info: Any, actor: Any) -> None:
         settings = self.sink.settings
         key = actor_key(self.sink.run_id, self._actor_numbers[actor])
         parent = self.sink.parent_of(info.trial_id)
-        setattr(info, TICKET, Ticket(key, settings.stall_after, settings.signals, parent))
+        setattr(
+            info, PROBE_CONFIG, ProbeConfig(key, settings.stall_after, settings.signals, parent)
+        )
 
     # Calls into trainables
 
@@ -259,7 +264,7 @@ class TracedExperiment:
             actor = self.controller._trial_to_actor[trial]
             self._assign(trial, actor, reused=True)
             if self._probing:
-                self._give_ticket(args[0][TRIAL_INFO], actor)
+                self._configure_probe(args[0][TRIAL_INFO], actor)
 
     def results_came(self, trial: Any, result: Any) -> Any:
         # Replies come off first of all, so that no fault of ours can leave one for Tune to see.
@@ -273,7 +278,7 @@ class TracedExperiment:
 
     def _step_done(self, reply: object, result: Any, trial: Any, now: float, more: bool) -> None:
         seconds = None
-        transfers: tuple[Transfer, ...] = ()
+        transfers: tuple[CheckpointTransfer, ...] = ()
         if type(reply) is float:
             seconds = reply
         elif timing := self._heard(trial, reply):
@@ -311,12 +316,12 @@ class TracedExperiment:
         timing = reading.timing_of(reply)
         actor = self._actor_numbers.get(self.controller._trial_to_actor.get(trial))
         if timing and actor is not None:
-            self._note_vitals(timing, actor)
+            self._note_stats(timing, actor)
         return timing
 
-    def _note_vitals(self, timing: Timing, actor: int) -> None:
-        if timing.vitals:
-            self._emit(e.VitalsTaken(self._now(), timing.vitals, actor))
+    def _note_stats(self, timing: Timing, actor: int) -> None:
+        if timing.stats:
+            self._emit(e.StatsTaken(self._now(), timing.stats, actor))
 
 
 def _fetch(future: Any) -> object:

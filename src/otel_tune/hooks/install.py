@@ -15,7 +15,7 @@ import ray
 import wrapt
 
 from otel_tune.hooks import preparation, standalone
-from otel_tune.hooks.driver_clock import Account, DriverClock
+from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
 from otel_tune.hooks.experiment import TracedExperiment
 from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.patches import BEGIN, END, OLDEST_RAY, PATCHES, PREPARING, STEP, Patch, Timed
@@ -181,7 +181,7 @@ def _start_run(
     run.begin()
 
 
-def _account_of(patch: Patch, clock: DriverClock) -> Account:
+def _account_of(patch: Patch, clock: DriverClock) -> TimeAccount:
     if patch.timed is Timed.WAITING:
         return clock.waiting
     return clock.account(patch.culprit or patch.name, patch.work, patch.timed is Timed.SPAN)

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from otel_tune.hooks.call_timers import CallTimer
-from otel_tune.hooks.driver_clock import Account, DriverClock, Remark
+from otel_tune.hooks.driver_clock import CallNote, DriverClock, TimeAccount
 from otel_tune.hooks.sink import Sink
 from otel_tune.model.events import Decided, Work
 from otel_tune.probe.ownership import claim_package_of
@@ -22,7 +22,7 @@ _SCHEDULER_METHODS = (
     "on_trial_result",
 )
 _MODULES_OF_NO_OPS = ("ray.tune.callback", "ray.tune.search.search_algorithm")
-_CONTINUED = Remark(notable=False, decision="CONTINUE")
+_CONTINUED = CallNote(notable=False, decision="CONTINUE")
 
 
 def is_rays(thing: object) -> bool:
@@ -54,7 +54,7 @@ def scheduler_of(scheduler: Any) -> Any:
     return next((layer for layer in found if not is_rays(layer)), scheduler)
 
 
-class Collaborators:
+class PluginTimers:
     def __init__(self, sink: Sink, clock: DriverClock, numbers: dict[str, int]) -> None:
         self._sink = sink
         self._clock = clock
@@ -120,10 +120,10 @@ class Collaborators:
             account = self._clock.account(f"{label}.{shown}", work)
             self._timers.append(CallTimer(target, name, partial(self._timed, name, account)))
 
-    def _timed(self, name: str, account: Account, method: Any) -> Callable[..., Any]:
+    def _timed(self, name: str, account: TimeAccount, method: Any) -> Callable[..., Any]:
         log, thread = self._clock.log, self._clock.thread
         decides = account.work is Work.SCHEDULER and name == "on_trial_result"
-        remark_on = self._decided if decides else _suggested if name == "next_trial" else None
+        note_on = self._decided if decides else _suggested if name == "next_trial" else None
 
         def timed(*args: Any, **kwargs: Any) -> Any:
             if get_ident() != thread:
@@ -132,29 +132,29 @@ class Collaborators:
             log.extend((account, trial, monotonic()))
             try:
                 value = method(*args, **kwargs)
-                if remark_on and (remark := remark_on(trial, value)):
-                    log.append(remark)
+                if note_on and (note := note_on(trial, value)):
+                    log.append(note)
                 return value
             except BaseException as error:
-                log.append(Remark(error_type=type(error).__name__))
+                log.append(CallNote(error_type=type(error).__name__))
                 raise
             finally:
                 log.append(monotonic())
 
         return timed
 
-    def _decided(self, trial: object, decision: object) -> Remark | None:
+    def _decided(self, trial: object, decision: object) -> CallNote | None:
         if type(decision) is not str:
             return None
         if decision == "CONTINUE":
             return _CONTINUED
         if (number := self._numbers.get(getattr(trial, "trial_id", ""))) is not None:
             self._sink.emit(Decided(self._sink.now(), number, decision))
-        return Remark(decision=decision)
+        return CallNote(decision=decision)
 
 
-def _suggested(_: object, trial: object) -> Remark | None:
-    return None if trial is None else Remark()
+def _suggested(_: object, trial: object) -> CallNote | None:
+    return None if trial is None else CallNote()
 
 
 def _does_something(thing: Any, name: str) -> bool:

@@ -75,26 +75,26 @@ class Preparation:
             clock, before = RunClock(lambda _: None), 0.0
             clock.watch_for_suspensions()
             while not self._done.wait(SAMPLE_EVERY):
-                place = positions(current_frames().get(self._thread))
-                depth = next((i for i, each in enumerate(place) if each.code is stage), None)
+                call_path = positions(current_frames().get(self._thread))
+                depth = next((i for i, each in enumerate(call_path) if each.code is stage), None)
                 if depth is None:
                     return
                 now, self._sampled_at = clock.now(), time.monotonic()
-                if not any(each.code.co_name == "_ray_auto_init" for each in place[:depth]):
-                    self._charge(place[: depth + 1], now - before)
+                if not any(each.code.co_name == "_ray_auto_init" for each in call_path[:depth]):
+                    self._charge(call_path[: depth + 1], now - before)
                 before, spent = now, sum(self._seconds.values())
                 if may_alert and spent >= ALERT_AFTER * settings.stall_after:
                     may_alert = False
                     self._alert(spent)
 
-    def _charge(self, place: tuple[Position, ...], seconds: float) -> None:
+    def _charge(self, call_path: tuple[Position, ...], seconds: float) -> None:
         """To the user's innermost function, or else to the one that the stage has called."""
-        code = (users_part(place) or place[-2:])[0].code
+        code = (users_part(call_path) or call_path[-2:])[0].code
         culprit = getattr(code, "co_qualname", code.co_name)
         if culprit not in self._seconds and len(self._seconds) >= MAX_CULPRITS:
             culprit = "tune.run"
         self._seconds[culprit] += seconds
-        self._stacks[culprit] = to_stack(place)
+        self._stacks[culprit] = to_stack(call_path)
 
     def _alert(self, seconds: float) -> None:
         """There is no recording yet, so this is the only word of a driver that hangs here."""

@@ -18,7 +18,7 @@ from otel_tune.util.decoding import decode
 from otel_tune.util.guard import report_fault
 from otel_tune.util.redaction import clean_address, clean_end, clean_text, learn_environment
 
-MOST_TRACEBACK = 8000
+MAX_TRACEBACK_LENGTH = 8000
 _SCHEMES = {"s3": "s3://", "gcs": "gs://", "abfs": "abfs://", "hdfs": "hdfs://"}
 
 
@@ -136,7 +136,7 @@ def failure_of(error: BaseException) -> Failure:
         if colon and name.replace(".", "").isidentifier():
             kind, message = name, rest
     learn_environment(os.environ)  # The script may have set a token since the run began.
-    return Failure(kind, clean_text(message, 1000), clean_end(trace, MOST_TRACEBACK), died)
+    return Failure(kind, clean_text(message, 1000), clean_end(trace, MAX_TRACEBACK_LENGTH), died)
 
 
 def _text(error: BaseException) -> str:

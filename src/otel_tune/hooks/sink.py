@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from otel_tune.model.events import DriverCall, Event, Failure, Heartbeat, Plan, RunStatus
-from otel_tune.model.evidence import Sighting
+from otel_tune.model.evidence import ProbeSample
 from otel_tune.probe.span_parent import Parent
 from otel_tune.util.run_clock import RunClock
 from otel_tune.util.settings import Settings
 
-Pulse = Callable[[bool], Heartbeat]
+HeartbeatSource = Callable[[bool], Heartbeat]
 """Gives the driver's time since it was last asked. Its argument says that this is the last."""
 
 
@@ -24,8 +24,8 @@ class Sink(Protocol):
 
     def start(
         self,
-        pulse: Pulse,
-        local_post: Callable[[int], Sighting | None] | None,
+        heartbeat: HeartbeatSource,
+        local_post: Callable[[int], ProbeSample | None] | None,
         take_calls: Callable[[], list[DriverCall]] = list,
     ) -> None:
         """`local_post` stands in for the cluster's mailbox when trials run in this process."""

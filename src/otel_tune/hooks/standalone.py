@@ -21,11 +21,11 @@ from otel_tune.hooks import reading
 from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.sink import OpenSink, Sink
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Sighting, Worker
-from otel_tune.probe.checkpoints import weigh
+from otel_tune.model.evidence import ProbeSample, Worker
+from otel_tune.probe.checkpoints import checkpoint_bytes
 from otel_tune.probe.ownership import claim_package_of
-from otel_tune.probe.process_stats import take_vitals
-from otel_tune.probe.sampler import OpenCall, Watcher
+from otel_tune.probe.process_stats import read_process_stats
+from otel_tune.probe.sampler import OpenCall, Sampler
 from otel_tune.util.guard import guard
 from otel_tune.util.redaction import clean_text, flatten_config, learn_config
 
@@ -58,9 +58,9 @@ class StandaloneRun:
         self._count = 0
         self._worker = Worker(socket.gethostname(), os.getpid(), "")
         self._watched: int | None = None
-        self._latest: Sighting | None = None
-        self._watcher = Watcher(self._worker, self._sink.settings.stall_after, self._post)
-        self._watcher.thread.start()
+        self._latest: ProbeSample | None = None
+        self._sampler = Sampler(self._worker, self._sink.settings.stall_after, self._post)
+        self._sampler.thread.start()
 
     @property
     def is_abandoned(self) -> bool:
@@ -78,15 +78,15 @@ class StandaloneRun:
             if number < 0 or number in self._busy:
                 return None
             if call is e.Call.STOP:
-                self._tell_end(number)
+                self._emit_end(number)
             self._sink.emit(e.CallSent(self._sink.now(), number, call))
         self._busy.add(number)
         self._watched, self._latest = number, None
-        return number, self._watcher.begin(is_step=False)
+        return number, self._sampler.begin(is_step=False)
 
     def end(self, call: e.Call, trainable: Any, begun: tuple[int, OpenCall], outcome: Any) -> None:
         number, open_call = begun
-        seconds, at = round(self._watcher.end(open_call), 6), self._sink.now()
+        seconds, at = round(self._sampler.end(open_call), 6), self._sink.now()
         emit = self._sink.emit
         self._busy.discard(number)
         if isinstance(outcome, BaseException):
@@ -100,15 +100,15 @@ class StandaloneRun:
             self._failed.discard(number)
             emit(e.StepDone(at, number, seconds, reading.iteration_of(outcome)))
         else:
-            emit(e.CallDone(at, number, call, seconds, weigh(outcome)))
+            emit(e.CallDone(at, number, call, seconds, checkpoint_bytes(outcome)))
         if call is e.Call.STOP or (call is e.Call.START and number in self._failed):
             self._forget(id(trainable), number)
-            emit(e.VitalsTaken(self._sink.now(), take_vitals()))
+            emit(e.StatsTaken(self._sink.now(), read_process_stats()))
 
     def finish(self, status: e.RunStatus, failure: e.Failure | None) -> None:
         for key, number in list(self._numbers.items()):
             self._forget(key, number)
-        self._watcher.stopped.set()
+        self._sampler.stopped.set()
         if self._is_recorded:
             self._sink.finish(status, failure)
 
@@ -134,23 +134,23 @@ class StandaloneRun:
         weakref.finalize(trainable, self._forget, id(trainable), number).atexit = False
         return number
 
-    def _tell_end(self, number: int) -> None:
+    def _emit_end(self, number: int) -> None:
         status = e.Status.ERROR if number in self._failed else e.Status.TERMINATED
         self._sink.emit(e.StatusChanged(self._sink.now(), number, status))
 
     def _forget(self, key: int, number: int) -> None:
         if self._numbers.get(key) == number:
             del self._numbers[key]
-            self._tell_end(number)
+            self._emit_end(number)
             self._sink.emit(e.TrialEnded(self._sink.now(), number))
             self._sink.emit(e.ActorEnded(self._sink.now(), number))
 
-    def _post(self, sighting: Sighting) -> None:
-        self._latest = sighting
-        if not sighting.finished and sighting.seconds >= self._sink.settings.stall_after:
+    def _post(self, sample: ProbeSample) -> None:
+        self._latest = sample
+        if not sample.finished and sample.seconds >= self._sink.settings.stall_after:
             self._record_trouble()
 
-    def _post_of(self, actor: int) -> Sighting | None:
+    def _post_of(self, actor: int) -> ProbeSample | None:
         return self._latest if actor == self._watched else None
 
 

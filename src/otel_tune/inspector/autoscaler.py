@@ -22,12 +22,12 @@ class AutoscalerReader:
         self._v1_read_at = 0.0
         self._v1_is_readable = True
 
-    def read(self, store: Any, state: ClusterState, now: float) -> None:
+    def read(self, gcs: Any, state: ClusterState, now: float) -> None:
         if state.autoscaler_v2 is None and self._v1_is_due(state, now):
             self._v1_read_at, self._v1_is_readable = now, False
             # This leans on more of Ray's internals, and the cluster's state is of use without it.
             with contextlib.suppress(Exception):
-                self._v1, self._v1_is_readable = read_autoscaler_v1(store), True
+                self._v1, self._v1_is_readable = read_autoscaler_v1(gcs), True
         report = state.autoscaler_v2 or self._v1
         if report and report.manages_nodes is not None:
             self.autoscaling = report.manages_nodes

@@ -6,16 +6,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Look, Sighting, Stack, Wait, Worker
+from otel_tune.model.evidence import Inspection, ProbeSample, Stack, Wait, Worker
 from otel_tune.probe.sampler import first_post_after, tick_of
 from otel_tune.util.redaction import clean_text
 
 # For a busy machine, and for the GCS's round trips.
 GRACE = 2.0
-MAX_TOLD_REPEATS = 4
+MAX_RECORDED_REPEATS = 4
 
 
-class Subject(NamedTuple):
+class WatchedCall(NamedTuple):
     """An open call that is overdue, or soon will be."""
 
     trial: int
@@ -28,87 +28,89 @@ class Subject(NamedTuple):
     """Known once a probe has answered for this actor, so that an empty mailbox is silence."""
 
 
-class Vigil:
-    def __init__(self, subject: Subject, stall_after: float) -> None:
-        self.subject = subject
+class CallMonitor:
+    def __init__(self, call: WatchedCall, stall_after: float) -> None:
+        self.call = call
         self.next_read = 0.0
-        self.latest: Sighting | None = None
+        self.latest: ProbeSample | None = None
         self.silent_since: float | None = None
-        self.looked = False
+        self.inspected = False
         self._stall_after = stall_after
-        self._told: Sighting | None = None
-        self._due = subject.began + first_post_after(stall_after) + tick_of(stall_after)
+        self._recorded: ProbeSample | None = None
+        self._due = call.began + first_post_after(stall_after) + tick_of(stall_after)
         self._first_read: float | None = None
-        self._next_look = 0.0
+        self._next_inspection = 0.0
 
-    def read(self, post: Sighting | None, now: float) -> Iterator[e.Event]:
-        subject, first = self.subject, self.latest is None
+    def read(self, post: ProbeSample | None, now: float) -> Iterator[e.Event]:
+        call, first = self.call, self.latest is None
         if post is None:
-            if subject.worker is None:
+            if call.worker is None:
                 return
-            post = self.latest or Sighting(0, subject.worker, 0.0, 0.0, thread_ids=(0, 0))
+            post = self.latest or ProbeSample(0, call.worker, 0.0, 0.0, thread_ids=(0, 0))
         self._first_read = now if self._first_read is None else self._first_read
         # What lies in the mailbox at first may be left from the actor's previous call.
         if self.latest is None:
-            this_call = first_post_after(self._stall_after) <= post.seconds <= now - subject.began
-            fresh = post.serial > 0 and (subject.is_start or (this_call and not post.finished))
+            this_call = first_post_after(self._stall_after) <= post.seconds <= now - call.began
+            fresh = post.serial > 0 and (call.is_start or (this_call and not post.finished))
         else:
             fresh = post.serial != self.latest.serial
         self.latest = post
         if fresh:
-            self._due, self._next_look = now + post.next_in, 0.0
+            self._due, self._next_inspection = now + post.next_in, 0.0
             was_silent, self.silent_since = self.silent_since is not None, None
-            self.looked = self.looked and not post.advancing_by and not was_silent
+            self.inspected = self.inspected and not post.advancing_by and not was_silent
             if was_silent or self._is_news(post):
-                self._told = post
-                told = post._replace(stack=with_source(post.stack))
-                yield e.Sighted(now, subject.trial, subject.began, told)
+                self._recorded = post
+                recorded = post._replace(stack=with_source(post.stack))
+                yield e.ProbeSampled(now, call.trial, call.began, recorded)
         elif not first and self.silent_since is None:
             patience = max(self._due, self._first_read + post.next_in) + GRACE
             if now > patience:
-                self.silent_since, self.looked = self._due, False
-                yield e.WentSilent(now, subject.trial, subject.began, self._due, post.worker)
+                self.silent_since, self.inspected = self._due, False
+                yield e.WentSilent(now, call.trial, call.began, self._due, post.worker)
 
     @property
     def is_known_still(self) -> bool:
-        return self._told is not None and self._told.still_for >= self._stall_after
+        return self._recorded is not None and self._recorded.still_for >= self._stall_after
 
-    def wants_look(self, now: float) -> bool:
+    def needs_inspection(self, now: float) -> bool:
         """Only for what would be called a stall, since a look starts a process and may signal."""
-        post, subject = self.latest, self.subject
-        if self.looked or post is None or now < subject.overdue_at:
+        post, call = self.latest, self.call
+        if self.inspected or post is None or now < call.overdue_at:
             return False
         if self.silent_since is not None:
-            return now - self.silent_since >= self._stall_after and now >= self._next_look
-        suspect = post.deadlocked or (subject.has_history and not post.waits_on_ray)
+            return now - self.silent_since >= self._stall_after and now >= self._next_inspection
+        suspect = post.deadlocked or (call.has_history and not post.waits_on_ray)
         suspect = suspect and not (post.wait and post.wait.has_timeout and not post.wait.repeats)
-        return self._told is not None and suspect and post.still_for >= self._stall_after
+        return self._recorded is not None and suspect and post.still_for >= self._stall_after
 
-    def saw(self, look: Look, now: float) -> None:
+    def saw(self, inspection: Inspection, now: float) -> None:
         """A silence that a look did not explain gets another, each time that it has doubled."""
-        if self.silent_since is not None and look.state in ("alive", "unknown"):
-            self.looked, self._next_look = False, now + (now - self.silent_since)
+        if self.silent_since is not None and inspection.state in ("alive", "unknown"):
+            self.inspected, self._next_inspection = False, now + (now - self.silent_since)
 
-    def _is_news(self, post: Sighting) -> bool:
-        told = self._told
+    def _is_news(self, post: ProbeSample) -> bool:
+        recorded = self._recorded
         # Each doubling of the age is recorded, so a long call costs the journal a few records.
         return (
-            told is None or post.seconds >= 2 * told.seconds or self._gist(post) != self._gist(told)
+            recorded is None
+            or post.seconds >= 2 * recorded.seconds
+            or self._signature(post) != self._signature(recorded)
         )
 
-    def _gist(self, post: Sighting) -> tuple[object, ...]:
+    def _signature(self, post: ProbeSample) -> tuple[object, ...]:
         still = post.still_for >= self._stall_after
         spins = int(post.spinning_for / self._stall_after)
         failing = post.failing_for >= self._stall_after
-        waits = {_gist_of_wait(wait) for wait in post.other_waits if still}
-        own = _gist_of_wait(post.wait) if still and post.wait else None
+        waits = {_wait_signature(wait) for wait in post.other_waits if still}
+        own = _wait_signature(post.wait) if still and post.wait else None
         spinning = min(spins, 6), spins.bit_length()
         return post.finished, still, post.deadlocked, spinning, failing, own, waits
 
 
-def _gist_of_wait(wait: Wait) -> tuple[object, ...]:
+def _wait_signature(wait: Wait) -> tuple[object, ...]:
     """Once it is a loop, which of its waits it is in is no news."""
-    if wait.repeats > MAX_TOLD_REPEATS:
+    if wait.repeats > MAX_RECORDED_REPEATS:
         return (wait.in_for_loop,)
     return wait.repeats, wait.has_timeout
 
@@ -124,6 +126,8 @@ def with_source(stack: Stack) -> Stack:
     )
 
 
-def look_with_source(look: Look) -> Look:
-    children = tuple(child._replace(stack=with_source(child.stack)) for child in look.children)
-    return look._replace(stack=with_source(look.stack), children=children)
+def inspection_with_source(inspection: Inspection) -> Inspection:
+    children = tuple(
+        child._replace(stack=with_source(child.stack)) for child in inspection.children
+    )
+    return inspection._replace(stack=with_source(inspection.stack), children=children)

@@ -6,16 +6,16 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from otel_tune.model.evidence import Look, Sighting
-from otel_tune.probe.inspection import look_at
+from otel_tune.model.evidence import Inspection, ProbeSample
+from otel_tune.probe.inspection import inspect_worker
 from otel_tune.util.decoding import decode
 
 # The task needs a new worker process, which may have a runtime environment to set up first.
 ANSWER_WITHIN = 45.0
 
 
-class PendingLook:
-    def __init__(self, seen: Sighting, *, silent: bool, may_signal: bool, now: float) -> None:
+class PendingInspection:
+    def __init__(self, seen: ProbeSample, *, silent: bool, may_signal: bool, now: float) -> None:
         self._deadline = now + ANSWER_WITHIN
         self._future: Any = None
         if ray.is_initialized():  # Else the call below would start a cluster.
@@ -23,23 +23,23 @@ class PendingLook:
                 num_cpus=0,
                 max_retries=0,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(seen.worker.node_id, soft=False),
-            )(look_at)
+            )(inspect_worker)
             self._future = task.remote(seen, silent, may_signal)
 
-    def poll(self, now: float) -> Look | None:
+    def poll(self, now: float) -> Inspection | None:
         if self._future is None or not ray.is_initialized():
-            return Look("unknown")
+            return Inspection("unknown")
         try:
-            return decode(Look, json.loads(ray.get(self._future, timeout=0)))
+            return decode(Inspection, json.loads(ray.get(self._future, timeout=0)))
         except ray.exceptions.GetTimeoutError:
             if now < self._deadline:
                 return None
             self.cancel()
         except ray.exceptions.RayTaskError:
-            return Look("unknown")  # The node runs tasks; more than that is not known.
+            return Inspection("unknown")  # The node runs tasks; more than that is not known.
         except ray.exceptions.RayError:
             pass
-        return Look("no_answer")
+        return Inspection("no_answer")
 
     def cancel(self) -> None:
         if self._future is not None and ray.is_initialized():

@@ -14,7 +14,7 @@ VERSION = 1
 MAGIC = "otel-tune journal"
 HEADER = json.dumps([MAGIC, VERSION]).encode() + b"\n"
 CHECKSUM_TAG = "#"
-MOST_RECORD_BYTES = 4_000_000
+MAX_RECORD_BYTES = 4_000_000
 
 # Tags are part of the format: never change or reuse one.
 TYPES: dict[str, type[s.Entry]] = {
@@ -40,17 +40,17 @@ TYPES: dict[str, type[s.Entry]] = {
     "search_end": e.SearchFinished,
     "h": e.Heartbeat,
     "driver": e.DriverCall,
-    "vitals": e.VitalsTaken,
+    "vitals": e.StatsTaken,
     "cost": e.OwnCost,
     "abridged": e.Abridged,
     "nodes": e.NodesSeen,
     "usage": e.UsageSeen,
-    "latency": e.ControlStoreTimed,
+    "latency": e.GcsTimed,
     "spill": e.SpillSeen,
     "holders": e.HoldersSeen,
-    "sighted": e.Sighted,
+    "sighted": e.ProbeSampled,
     "silent": e.WentSilent,
-    "look": e.LookedAt,
+    "look": e.WorkerInspected,
     "alert": e.Alerted,
     "cleared": e.AlertCleared,
     "compacted": s.Compacted,

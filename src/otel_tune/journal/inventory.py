@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_tune.journal.format import CHECKSUM_TAG, FILE_NAME, MOST_RECORD_BYTES, TYPES
+from otel_tune.journal.format import CHECKSUM_TAG, FILE_NAME, MAX_RECORD_BYTES, TYPES
 from otel_tune.journal.liveness import is_alive, last_heard, ran_here
 from otel_tune.journal.store import PARTIAL, REPORT_NAME, StoredRun, is_own_folder, stored_runs
 from otel_tune.model.events import RunEnded, RunStarted, RunStatus
@@ -41,7 +41,7 @@ def inventory(root: Path) -> list[Entry]:
 
 
 def surplus(
-    entries: Sequence[Entry], *, before_unix: float | None, keep: int | None, most_bytes: int | None
+    entries: Sequence[Entry], *, before_unix: float | None, keep: int | None, max_bytes: int | None
 ) -> Iterator[Entry]:
     """Those beyond any of the limits. Runs that must stay count towards them all the same."""
     size = sum(entry.size for entry in entries if not _may_go(entry))
@@ -52,7 +52,7 @@ def surplus(
         if (
             (before_unix is not None and entry.last_heard_unix < before_unix)
             or (keep is not None and rank >= keep)
-            or (most_bytes is not None and size > most_bytes)
+            or (max_bytes is not None and size > max_bytes)
         ):
             yield entry
 
@@ -94,10 +94,10 @@ def _last_word(journal: Path) -> tuple[float, RunStatus | None]:
     """The time of the last event, and the run's status if that event is its ending."""
     with journal.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
-        for most in (2**14, 2 * MOST_RECORD_BYTES):
-            file.seek(max(0, size - most))
+        for limit in (2**14, 2 * MAX_RECORD_BYTES):
+            file.seek(max(0, size - limit))
             # The first line may lack its beginning, and the last its end.
-            for line in reversed(file.read(most).split(b"\n")[1:-1]):
+            for line in reversed(file.read(limit).split(b"\n")[1:-1]):
                 with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
                     tag, *fields = json.loads(line)
                     if tag != CHECKSUM_TAG:

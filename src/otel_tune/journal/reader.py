@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from otel_tune.journal.format import CHECKSUM_TAG, MAGIC, MOST_RECORD_BYTES, VERSION, events_of
+from otel_tune.journal.format import CHECKSUM_TAG, MAGIC, MAX_RECORD_BYTES, VERSION, events_of
 from otel_tune.model.events import RunStarted
 from otel_tune.model.summary import Entry
 
@@ -81,9 +81,9 @@ class JournalReader:
         file.seek(self.position)
         chunk = file.read(_CHUNK_BYTES)
         if b"\n" not in chunk:
-            chunk += file.readline(MOST_RECORD_BYTES + 1 - len(chunk))
-            if len(chunk) > MOST_RECORD_BYTES:
-                raise self._damaged(self._line + 1, f"a record passes {MOST_RECORD_BYTES:,} bytes")
+            chunk += file.readline(MAX_RECORD_BYTES + 1 - len(chunk))
+            if len(chunk) > MAX_RECORD_BYTES:
+                raise self._damaged(self._line + 1, f"a record passes {MAX_RECORD_BYTES:,} bytes")
         return chunk[: chunk.rfind(b"\n") + 1]
 
     def _blocks(self, chunk: bytes) -> Iterator[list[Entry]]:

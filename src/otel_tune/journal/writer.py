@@ -13,7 +13,7 @@ from otel_tune.journal.store import PARTIAL, opener
 from otel_tune.util.guard import guard, warn_once
 
 # Blocks come twice a second, so this rides out five minutes of a silent disk.
-_MOST_WAITING_BLOCKS = 600
+_MAX_WAITING_BLOCKS = 600
 
 
 class _NewStart(NamedTuple):
@@ -35,7 +35,7 @@ class JournalWriter:
 
     def accepts(self, events: int) -> bool:
         """If not, they are counted as dropped."""
-        if not self.failed and self._blocks.qsize() > _MOST_WAITING_BLOCKS:
+        if not self.failed and self._blocks.qsize() > _MAX_WAITING_BLOCKS:
             self._give_up("the disk does not answer")
         if self.failed:
             self.dropped_events += events

@@ -9,7 +9,14 @@ end, with defaults. For speed, the hooks, the journal and the fold spell out eve
 from enum import Enum
 from typing import NamedTuple
 
-from otel_tune.model.evidence import Look, Sighting, Stack, Transfer, Vitals, Worker
+from otel_tune.model.evidence import (
+    CheckpointTransfer,
+    Inspection,
+    ProbeSample,
+    ProcessStats,
+    Stack,
+    Worker,
+)
 
 Scalar = str | bool | int | float | None
 Config = dict[str, Scalar]
@@ -162,7 +169,7 @@ class RunStarted(NamedTuple):
     identity: dict[str, str] = {}  # noqa: RUF012 (never changed)
     """Ids that the launcher gave the job, by environment variable."""
     traceparent: str = ""
-    earlier: tuple[Vitals, ...] = ()
+    earlier: tuple[ProcessStats, ...] = ()
     """The driver at the end of each earlier run in this process."""
     version: str = ""
 
@@ -277,7 +284,7 @@ class StepDone(NamedTuple):
     iteration: int | None
     """None for the stretch between a function's last report and its return."""
     objective: float | None = None
-    transfers: tuple[Transfer, ...] = ()
+    transfers: tuple[CheckpointTransfer, ...] = ()
     more: bool = False
     """Another buffered result of the same call follows."""
 
@@ -377,9 +384,9 @@ class DriverCall(NamedTuple):
     """For work that is known only by sampling."""
 
 
-class VitalsTaken(NamedTuple):
+class StatsTaken(NamedTuple):
     at: float
-    vitals: Vitals
+    stats: ProcessStats
     actor: int | None = None
     """None for the driver."""
 
@@ -444,7 +451,7 @@ class UsageSeen(NamedTuple):
     autoscaler: Autoscaler | None = None
 
 
-class ControlStoreTimed(NamedTuple):
+class GcsTimed(NamedTuple):
     at: float
     seconds: float
 
@@ -463,12 +470,12 @@ class HoldersSeen(NamedTuple):
     holders: tuple[str, ...]
 
 
-class Sighted(NamedTuple):
+class ProbeSampled(NamedTuple):
     at: float
     trial: int
     call_began: float
     """Tells which call this is about: another may have begun in the meantime."""
-    sighting: Sighting
+    sample: ProbeSample
 
 
 class WentSilent(NamedTuple):
@@ -481,11 +488,11 @@ class WentSilent(NamedTuple):
     worker: Worker
 
 
-class LookedAt(NamedTuple):
+class WorkerInspected(NamedTuple):
     at: float
     trial: int
     call_began: float
-    look: Look
+    inspection: Inspection
 
 
 # What the user was told
@@ -534,17 +541,17 @@ Event = (
     | SearchFinished
     | Heartbeat
     | DriverCall
-    | VitalsTaken
+    | StatsTaken
     | OwnCost
     | Abridged
     | NodesSeen
     | UsageSeen
-    | ControlStoreTimed
+    | GcsTimed
     | SpillSeen
     | HoldersSeen
-    | Sighted
+    | ProbeSampled
     | WentSilent
-    | LookedAt
+    | WorkerInspected
     | Alerted
     | AlertCleared
 )

@@ -32,7 +32,7 @@ class Headroom(NamedTuple):
     total: int
 
 
-class Vitals(NamedTuple):
+class ProcessStats(NamedTuple):
     """What a process holds, and how much room its machine has left."""
 
     threads: dict[str, int]
@@ -48,7 +48,7 @@ class Vitals(NamedTuple):
     waited_for_core: float = 0.0
 
 
-class Transfer(NamedTuple):
+class CheckpointTransfer(NamedTuple):
     """A checkpoint written or read in the course of a call."""
 
     is_save: bool
@@ -61,8 +61,8 @@ class Timing(NamedTuple):
     """How a call into a trainable went, by the worker's own clock."""
 
     seconds: float
-    transfers: tuple[Transfer, ...] = ()
-    vitals: Vitals | None = None
+    transfers: tuple[CheckpointTransfer, ...] = ()
+    stats: ProcessStats | None = None
     worker: Worker | None = None
     ended_unix: float | None = None
 
@@ -80,7 +80,7 @@ class Wait(NamedTuple):
     """Those were mostly straight inside a `for` loop, other than over `count` or `cycle`."""
 
 
-class Sighting(NamedTuple):
+class ProbeSample(NamedTuple):
     """What the probe's thread sees of a call that has been open for a while."""
 
     serial: int
@@ -102,7 +102,7 @@ class Sighting(NamedTuple):
     """The system's ids for the thread that runs the user's code, and for the probe's."""
     dump_fd: int | None = None
     """Where SIGURG makes the process write its stacks. None if it must not be signalled."""
-    vitals: Vitals | None = None
+    stats: ProcessStats | None = None
     wait: Wait | None = None
     other_waits: tuple[Wait, ...] = ()
     """Those of the threads that may be working for this one."""
@@ -117,7 +117,7 @@ class ChildStack(NamedTuple):
     stack: Stack
 
 
-class Look(NamedTuple):
+class Inspection(NamedTuple):
     """What another process on the same node sees of a worker."""
 
     state: str

@@ -8,7 +8,7 @@ They follow the rules of `events`: stored by position, with new fields at the en
 from typing import NamedTuple
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Look, Sighting, Stack, Vitals, Worker
+from otel_tune.model.evidence import Inspection, ProbeSample, ProcessStats, Stack, Worker
 
 
 class Compacted(NamedTuple):
@@ -17,9 +17,9 @@ class Compacted(NamedTuple):
     """How often the journal has been compacted, this time included."""
 
 
-class Sample(NamedTuple):
+class StatsSample(NamedTuple):
     at: float
-    vitals: Vitals
+    stats: ProcessStats
     trials_open: int
     """How many trials the process was serving."""
     trials_done: int
@@ -39,11 +39,11 @@ class FinishedCalls(NamedTuple):
 class Evidence(NamedTuple):
     """The latest that is known of a call that is still open."""
 
-    sighting: Sighting
+    sample: ProbeSample
     seen_at: float
     silent_since: float | None
-    look: Look | None
-    turns_at_finish: int | None
+    inspection: Inspection | None
+    results_read_at_finish: int | None
 
 
 class Crash(NamedTuple):
@@ -119,7 +119,7 @@ class AlertSummary(NamedTuple):
     last: e.Alerted | None
     """None if it was told once."""
     cleared_at: float | None
-    turns: int = 0
+    results_read: int = 0
     """How many results the driver had read when it was last told."""
 
 
@@ -132,7 +132,7 @@ class ActorSummary(NamedTuple):
     trials: tuple[str, ...]
     last_trial: str
     stays: int
-    samples: tuple[Sample, ...]
+    samples: tuple[StatsSample, ...]
     samples_taken: int
     has_ended: bool = False
     dismissed_at: float | None = None
@@ -185,7 +185,7 @@ class ClusterSummary(NamedTuple):
     usage: e.UsageSeen | None
     demand_since: tuple[float, ...]
     """For each of `usage.demand`."""
-    least_used: e.Resources
+    min_used: e.Resources
     used_beyond: e.Resources
 
 
@@ -206,7 +206,7 @@ class DriverSummary(NamedTuple):
     last_heartbeat: float
     open_call: e.OpenCall | None
     stack_unchanged_since: float
-    samples: tuple[Sample, ...]
+    samples: tuple[StatsSample, ...]
     samples_taken: int
 
 
@@ -214,7 +214,7 @@ class IdleTotal(NamedTuple):
     seconds: float
     slot_seconds: float
     used_slot_seconds: float
-    most_possible: int
+    possible_concurrency: int
     resource: str
     resource_seconds: e.Resources
 
@@ -243,10 +243,10 @@ class RunSummary(NamedTuple):
     """The most that a step has added to its trial's mean."""
     long_standstills: int
     """Steps that stood still, and would have raised `longest_extra`."""
-    turns: int
+    results_read: int
     pauses: int
-    most_at_once: int
-    most_paused: tuple[int, int]
+    peak_concurrency: int
+    peak_paused: tuple[int, int]
     last_trial_event: float
     queued: tuple[int, ...]
     """Trials, in the order in which they came to be so. Likewise the next two."""

@@ -19,7 +19,7 @@ from otel_tune.probe.ownership import owner
 from otel_tune.probe.process_stats import own_children
 from otel_tune.probe.procfs import Scheduling, bytes_moved, cpu_by_thread, scheduling, wait_of
 from otel_tune.probe.stacks import Position, current_frames, positions, users_part
-from otel_tune.probe.waits import BYTES_A_SECOND, Step, WaitTracker
+from otel_tune.probe.waits import BYTES_PER_SECOND, Step, WaitTracker
 
 # Shares of one core. Polling and heartbeats stay well under the first; a helper thread that works
 # in bursts stays under the second.
@@ -32,7 +32,7 @@ NEVER_SLEEPS = 0.95
 # Seconds on a core at a time. A thread that wakes only to sleep again needs far less.
 MIN_WORKING_TURN = 0.001
 # A loop that passes through more functions than this is doing work, not waiting for a flag.
-MOST_SPIN_PLACES = 4
+MAX_SPIN_PLACES = 4
 # Following a thread's waits takes several system calls a sample.
 MAX_FOLLOWED_THREADS = 8
 _UNBORN = Scheduling(0.0, 0.0, 0)
@@ -43,7 +43,7 @@ _JOIN_FILES = ("/concurrent/futures/", "/multiprocessing/pool.py", "/joblib/")
 class Reading(NamedTuple):
     at: float
     threads: dict[int, Scheduling]
-    places: dict[int, tuple[Position, ...]]
+    call_paths: dict[int, tuple[Position, ...]]
     moved: dict[int, int]
     children: dict[int, tuple[float, int]]
     """CPU seconds and bytes moved, by pid."""
@@ -51,14 +51,14 @@ class Reading(NamedTuple):
     """If not, the whole process's CPU time stands in for that of the user's thread."""
 
 
-class MotionSensor:
+class ActivityMeter:
     """Follows one call on one thread."""
 
     def __init__(self, thread: threading.Thread, began: float, gpu: GpuMeter) -> None:
         self.thread = thread
         self.still_since = self.spinning_since = began
         self.advancing_by = ""
-        self.place: tuple[Position, ...] = ()
+        self.call_path: tuple[Position, ...] = ()
         self.children: tuple[int, ...] = ()
         self._id = thread.native_id or 0
         self._gpu = gpu
@@ -71,16 +71,16 @@ class MotionSensor:
 
     def sample(self, now: float) -> None:
         before, self._last = self._last, self._read(now)
-        self.place = self._last.places.get(self._id, ())
+        self.call_path = self._last.call_paths.get(self._id, ())
         self.children = tuple(self._last.children)
-        loop_before, self._loop = self._loop, next(iter(users_loops(self.place)), None)
+        loop_before, self._loop = self._loop, next(iter(users_loops(self.call_path)), None)
         if before is None:
             return
         same_while = self._loop is not None and self._loop == loop_before and not self._loop.is_for
         if self._is_busy(before, self._last):
             self._stirred(now)
-            self._spin_places.add(tuple(position.code for position in self.place))
-            if same_while and len(self._spin_places) <= MOST_SPIN_PLACES:
+            self._spin_places.add(tuple(position.code for position in self.call_path))
+            if same_while and len(self._spin_places) <= MAX_SPIN_PLACES:
                 self.advancing_by = self._moves_data(before, self._last)
                 if self.advancing_by:
                     self._advanced(now, self.advancing_by)
@@ -111,18 +111,18 @@ class MotionSensor:
         children = [wait_of(child, child) for child in self.children]
         others = [
             wait_of(pid, thread)
-            for thread, place in self._last.places.items()
-            if thread != self._id and thread not in self._helpers and _may_wake_others(place)
+            for thread, call_path in self._last.call_paths.items()
+            if thread != self._id and thread not in self._helpers and _may_wake_others(call_path)
         ]
         if "other" in children or "other" in others or "poll" in others:
             return False
         own = wait_of(pid, self._id)
         if not children:
             return own == "untimed"
-        if _passes_through(self.place, _JOIN_FILES):  # A pool's idle workers wait untimed too.
+        if _passes_through(self.call_path, _JOIN_FILES):  # A pool's idle workers wait untimed too.
             return own == "untimed" and set(children) == {"untimed"}
         # A data loader polls for what its stuck child will never send.
-        for_child = own in ("untimed", "child") or _passes_through(self.place, _LOADER_FILES)
+        for_child = own in ("untimed", "child") or _passes_through(self.call_path, _LOADER_FILES)
         return for_child and "untimed" in children
 
     def _stirred(self, now: float) -> None:
@@ -142,17 +142,17 @@ class MotionSensor:
 
     def _progress(self, before: Reading, now: Reading) -> str:
         """Why a thread that hardly uses the CPU is advancing all the same."""
-        step = self._waits.sample(now.at, self.place, self._woke(self._id, before, now))
+        step = self._waits.sample(now.at, self.call_path, self._woke(self._id, before, now))
         if step is Step.USED_THE_NETWORK:
             return "network traffic"
         if step is Step.MOVED_ON:
             return "moving through its code"
         if reason := self._moves_data(before, now):
             return reason
-        joins = _passes_through(self.place, _JOIN_FILES) or any(
-            position.code.co_name == "join" for position in self.place
+        joins = _passes_through(self.call_path, _JOIN_FILES) or any(
+            position.code.co_name == "join" for position in self.call_path
         )
-        native = now.threads.keys() - now.places.keys()
+        native = now.threads.keys() - now.call_paths.keys()
         ran = sum(now.threads[t].ran - before.threads.get(t, _UNBORN).ran for t in native)
         if ran >= POOL_BUSY * (now.at - before.at):
             return "its threads"
@@ -163,7 +163,7 @@ class MotionSensor:
 
     def _moves_data(self, before: Reading, now: Reading) -> str:
         seconds = now.at - before.at
-        if now.moved[self._id] - before.moved.get(self._id, 0) > BYTES_A_SECOND * seconds:
+        if now.moved[self._id] - before.moved.get(self._id, 0) > BYTES_PER_SECOND * seconds:
             return "reading or writing"
         spent = [
             (
@@ -174,7 +174,7 @@ class MotionSensor:
             for pid, (cpu, moved) in now.children.items()
         ]
         if sum(cpu for cpu, _ in spent) > BUSY * seconds or any(
-            moved > BYTES_A_SECOND * seconds for _, moved in spent
+            moved > BYTES_PER_SECOND * seconds for _, moved in spent
         ):
             return "its child processes"
         return "its GPU" if self._gpu.is_busy({os.getpid(), *now.children}, seconds) else ""
@@ -185,20 +185,20 @@ class MotionSensor:
         if ran >= HELPER_BUSY * (now.at - before.at) or share >= NEVER_SLEEPS:
             return True
         moved = now.moved.get(thread, 0) - before.moved.get(thread, 0)
-        return joined and (share >= BUSY or moved > BYTES_A_SECOND * (now.at - before.at))
+        return joined and (share >= BUSY or moved > BYTES_PER_SECOND * (now.at - before.at))
 
     def _others_move(self, others: set[int], before: Reading, now: Reading, joined: bool) -> bool:
         """Follow the waits of the threads that it joins, or that have a job with an end."""
         known, self._others_waits, moved = self._others_waits, {}, False
         for thread in sorted(others):
-            place, woke = now.places[thread], self._woke(thread, before, now)
-            if not _may_wake_others(place):
+            call_path, woke = now.call_paths[thread], self._woke(thread, before, now)
+            if not _may_wake_others(call_path):
                 continue
-            if not joined and not all(loop.runs_out for loop in users_loops(place)):
+            if not joined and not all(loop.runs_out for loop in users_loops(call_path)):
                 self._helpers |= {thread} if woke else set()
-            elif len(self._others_waits) < MAX_FOLLOWED_THREADS and not _is_idle_worker(place):
+            elif len(self._others_waits) < MAX_FOLLOWED_THREADS and not _is_idle_worker(call_path):
                 tracker = self._others_waits[thread] = known.get(thread) or WaitTracker(thread)
-                step = tracker.sample(now.at, place, woke)
+                step = tracker.sample(now.at, call_path, woke)
                 moved |= step in (Step.MOVED_ON, Step.USED_THE_NETWORK)
         return moved
 
@@ -222,13 +222,13 @@ class MotionSensor:
 
     def _read(self, now: float) -> Reading:
         frames = current_frames()
-        places = {
+        call_paths = {
             thread.native_id: positions(frames.get(thread.ident))
             for thread in threading.enumerate()
             if thread.ident and thread.native_id and not thread.name.startswith("otel-tune")
         }
         del frames
-        places.pop(threading.get_native_id(), None)
+        call_paths.pop(threading.get_native_id(), None)
         pid = os.getpid()
         per_thread = cpu_by_thread() or _cpu_by_thread_portably(self._id)
         cpu = per_thread or {self._id: time.process_time() - time.thread_time()}
@@ -237,13 +237,13 @@ class MotionSensor:
         # A thread that was computing a moment ago needs no other excuse.
         thorough = self.advancing_by != "computing"
         moved = {}
-        for thread in {self._id, *places} if thorough else {self._id}:
+        for thread in {self._id, *call_paths} if thorough else {self._id}:
             moved[thread] = bytes_moved(pid, thread)
-        for thread in threads.keys() & {self._id, *places}:
+        for thread in threads.keys() & {self._id, *call_paths}:
             if exact := scheduling(pid, thread):
                 threads[thread] = exact._replace(ran=threads[thread].ran)
         children = _children() if thorough else {}
-        return Reading(now, threads, places, moved, children, bool(per_thread))
+        return Reading(now, threads, call_paths, moved, children, bool(per_thread))
 
 
 def _cpu_by_thread_portably(users_thread: int) -> dict[int, float] | None:
@@ -264,19 +264,19 @@ def _children() -> dict[int, tuple[float, int]]:
     return found
 
 
-def _passes_through(place: tuple[Position, ...], files: tuple[str, ...]) -> bool:
-    paths = (position.code.co_filename.replace("\\", "/") for position in place)
-    return any(part in path for path in paths for part in files)
+def _passes_through(call_path: tuple[Position, ...], parts: tuple[str, ...]) -> bool:
+    files = (position.code.co_filename.replace("\\", "/") for position in call_path)
+    return any(part in file for file in files for part in parts)
 
 
-def _is_idle_worker(place: tuple[Position, ...]) -> bool:
-    return bool(place) and place[0].code.co_name == "_worker" and not users_part(place)
+def _is_idle_worker(call_path: tuple[Position, ...]) -> bool:
+    return bool(call_path) and call_path[0].code.co_name == "_worker" and not users_part(call_path)
 
 
-def _may_wake_others(place: tuple[Position, ...]) -> bool:
+def _may_wake_others(call_path: tuple[Position, ...]) -> bool:
     """The user's own threads, pool workers and timers; not Ray's or a library's housekeeping."""
-    if any(owner(position.code.co_filename) == "ray" for position in place):
+    if any(owner(position.code.co_filename) == "ray" for position in call_path):
         return False
-    names = {position.code.co_name for position in place}
-    is_timer = len(place) > 2 and place[-3].code is threading.Timer.run.__code__
-    return bool(users_part(place)) or is_timer or bool(names & {"_worker", "worker"})
+    names = {position.code.co_name for position in call_path}
+    is_timer = len(call_path) > 2 and call_path[-3].code is threading.Timer.run.__code__
+    return bool(users_part(call_path)) or is_timer or bool(names & {"_worker", "worker"})

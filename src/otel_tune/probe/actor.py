@@ -15,32 +15,32 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from otel_tune.probe.checkpoints import weigh
+from otel_tune.probe.checkpoints import checkpoint_bytes
 from otel_tune.probe.ownership import claim_package_of
-from otel_tune.probe.probe import Probe, Ticket
+from otel_tune.probe.probe import Probe, ProbeConfig
 
 REPLY = "__otel_tune__"
 """The key or attribute under which a timing travels, and the first item of a reply list."""
-TICKET = "_otel_tune_ticket"
+PROBE_CONFIG = "_otel_tune_config"
 TRIAL_INFO = "__trial_info__"
 
 Method = Callable[..., Any]
 
 
-def equip(actor_class: type) -> None:
+def install_probe(actor_class: type) -> None:
     if getattr(actor_class, REPLY, False):
         return
     claim_package_of(actor_class)
     own = dict(vars(actor_class))
     originals = {
         name: method
-        for name in _SERVED
+        for name in _HANDLERS
         if callable(method := getattr(actor_class, name, None))
         and not inspect.iscoroutinefunction(method)
     }
-    fitting = _Fitting(originals, {name: own[name] for name in originals if name in own})
+    methods = _ProbedMethods(originals, {name: own[name] for name in originals if name in own})
     for name in originals:
-        setattr(actor_class, name, fitting.wrap(name))
+        setattr(actor_class, name, methods.wrap(name))
     setattr(actor_class, REPLY, True)
 
 
@@ -53,7 +53,7 @@ class _Call:
         return self._original(self.trainable, *self.args, **self.kwargs)
 
 
-class _Fitting:
+class _ProbedMethods:
     """The probe's side of each call. A fault of ours costs a timing, and never the call."""
 
     def __init__(self, originals: dict[str, Method], own: dict[str, Method]) -> None:
@@ -69,7 +69,7 @@ class _Fitting:
         @functools.wraps(original)
         def method(trainable: Any, *args: Any, **kwargs: Any) -> Any:
             try:
-                return _SERVED[name](self, _Call(original, trainable, args, kwargs))
+                return _HANDLERS[name](self, _Call(original, trainable, args, kwargs))
             except BaseException as error:
                 _drop_our_frames(error)
                 raise
@@ -79,15 +79,15 @@ class _Fitting:
     def construct(self, call: _Call) -> None:
         with self._guard():
             self._put_back(type(call.trainable))
-            if ticket := _take_ticket(call.kwargs.get("config")):
-                self._probe = Probe(ticket)
+            if probe_config := _take_probe_config(call.kwargs.get("config")):
+                self._probe = Probe(probe_config)
         _, seconds = self._timed(call, announce=True)
         if self._probe and seconds is not None:
             with self._guard():
                 timing = self._probe.timing(seconds)
                 timing = timing._replace(worker=self._probe.worker, ended_unix=time.time())
                 self._ready_reply = json.dumps(timing)
-                self._probe.watcher.folders = _folders(call.trainable)
+                self._probe.sampler.folders = _folders(call.trainable)
 
     def ready(self, call: _Call) -> Any:
         value = call.run()
@@ -114,13 +114,13 @@ class _Fitting:
         actor_class = type(call.trainable)
         train, actor_class.train = actor_class.train, self.wrap("train")
         with self._guard():
-            self._probe.watcher.begin_buffer()
+            self._probe.sampler.begin_buffer()
         try:
             return call.run()
         finally:
             actor_class.train = train
             with self._guard():
-                self._probe.watcher.end_buffer()
+                self._probe.sampler.end_buffer()
 
     def save(self, call: _Call) -> Any:
         saved, seconds = self._timed(call)
@@ -136,24 +136,28 @@ class _Fitting:
         if self._probe and seconds is not None:
             with self._guard():
                 self._probe.restoring = hasattr(call.trainable, "_trainable_func")
-                value = [REPLY, json.dumps(self._probe.timing(seconds)), weigh(call.args[0])]
+                value = [
+                    REPLY,
+                    json.dumps(self._probe.timing(seconds)),
+                    checkpoint_bytes(call.args[0]),
+                ]
         return value
 
     def reset(self, call: _Call) -> Any:
         with self._guard():
-            if (ticket := _take_ticket(call.args[0])) and self._probe:
-                self._probe.take_trial(ticket)
+            if (probe_config := _take_probe_config(call.args[0])) and self._probe:
+                self._probe.take_trial(probe_config)
         succeeded, seconds = self._timed(call)
         # Tune asks only whether the value is true.
-        return succeeded and self._with_vitals(succeeded, seconds)
+        return succeeded and self._with_stats(succeeded, seconds)
 
     def stop(self, call: _Call) -> Any:
-        return self._with_vitals(*self._timed(call))
+        return self._with_stats(*self._timed(call))
 
-    def _with_vitals(self, value: Any, seconds: float | None) -> Any:
+    def _with_stats(self, value: Any, seconds: float | None) -> Any:
         if self._probe and seconds is not None:
             with self._guard():
-                self._probe.watcher.fresh_vitals = self._probe.watcher.vitals()
+                self._probe.sampler.fresh_stats = self._probe.sampler.stats()
                 value = [REPLY, json.dumps(self._probe.timing(seconds))]
         return value
 
@@ -173,7 +177,7 @@ class _Fitting:
             value = call.run()
         finally:
             try:
-                seconds = probe.watcher.end(open_call) if probe and open_call else None
+                seconds = probe.sampler.end(open_call) if probe and open_call else None
             except Exception as fault:
                 self._fault = repr(fault)
         return value, seconds
@@ -194,15 +198,15 @@ class _Fitting:
                 delattr(actor_class, name)
 
 
-_SERVED: dict[str, Callable[[_Fitting, _Call], Any]] = {
-    "__init__": _Fitting.construct,
-    "__ray_ready__": _Fitting.ready,
-    "train": _Fitting.train,
-    "train_buffered": _Fitting.train_buffered,
-    "save": _Fitting.save,
-    "restore": _Fitting.restore,
-    "reset": _Fitting.reset,
-    "stop": _Fitting.stop,
+_HANDLERS: dict[str, Callable[[_ProbedMethods, _Call], Any]] = {
+    "__init__": _ProbedMethods.construct,
+    "__ray_ready__": _ProbedMethods.ready,
+    "train": _ProbedMethods.train,
+    "train_buffered": _ProbedMethods.train_buffered,
+    "save": _ProbedMethods.save,
+    "restore": _ProbedMethods.restore,
+    "reset": _ProbedMethods.reset,
+    "stop": _ProbedMethods.stop,
 }
 
 
@@ -214,10 +218,10 @@ def _drop_our_frames(error: BaseException) -> None:
     error.__traceback__ = traceback
 
 
-def _take_ticket(config: Any) -> Ticket | None:
+def _take_probe_config(config: Any) -> ProbeConfig | None:
     info = config.get(TRIAL_INFO) if isinstance(config, dict) else None
-    ticket: Ticket | None = getattr(info, "__dict__", {}).pop(TICKET, None)
-    return ticket
+    probe_config: ProbeConfig | None = getattr(info, "__dict__", {}).pop(PROBE_CONFIG, None)
+    return probe_config
 
 
 def _folders(trainable: Any) -> tuple[str, ...]:

@@ -14,17 +14,17 @@ Note = Callable[[bool, float, float, int | None], None]
 """Takes: is it a save, when it began, when it ended, its bytes."""
 
 
-def weigh(checkpoint: Any) -> int | None:
+def checkpoint_bytes(checkpoint: Any) -> int | None:
     """The bytes of a checkpoint on a local disk. Asking a remote store would cost the trial."""
     checkpoint = getattr(checkpoint, "checkpoint", checkpoint)
     if isinstance(checkpoint, str):
-        return _weigh_folder(checkpoint)
+        return _folder_bytes(checkpoint)
     if getattr(getattr(checkpoint, "filesystem", None), "type_name", None) != "local":
         return None
-    return _weigh_folder(checkpoint.path)
+    return _folder_bytes(checkpoint.path)
 
 
-def _weigh_folder(folder: str) -> int | None:
+def _folder_bytes(folder: str) -> int | None:
     try:
         return sum(
             os.path.getsize(os.path.join(parent, name))
@@ -43,7 +43,7 @@ def time_saves(note: Note) -> None:
     @functools.wraps(persist)
     def timed(storage: Any, checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
         began = time.monotonic()
-        size = weigh(checkpoint)
+        size = checkpoint_bytes(checkpoint)
         persisted = persist(storage, checkpoint, *args, **kwargs)
         note(True, began, time.monotonic(), size)
         return persisted
@@ -62,7 +62,7 @@ def time_reads(note: Note) -> None:
     def timed_block(checkpoint: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
         began = time.monotonic()
         with as_directory(checkpoint, *args, **kwargs) as folder:
-            size = _weigh_folder(folder)
+            size = _folder_bytes(folder)
             yield folder
         note(False, began, time.monotonic(), size)
 
@@ -70,7 +70,7 @@ def time_reads(note: Note) -> None:
     def timed_download(checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
         began = time.monotonic()
         folder = to_directory(checkpoint, *args, **kwargs)
-        note(False, began, time.monotonic(), weigh(checkpoint))
+        note(False, began, time.monotonic(), checkpoint_bytes(checkpoint))
         return folder
 
     Checkpoint.as_directory, Checkpoint.to_directory = timed_block, timed_download

@@ -8,30 +8,30 @@ import time
 
 import psutil
 
-from otel_tune.model.evidence import ChildStack, Look, Sighting
+from otel_tune.model.evidence import ChildStack, Inspection, ProbeSample
 from otel_tune.probe.procfs import Scheduling, scheduling, thread_ids, wait_of
 from otel_tune.probe.stack_dumps import dump_stack
 
-MOST_CHILDREN = 8
+MAX_CHILDREN = 8
 _WINDOW = 0.4
 # A thread that wants the GIL wakes every 5 ms to ask for it. Any other wait is far quieter.
 _GIL_WAKES_IN_WINDOW = 8
 
 
-def look_at(seen: Sighting, silent: bool, may_signal: bool) -> str:
+def inspect_worker(seen: ProbeSample, silent: bool, may_signal: bool) -> str:
     try:
-        return json.dumps(_look(seen, silent, may_signal))
+        return json.dumps(_inspect(seen, silent, may_signal))
     except psutil.NoSuchProcess:
-        return json.dumps(Look("gone"))
+        return json.dumps(Inspection("gone"))
 
 
-def _look(seen: Sighting, silent: bool, may_signal: bool) -> Look:
+def _inspect(seen: ProbeSample, silent: bool, may_signal: bool) -> Inspection:
     pid = seen.worker.pid
     status = psutil.Process(pid).status()
     if status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
-        return Look("frozen")
+        return Inspection("frozen")
     if status == psutil.STATUS_ZOMBIE:
-        return Look("gone")
+        return Inspection("gone")
     users_thread, probe_thread = seen.thread_ids
     children = () if silent else seen.children
     threads = thread_ids(pid) if silent else []
@@ -48,14 +48,18 @@ def _look(seen: Sighting, silent: bool, may_signal: bool) -> Look:
     if silent:
         if not change:  # Without /proc, a silent process that is busy must do.
             cores = psutil.Process(pid).cpu_percent(_WINDOW) / 100
-            return Look("gil_held" if cores > 0.5 else "alive", cores=cores)
+            return Inspection("gil_held" if cores > 0.5 else "alive", cores=cores)
         if probe_thread not in change or change[probe_thread].turns < _GIL_WAKES_IN_WINDOW:
-            return Look("alive", cores=round(sum(t.ran for t in change.values()) / _WINDOW, 2))
+            return Inspection(
+                "alive", cores=round(sum(t.ran for t in change.values()) / _WINDOW, 2)
+            )
         # Threads that want the lock are asleep, so a busy one is its holder or works for it.
         busy = [thread for thread in change if change[thread].ran > _WINDOW / 10]
         holder = busy[0] if len(busy) == 1 else None
         stack = () if descriptor is None else dump_stack(pid, descriptor, holder)
-        return Look("gil_held", stack, native=_native_frames(pid, holder) if may_signal else ())
+        return Inspection(
+            "gil_held", stack, native=_native_frames(pid, holder) if may_signal else ()
+        )
 
     asleep = [
         child
@@ -63,14 +67,14 @@ def _look(seen: Sighting, silent: bool, may_signal: bool) -> Look:
         if child in change and not change[child].turns and wait_of(child, child) == "untimed"
     ]
     stacks = []
-    for child in asleep[:MOST_CHILDREN]:
+    for child in asleep[:MAX_CHILDREN]:
         with contextlib.suppress(psutil.Error):
             stack = () if descriptor is None else dump_stack(child, descriptor, child)
             stacks.append(ChildStack(child, psutil.Process(child).name(), stack))
     # An idle pool worker waits with no timeout too, but not in the user's code.
     stacks.sort(key=lambda child: not any(frame.is_users for frame in child.stack))
     native = _native_frames(pid, users_thread) if may_signal else ()
-    return Look("alive", children=tuple(stacks), native=native)
+    return Inspection("alive", children=tuple(stacks), native=native)
 
 
 def _native_frames(pid: int, thread: int | None) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ NAMESPACE = b"otel_tune"
 TIMEOUT = 5.0
 
 
-def control_store() -> Any:
+def gcs_client() -> Any:
     """Ray's own client. Unlike the public calls it takes timeouts, and never starts a cluster."""
     return internal_kv_get_gcs_client()
 

@@ -31,19 +31,19 @@ class Loop(NamedTuple):
         return self.is_for and not self.is_endless_for
 
 
-def users_loops(place: tuple[Position, ...]) -> list[Loop]:
+def users_loops(call_path: tuple[Position, ...]) -> list[Loop]:
     """The user's own loops that this place is in, innermost first."""
-    return [loop for position in users_part(place) for loop in _loops_at(position)]
+    return [loop for position in users_part(call_path) for loop in _loops_at(position)]
 
 
-def all_loops(place: tuple[Position, ...]) -> list[Loop]:
+def all_loops(call_path: tuple[Position, ...]) -> list[Loop]:
     """Also recursion, and installed libraries' loops, which is where retries usually are.
 
     The standard library's are left out: each of its blocking calls has one.
     """
-    depths = Counter(place)
+    depths = Counter(call_path)
     found = []
-    for position in place:
+    for position in call_path:
         file = position.code.co_filename
         if owner(file) in ("user", "library") and not is_standard(file):
             found += _loops_at(position)

@@ -8,39 +8,39 @@ from typing import NamedTuple
 
 import ray
 
-from otel_tune.model.evidence import Sighting, Timing, Transfer, Worker
+from otel_tune.model.evidence import CheckpointTransfer, ProbeSample, Timing, Worker
 from otel_tune.probe.checkpoints import time_reads, time_saves
-from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, control_store
-from otel_tune.probe.sampler import OpenCall, Watcher
-from otel_tune.probe.span_parent import Parent, Parenting
+from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, gcs_client
+from otel_tune.probe.sampler import OpenCall, Sampler
+from otel_tune.probe.span_parent import Parent, SpanParenting
 from otel_tune.probe.stack_dumps import allow_dumps, handler_is_still_ours
 
-MOST_TRANSFERS = 16
+MAX_TRANSFERS = 16
 # Set-up may take the GIL and keep it, so the announcement gets this long a head start.
 _ANNOUNCE_WITHIN = 0.05
 
 
-class Ticket(NamedTuple):
+class ProbeConfig(NamedTuple):
     """What the driver tells the probe with each trial that it gives the actor."""
 
-    mailbox_key: bytes
+    kv_key: bytes
     stall_after: float
     signals: bool
     parent: Parent | None
 
 
 class Probe:
-    def __init__(self, ticket: Ticket) -> None:
+    def __init__(self, probe_config: ProbeConfig) -> None:
         self.worker = Worker(
             socket.gethostname(), os.getpid(), ray.get_runtime_context().get_node_id()
         )
-        self.parenting = Parenting()
-        self.parenting.parent = ticket.parent
+        self.parenting = SpanParenting()
+        self.parenting.parent = probe_config.parent
         self.restoring = False
         """A function has been handed a checkpoint, and has yet to report."""
-        self.watcher = Watcher(self.worker, ticket.stall_after, self._post, self._dump_fd)
-        self._key = ticket.mailbox_key
-        self._transfers: list[Transfer] = []
+        self.sampler = Sampler(self.worker, probe_config.stall_after, self._post, self._dump_fd)
+        self._key = probe_config.kv_key
+        self._transfers: list[CheckpointTransfer] = []
         self._descriptor: int | None = None
         # Each is a feature of its own, which another Ray or system may lack.
         for time_transfers in (time_saves, time_reads):
@@ -48,39 +48,39 @@ class Probe:
                 time_transfers(self._note)
         with contextlib.suppress(Exception):
             self.parenting.follow_imports_and_threads()
-        if ticket.signals:
+        if probe_config.signals:
             with contextlib.suppress(Exception):
                 self._descriptor = allow_dumps()
 
-    def take_trial(self, ticket: Ticket) -> None:
-        self.parenting.parent, self.restoring = ticket.parent, False
+    def take_trial(self, probe_config: ProbeConfig) -> None:
+        self.parenting.parent, self.restoring = probe_config.parent, False
 
     def announce(self) -> None:
-        self.watcher.thread.start()
-        self.watcher.announced.wait(_ANNOUNCE_WITHIN)
+        self.sampler.thread.start()
+        self.sampler.announced.wait(_ANNOUNCE_WITHIN)
 
     def begin(self, is_step: bool) -> OpenCall:
         self.parenting.attach()
-        return self.watcher.begin(is_step)
+        return self.sampler.begin(is_step)
 
     def timing(self, seconds: float) -> Timing:
         transfers, self._transfers = self._transfers, []
-        vitals, self.watcher.fresh_vitals = self.watcher.fresh_vitals, None
-        return Timing(round(seconds, 6), tuple(transfers), vitals)
+        stats, self.sampler.fresh_stats = self.sampler.fresh_stats, None
+        return Timing(round(seconds, 6), tuple(transfers), stats)
 
     def step_reply(self, seconds: float) -> float | str:
         """A bare number when that is all: Ray then sends the result without pickling."""
         self.restoring = False
-        if self._transfers or self.watcher.fresh_vitals:
+        if self._transfers or self.sampler.fresh_stats:
             return json.dumps(self.timing(seconds))
         return int(seconds * 1e6 + 0.5) / 1e6  # Quicker than `round`.
 
     def _note(self, is_save: bool, began: float, ended: float, size: int | None) -> None:
-        call = self.watcher.call
-        if call is None or began < call.began or len(self._transfers) >= MOST_TRANSFERS:
+        call = self.sampler.call
+        if call is None or began < call.began or len(self._transfers) >= MAX_TRANSFERS:
             return
         if is_save or self.restoring:
-            transfer = Transfer(
+            transfer = CheckpointTransfer(
                 is_save, round(began - call.began, 6), round(ended - began, 6), size
             )
             # A download happens inside the block that reads it.
@@ -93,6 +93,6 @@ class Probe:
             self._descriptor if self._descriptor is not None and handler_is_still_ours() else None
         )
 
-    def _post(self, sighting: Sighting) -> None:
-        value = json.dumps(sighting).encode()
-        control_store().internal_kv_put(self._key, value, True, NAMESPACE, timeout=TIMEOUT)
+    def _post(self, sample: ProbeSample) -> None:
+        value = json.dumps(sample).encode()
+        gcs_client().internal_kv_put(self._key, value, True, NAMESPACE, timeout=TIMEOUT)

@@ -9,17 +9,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import psutil
 
-from otel_tune.model.evidence import Headroom, Vitals
+from otel_tune.model.evidence import Headroom, ProcessStats
 from otel_tune.probe.procfs import children, read
 
-MOST_THREAD_GROUPS = 20
+MAX_THREAD_GROUPS = 20
 _DISK_THREAD = "otel-tune-disks"
-_DISK_PATIENCE = 0.1
+_DISK_TIMEOUT = 0.1
 
 
-def take_vitals(folders: Sequence[str] = ()) -> Vitals:
+def read_process_stats(folders: Sequence[str] = ()) -> ProcessStats:
     process = psutil.Process()
-    return Vitals(
+    return ProcessStats(
         threads=_thread_groups(),
         open_files=process.num_fds() if hasattr(process, "num_fds") else 0,
         memory=_own_memory(process),
@@ -57,7 +57,7 @@ def _thread_groups() -> dict[str, int]:
         elif name == "Thread":
             name += f"({re.sub(r'[0-9]+', 'N', thread.name)[:60]})"
         groups[name] = groups.get(name, 0) + 1
-    return dict(sorted(groups.items(), key=lambda group: -group[1])[:MOST_THREAD_GROUPS])
+    return dict(sorted(groups.items(), key=lambda group: -group[1])[:MAX_THREAD_GROUPS])
 
 
 def _cgroup_folders(controller: str) -> Iterator[str]:
@@ -105,7 +105,7 @@ def _disk_headroom_unless_hung(folders: Sequence[str]) -> list[Headroom]:
             target=found.extend, args=(_disk_headroom(folders),), name=_DISK_THREAD, daemon=True
         )
         asker.start()
-        asker.join(_DISK_PATIENCE)
+        asker.join(_DISK_TIMEOUT)
     return found.copy()
 
 

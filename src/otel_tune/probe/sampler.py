@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from otel_tune.model.evidence import Sighting, Vitals, Worker
-from otel_tune.probe.activity import MotionSensor
+from otel_tune.model.evidence import ProbeSample, ProcessStats, Worker
+from otel_tune.probe.activity import ActivityMeter
 from otel_tune.probe.gpu import GpuMeter
-from otel_tune.probe.process_stats import take_vitals
+from otel_tune.probe.process_stats import read_process_stats
 from otel_tune.probe.procfs import scheduling
 from otel_tune.probe.stacks import to_stack, waits_on_ray
 from otel_tune.probe.suspension import AwakeClock
@@ -39,18 +39,18 @@ def tick_of(stall_after: float) -> float:
     return min(1.0, stall_after / 8)
 
 
-class Watcher:
+class Sampler:
     def __init__(
         self,
         worker: Worker,
         stall_after: float,
-        post: Callable[[Sighting], None],
+        post: Callable[[ProbeSample], None],
         dump_fd: Callable[[], int | None] = lambda: None,
     ) -> None:
         self.call: OpenCall | None = None
         self.task = Task(time.monotonic())
         self.buffering = False
-        self.fresh_vitals: Vitals | None = None
+        self.fresh_stats: ProcessStats | None = None
         self.folders: tuple[str, ...] = ()
         self.announced = threading.Event()
         self.stopped = threading.Event()
@@ -63,15 +63,15 @@ class Watcher:
         self._gpu = GpuMeter()
         self._serial = 0
         self._born = time.monotonic()
-        self._next_vitals = self._born + 1.0
+        self._next_stats = self._born + 1.0
         self._watched: OpenCall | None = None
-        self._sensor: MotionSensor | None = None
+        self._meter: ActivityMeter | None = None
         self._timed_task = self._task_began = self._next_post = 0.0
         self._seen: dict[str, object] = {}
         self._described_at = 0.0
         self._error = ""
         self._suspensions = 0
-        self._told_still = False
+        self._posted_still = False
         self._ran = self._waited = 0.0
         self._last_scheduling: tuple[int, float, float] = (0, 0.0, 0.0)
 
@@ -94,8 +94,8 @@ class Watcher:
         self.buffering = False
         self.task = Task(self.task.began, time.monotonic() - self.task.began)
 
-    def vitals(self) -> Vitals:
-        return take_vitals(self.folders)._replace(
+    def stats(self) -> ProcessStats:
+        return read_process_stats(self.folders)._replace(
             ran=round(self._ran, 3), waited_for_core=round(self._waited, 3)
         )
 
@@ -115,23 +115,23 @@ class Watcher:
         call = self.call
         with contextlib.suppress(Exception):
             self._measure(call, now)
-        sensor = self._sample(call, now, clock)
+        meter = self._sample(call, now, clock)
         task = self.task
         if task.began != self._timed_task:
             self._timed_task, self._task_began = task.began, clock.at(task.began)
             self._next_post = self._task_began + first_post_after(self._stall_after)
-        still = self._told_still
+        still = self._posted_still
         if not self._error:
-            still = sensor is not None and now - sensor.still_since >= self._stall_after
-        if (now < self._next_post and still == self._told_still) or call is not self.call:
+            still = meter is not None and now - meter.still_since >= self._stall_after
+        if (now < self._next_post and still == self._posted_still) or call is not self.call:
             return
-        self._told_still = still
+        self._posted_still = still
         age = now - self._task_began
         period = min(self._stall_after / 2, max(first_post_after(self._stall_after), age / 12))
         self._next_post = now + period
-        if sensor and not self._error:
+        if meter and not self._error:
             with self._noting_failure():
-                self._seen = self._describe(sensor, now)
+                self._seen = self._describe(meter, now)
                 self._described_at = now
         if task.seconds is not None:
             self._send(task.seconds, period, finished=True)
@@ -139,34 +139,34 @@ class Watcher:
             failing_for = round(now - self._described_at, 3)
             seen = self._seen | {"advancing_by": "", "sampling_error": self._error}
             self._send(age, period, failing_for=failing_for, **seen)
-        elif sensor is None:
+        elif meter is None:
             self._send(age, period, advancing_by="reporting results")
         else:
-            self._send(age, period, vitals=self.fresh_vitals, **self._seen)
+            self._send(age, period, stats=self.fresh_stats, **self._seen)
 
     def _measure(self, call: OpenCall | None, now: float) -> None:
         if call and call.is_step:
             self._count_core_waits(_users_thread(call))
-        if now >= self._next_vitals:
-            self._next_vitals = now + min(120.0, max(2.0, (now - self._born) / 8))
-            self.fresh_vitals = self.vitals()
+        if now >= self._next_stats:
+            self._next_stats = now + min(120.0, max(2.0, (now - self._born) / 8))
+            self.fresh_stats = self.stats()
 
-    def _sample(self, call: OpenCall | None, now: float, clock: AwakeClock) -> MotionSensor | None:
+    def _sample(self, call: OpenCall | None, now: float, clock: AwakeClock) -> ActivityMeter | None:
         self._error = ""
         if call is not self._watched:
-            self._watched, self._sensor, self._told_still = call, None, False
+            self._watched, self._meter, self._posted_still = call, None, False
             self._seen, self._described_at = {}, now
         if call is None or time.monotonic() - call.began < tick_of(self._stall_after) / 2:
             return None
         with self._noting_failure():
             thread = _users_thread(call)
-            if self._sensor is None or self._sensor.thread is not thread:
-                self._sensor = MotionSensor(thread, now, self._gpu)
+            if self._meter is None or self._meter.thread is not thread:
+                self._meter = ActivityMeter(thread, now, self._gpu)
             if clock.suspensions != self._suspensions:
                 self._suspensions = clock.suspensions
-                self._sensor.resumed()
-            self._sensor.sample(now)
-        return self._sensor
+                self._meter.resumed()
+            self._meter.sample(now)
+        return self._meter
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -176,17 +176,17 @@ class Watcher:
         except Exception as error:
             self._error = type(error).__name__
 
-    def _describe(self, sensor: MotionSensor, now: float) -> dict[str, object]:
-        still_for = now - sensor.still_since
-        wait, other_waits = sensor.waits(now) if still_for else (None, ())
+    def _describe(self, meter: ActivityMeter, now: float) -> dict[str, object]:
+        still_for = now - meter.still_since
+        wait, other_waits = meter.waits(now) if still_for else (None, ())
         return {
             "still_for": round(still_for, 3),
-            "spinning_for": round(now - sensor.spinning_since, 3),
-            "advancing_by": sensor.advancing_by,
-            "deadlocked": still_for >= self._stall_after and sensor.is_deadlocked(),
-            "waits_on_ray": waits_on_ray(sensor.place),
-            "stack": to_stack(sensor.place),
-            "children": sensor.children[:64],
+            "spinning_for": round(now - meter.spinning_since, 3),
+            "advancing_by": meter.advancing_by,
+            "deadlocked": still_for >= self._stall_after and meter.is_deadlocked(),
+            "waits_on_ray": waits_on_ray(meter.call_path),
+            "stack": to_stack(meter.call_path),
+            "children": meter.children[:64],
             "wait": wait,
             "other_waits": other_waits,
         }
@@ -195,7 +195,7 @@ class Watcher:
         self._serial += 1
         call = self.call
         thread = _users_thread(call) if call else threading.main_thread()
-        sighting = Sighting(
+        sample = ProbeSample(
             self._serial,
             self._worker,
             round(seconds, 6),
@@ -203,7 +203,7 @@ class Watcher:
             thread_ids=(thread.native_id or 0, threading.get_native_id()),
             dump_fd=self._dump_fd(),
         )
-        self._post(sighting._replace(**seen))  # type: ignore[arg-type]
+        self._post(sample._replace(**seen))  # type: ignore[arg-type]
 
     def _count_core_waits(self, thread: threading.Thread) -> None:
         native_id = thread.native_id or 0

@@ -19,7 +19,7 @@ class Parent(NamedTuple):
     sampled: bool
 
 
-class Parenting:
+class SpanParenting:
     def __init__(self) -> None:
         self.parent: Parent | None = None
         self._attached = threading.local()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from otel_tune.model.evidence import Frame, Stack
 from otel_tune.probe.ownership import owner
 
-MOST_FRAMES = 40
+MAX_FRAMES = 40
 _RAY_WAITS = ("get", "wait", "get_objects", "_next_sync", "__next__")
 _RAY_RUNNERS = ("/ray/data/", "/ray/train/v2/", "/ray/train/trainer.py", "/ray/util/")
 
@@ -86,21 +86,21 @@ def fold(frames: list[tuple[str, str, int]]) -> Stack:
         follows_ray = bool(kept) and owner(kept[-1].file) == "ray"
         if owners[index] in ("user", "library") or not (plumbing or follows_ray):
             kept.append(Frame(function, file, line, owners[index] == "user"))
-    half = MOST_FRAMES // 2
-    return tuple(kept if len(kept) <= MOST_FRAMES else kept[:half] + kept[-half:])
+    half = MAX_FRAMES // 2
+    return tuple(kept if len(kept) <= MAX_FRAMES else kept[:half] + kept[-half:])
 
 
-def to_stack(place: tuple[Position, ...]) -> Stack:
-    return fold([(p.code.co_name, p.code.co_filename, p.line) for p in reversed(place)])
+def to_stack(call_path: tuple[Position, ...]) -> Stack:
+    return fold([(p.code.co_name, p.code.co_filename, p.line) for p in reversed(call_path)])
 
 
-def users_part(place: tuple[Position, ...]) -> tuple[Position, ...]:
-    return tuple(p for p in place if owner(p.code.co_filename) == "user")
+def users_part(call_path: tuple[Position, ...]) -> tuple[Position, ...]:
+    return tuple(p for p in call_path if owner(p.code.co_filename) == "user")
 
 
-def waits_on_ray(place: tuple[Position, ...]) -> bool:
+def waits_on_ray(call_path: tuple[Position, ...]) -> bool:
     """Whether the code has called Ray to wait for tasks, actors, Train workers or Data."""
-    for position in place:
+    for position in call_path:
         file = position.code.co_filename.replace("\\", "/")
         if owner(file) == "user":
             return False

@@ -15,8 +15,8 @@ from otel_tune.probe.kv_store import TIMEOUT
 from otel_tune.util.redaction import clean_text
 from otel_tune.util.text import amounts
 
-MOST_DEMANDS = 20
-MOST_HOLDERS = 8
+MAX_DEMANDS = 20
+MAX_HOLDERS = 8
 # Autoscaler v2 lists infeasible tasks one by one.
 MAX_INFEASIBLE_TASKS = 1000
 # How autoscaler v1 names the nodes of a cluster that it can't grow.
@@ -41,8 +41,8 @@ class ClusterState(NamedTuple):
     autoscaler_v2: AutoscalerReport | None
 
 
-def read_state(store: Any) -> ClusterState:
-    reply = autoscaler_pb2.GetClusterStatusReply.FromString(store.get_cluster_status(TIMEOUT))
+def read_state(gcs: Any) -> ClusterState:
+    reply = autoscaler_pb2.GetClusterStatusReply.FromString(gcs.get_cluster_status(TIMEOUT))
     state = reply.cluster_resource_state
     living = [node for node in state.node_states if node.status != autoscaler_pb2.NodeStatus.DEAD]
     living.sort(key=lambda node: node.node_id)
@@ -82,9 +82,9 @@ def _autoscaler_v2(state: Any) -> AutoscalerReport | None:
     )
 
 
-def read_autoscaler_v1(store: Any) -> AutoscalerReport | None:
+def read_autoscaler_v1(gcs: Any) -> AutoscalerReport | None:
     """None until it has reported. It logs what is infeasible, but leaves that out of its status."""
-    status = store.internal_kv_get(b"__autoscaling_status", None, timeout=TIMEOUT)
+    status = gcs.internal_kv_get(b"__autoscaling_status", None, timeout=TIMEOUT)
     report = json.loads(status or "{}").get("autoscaler_report") or {}
     node_types = [*(report.get("active_nodes") or ()), *(report.get("idle_nodes") or ())]
     if not node_types:
@@ -111,7 +111,7 @@ def read_holders(own_groups: frozenset[str], own_pids: frozenset[int]) -> tuple[
         for actor in state.actors(actor_state_name="ALIVE").values()
         if actor["Pid"] not in own_pids
     ]
-    return tuple(map(clean_text, holders[:MOST_HOLDERS]))
+    return tuple(map(clean_text, holders[:MAX_HOLDERS]))
 
 
 def read_spill(at: float) -> e.SpillSeen:
@@ -148,4 +148,4 @@ def _demand(tasks: Iterable[Any], gangs: Iterable[Any]) -> tuple[e.Demand, ...]:
     for gang in gangs:
         bundles = tuple(_plain(request.resources_bundle) for request in gang.requests)
         count(e.Demand(e.Request(bundles), 1, is_group=True))
-    return tuple(found[key] for key in sorted(found)[:MOST_DEMANDS])
+    return tuple(found[key] for key in sorted(found)[:MAX_DEMANDS])

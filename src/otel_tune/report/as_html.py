@@ -11,7 +11,7 @@ from importlib.resources import files
 from string import Template
 
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.report.history import Chronicle
+from otel_tune.report.history import RunHistory
 from otel_tune.report.overview import verdict
 from otel_tune.report.page_data import page_data
 from otel_tune.util.settings import Settings
@@ -20,12 +20,12 @@ from otel_tune.util.text import printable
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
 
 
-def report_html(chronicle: Chronicle, findings: Sequence[Finding], settings: Settings) -> str:
-    timeline = chronicle.timeline
+def report_html(history: RunHistory, findings: Sequence[Finding], settings: Settings) -> str:
+    timeline = history.timeline
     script = _bundle("main.js", set())
     data = io.BytesIO()
     with gzip.GzipFile(fileobj=data, mode="wb", compresslevel=3, mtime=0) as zipped:
-        zipped.writelines(piece.encode() for piece in page_data(chronicle, findings, settings))
+        zipped.writelines(piece.encode() for piece in page_data(history, findings, settings))
     return Template(_asset("page.html")).substitute(
         title=html.escape(printable(timeline.plan.name)),
         verdict=html.escape(printable(verdict(timeline, findings))),

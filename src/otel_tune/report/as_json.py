@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.report.omissions import thinning
+from otel_tune.report.omissions import omissions
 from otel_tune.report.overview import verdict
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import Trial
@@ -27,7 +27,7 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
             "metric": timeline.plan.metric,
             "error": timeline.failure.message if timeline.failure else None,
             "verdict": verdict(timeline, findings),
-            "thinned": list(thinning(timeline)),
+            "thinned": list(omissions(timeline)),
         },
         "trials": [_trial(trial, timeline.now) for trial in timeline.trials.values()],
         "driver": {

@@ -9,7 +9,7 @@ from otel_tune.report.terminal import frame_line
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.text import duration, printable
 
-MOST_CULPRITS = 5
+MAX_CULPRITS = 5
 
 # An underscore inside a word means nothing, and identifiers read better left as they are.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~#@$]|(?<![^\W_])_|_(?![^\W_])")
@@ -48,7 +48,7 @@ def _usage(used: overview.Usage) -> Iterator[str]:
 
 
 def _driver(timeline: Timeline) -> Iterator[str]:
-    if ranked := timeline.driver.ranked()[:MOST_CULPRITS]:
+    if ranked := timeline.driver.ranked()[:MAX_CULPRITS]:
         yield from ("| The driver's work | Calls | Time |", "|---|--:|--:|")
         for culprit in ranked:
             yield f"| {_plain(culprit.name)} | {culprit.calls:,} | {duration(culprit.seconds)} |"

@@ -13,7 +13,7 @@ from otel_tune.util.text import duration, printable
 # Two runs of one script differ by about this much.
 NOISE = 0.05
 # A phase that took less than this in both runs is not worth a row.
-LEAST_SECONDS = 0.05
+MIN_SECONDS = 0.05
 # What tells two findings of one kind apart. Line numbers move when the code is edited.
 _SUBJECTS = ("culprit", "resource", "limit", "phase")
 
@@ -89,7 +89,7 @@ def _table(before: Side, after: Side) -> Iterator[str]:
     yield "time of all trials"
     spent = a.seconds(), b.seconds()
     for phase in Phase:
-        if max(seconds[phase] for seconds in spent) >= LEAST_SECONDS:
+        if max(seconds[phase] for seconds in spent) >= MIN_SECONDS:
             yield row(f"  {label(phase)}", spent[0][phase], spent[1][phase])
 
 

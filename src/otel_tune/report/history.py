@@ -13,11 +13,11 @@ from otel_tune.timeline.timeline import Observer, Timeline
 from otel_tune.timeline.trial import Trial
 
 # About 10 MB in the driver, and a page that draws without a pause.
-MOST_BLOCKS = 100_000
-MOST_DRIVER_CALLS = 5000
+MAX_BLOCKS = 100_000
+MAX_DRIVER_CALLS = 5000
 # More than a screen has pixels.
-MOST_MOMENTS = 2000
-MOST_LOOKS = 8
+MAX_MOMENTS = 2000
+MAX_INSPECTIONS = 8
 # Besides each trial's first and latest. Every pause and retry makes one.
 MAX_ATTEMPTS = 10_000
 
@@ -41,22 +41,22 @@ class Moment(NamedTuple):
     """Since the run began, so that a share stays exact when moments are left out."""
 
 
-class Chronicle(Observer):
-    def __init__(self, timeline: Timeline, most_blocks: int = MOST_BLOCKS) -> None:
+class RunHistory(Observer):
+    def __init__(self, timeline: Timeline, max_blocks: int = MAX_BLOCKS) -> None:
         self.timeline = timeline
-        self._most_blocks = most_blocks
+        self._max_blocks = max_blocks
         self._reset()
 
     def _reset(self) -> None:
         self.lanes: defaultdict[int, Lane] = defaultdict(Lane)
         self.grain = 0.0
         """Stretches shorter than this many seconds may have been merged."""
-        self.moments: Series[Moment] = Series(MOST_MOMENTS)
+        self.moments: Series[Moment] = Series(MAX_MOMENTS)
         self.heartbeats = 0
         self.driver_calls: list[tuple[float, int, e.DriverCall]] = []
         """The longest, as a heap."""
         self.driver_calls_seen = 0
-        self.looks: dict[int, deque[e.LookedAt]] = {}
+        self.inspections: dict[int, deque[e.WorkerInspected]] = {}
         self.moments_from = self.timeline.driver.last_heartbeat
         self.driver_waited_before = self.timeline.driver.waited
         self._attempts: defaultdict[int, list[Attempt]] = defaultdict(list)
@@ -81,8 +81,10 @@ class Chronicle(Observer):
             self._attempts_ended[number] = trial.attempts - (trial.actor is not None)
             if trial.ended_at is not None:
                 self._end_attempt(trial)
-            if (watch := trial.watch) and watch.look:
-                self.event_applied(e.LookedAt(self.timeline.now, number, trial.since, watch.look))
+            if (evidence := trial.evidence) and evidence.inspection:
+                self.event_applied(
+                    e.WorkerInspected(self.timeline.now, number, trial.since, evidence.inspection)
+                )
         self._blocks = len(self.lanes)
 
     def interval_closed(self, trial: Trial, interval: Interval) -> None:
@@ -97,7 +99,7 @@ class Chronicle(Observer):
         if lane.add(interval.phase, start, interval.end, steps, self.grain):
             self._blocks += 1
         # A lane can't have less than one block.
-        while self._blocks > self._most_blocks + len(self.lanes):
+        while self._blocks > self._max_blocks + len(self.lanes):
             self._coarsen()
 
     def trial_ended(self, trial: Trial) -> None:
@@ -109,13 +111,13 @@ class Chronicle(Observer):
         elif isinstance(event, e.DriverCall):
             self.driver_calls_seen += 1
             heapq.heappush(self.driver_calls, (event.seconds, self.driver_calls_seen, event))
-            if len(self.driver_calls) > MOST_DRIVER_CALLS:
+            if len(self.driver_calls) > MAX_DRIVER_CALLS:
                 heapq.heappop(self.driver_calls)
         elif isinstance(event, e.StatusChanged):
             if (trial := self.timeline.trials[event.trial]).actor is None:
                 self._end_attempt(trial)
-        elif isinstance(event, e.LookedAt):
-            self.looks.setdefault(event.trial, deque(maxlen=MOST_LOOKS)).append(event)
+        elif isinstance(event, e.WorkerInspected):
+            self.inspections.setdefault(event.trial, deque(maxlen=MAX_INSPECTIONS)).append(event)
 
     def _end_attempt(self, trial: Trial) -> None:
         if self._attempts_ended[trial.number] == trial.attempts:

@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from otel_tune.diagnosis.autoscaling import may_get_a_node
-from otel_tune.diagnosis.finding import Finding, place
+from otel_tune.diagnosis.finding import Finding, location_in
 from otel_tune.diagnosis.run import Run
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
@@ -18,12 +18,12 @@ from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import amount, duration, plural, printable, some
 
-MOST_FINDINGS = 4
+MAX_FINDINGS = 4
 METER = 20
 # A driver writes every second. A copy among the results is brought up to date every minute.
 QUIET_AFTER = 10.0
 # The trials' heading and a few rows.
-LEAST_ROOM = 7
+MIN_ROOM = 7
 
 _TONES = {Severity.CRITICAL: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "dim"}
 _BLOCKERS = {
@@ -45,7 +45,7 @@ def screen(
     if quiet >= (QUIET_AFTER if timeline.abridged_at is None else STALE_AFTER):
         lines.insert(0, plain(f"Nothing new has been recorded for {duration(quiet)}.", "red"))
     room = console.height - len(console.render_lines(Group(*lines)))
-    if room < LEAST_ROOM:
+    if room < MIN_ROOM:
         room = console.height - len(lines)
         for line in lines:
             line.truncate(console.width, overflow="ellipsis")
@@ -59,7 +59,7 @@ def overview(timeline: Timeline, findings: Sequence[Finding], *, brief: bool) ->
         lines.append(plain(failure, "red"))
     if not timeline.is_over:
         lines += [Text(), *_load(timeline, findings)]
-    shown = findings[:MOST_FINDINGS] if brief else findings
+    shown = findings[:MAX_FINDINGS] if brief else findings
     lines += [Text()] * bool(shown)
     for finding in shown:
         title = plain(f"{finding.severity} {finding.kind}", _TONES[finding.severity])
@@ -71,8 +71,8 @@ def overview(timeline: Timeline, findings: Sequence[Finding], *, brief: bool) ->
     return lines
 
 
-def trials(timeline: Timeline, findings: Sequence[Finding], most: int) -> RenderableType:
-    """The unfinished trials, those that most need a look first, in `most` lines or fewer."""
+def trials(timeline: Timeline, findings: Sequence[Finding], limit: int) -> RenderableType:
+    """The unfinished trials, those that most need a look first, in `limit` lines or fewer."""
     stalled = {
         name: finding
         for finding in reversed(findings)
@@ -90,7 +90,7 @@ def trials(timeline: Timeline, findings: Sequence[Finding], most: int) -> Render
     )
     if not ranked:
         return Group()
-    shown = ranked if len(ranked) + 2 <= most else ranked[: max(0, most - 3)]
+    shown = ranked if len(ranked) + 2 <= limit else ranked[: max(0, limit - 3)]
     table = Table(
         *(Column(title, no_wrap=True) for title in ("TRIAL", "PHASE")),
         *(Column(title, justify="right", no_wrap=True) for title in ("FOR", "USUAL", "STEPS")),
@@ -156,7 +156,7 @@ def _meter(title: str, share: float, words: str) -> Text:
 
 def _age_is_known(timeline: Timeline, trial: Trial) -> bool:
     """An abridged journal hears of a healthy trial's steps only now and then."""
-    return timeline.abridged_at is None or not trial.is_under_way or trial.watch is not None
+    return timeline.abridged_at is None or not trial.is_under_way or trial.evidence is not None
 
 
 def _is_overdue(timeline: Timeline, trial: Trial) -> bool:
@@ -172,7 +172,7 @@ def _row(timeline: Timeline, trial: Trial, stall: Finding | None) -> tuple[str, 
     usual = trial.expectation(phase, timeline.start.stall_after).usual
     where = []
     if stall:
-        where.append(f"STALLED {place(stall.stack)}" if stall.stack else "STALLED")
+        where.append(f"STALLED {location_in(stall.stack)}" if stall.stack else "STALLED")
     elif _is_overdue(timeline, trial):
         where.append("overdue")
     if trial.worker and phase not in (Phase.QUEUED, Phase.PAUSED):

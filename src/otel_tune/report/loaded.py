@@ -12,7 +12,7 @@ from otel_tune.journal.reader import RecordingError as RecordingError
 from otel_tune.journal.store import find_journal
 from otel_tune.report.as_html import report_html
 from otel_tune.report.as_json import report_data
-from otel_tune.report.history import Chronicle
+from otel_tune.report.history import RunHistory
 from otel_tune.report.recording import Recording
 from otel_tune.util.guard import warn_once
 from otel_tune.util.settings import read_settings
@@ -67,7 +67,7 @@ class Report:
 def load_report(run: str | None) -> Report:
     settings = read_settings(environ, warn_once)
     recording = Recording(find_journal(settings.dir, run))
-    chronicle = recording.attach(Chronicle)
+    history = recording.attach(RunHistory)
     timeline = recording.catch_up()
     findings = diagnose(timeline)
     # Made from the JSON report, so that the two can't differ.
@@ -81,7 +81,7 @@ def load_report(run: str | None) -> Report:
             Trial(**_pick(row, "id", "status", "iterations", "config", "seconds"))
             for row in data["trials"]
         ),
-        _render=partial(report_html, chronicle, findings, settings),
+        _render=partial(report_html, history, findings, settings),
     )
 
 

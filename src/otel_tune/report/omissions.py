@@ -6,7 +6,7 @@ from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.text import duration
 
 
-def thinning(timeline: Timeline) -> Iterator[str]:
+def omissions(timeline: Timeline) -> Iterator[str]:
     if timeline.compacted:
         yield (
             f"Of its first {duration(timeline.compacted.at)} the recording has only totals, "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from otel_tune.diagnosis.finding import Finding, place
+from otel_tune.diagnosis.finding import Finding, location_in
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, RunStatus, Severity, Status
 from otel_tune.model.evidence import Stack
@@ -96,7 +96,7 @@ def cause(finding: Finding) -> str:
     """What is wrong, as a phrase that can be the subject of a sentence."""
     return _CAUSES[finding.kind].format(
         trials=plural(len(finding.trials), "trial") if finding.trials else "trials",
-        where=f" {place(finding.stack)}" if finding.stack else "",
+        where=f" {location_in(finding.stack)}" if finding.stack else "",
         resource=label(str(finding.evidence.get("resource", "a resource"))),
         culprit=finding.evidence.get("culprit", "a call"),
     )
@@ -135,12 +135,14 @@ def standstills(trial: Trial, now: float, findings: Sequence[Finding]) -> Iterat
     """In order and without overlap, though an alert dates a group of trials by its first."""
     cursor = 0.0
     for stall in trial.stalls:
-        told, start = stall.alert, max(stall.since, cursor)
-        phase = Phase(told.details.get("phase", Phase.TRAINING))
+        alerted, start = stall.alert, max(stall.since, cursor)
+        phase = Phase(alerted.details.get("phase", Phase.TRAINING))
         cursor = max(start, now if stall.ended is None else stall.ended)
         outcome = "then went on" if stall.recovered else "until stopped or killed"
         outcome = "" if stall.ended is None else outcome
-        yield Standstill(start, cursor, phase, told.stack, outcome, told.key, stall.other_seconds)
+        yield Standstill(
+            start, cursor, phase, alerted.stack, outcome, alerted.key, stall.other_seconds
+        )
     if trial.calls and not (trial.stalls and trial.stalls[-1].ended is None):
         # A note, or a finding too new to have been announced.
         for f in findings:

@@ -10,19 +10,19 @@ from otel_tune.model.events import Config, Kind, Scalar, Status
 from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.report import overview
-from otel_tune.report.history import Chronicle
+from otel_tune.report.history import RunHistory
 from otel_tune.report.lane import PHASES
 from otel_tune.report.links import trace_links
-from otel_tune.report.omissions import thinning
+from otel_tune.report.omissions import omissions
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.settings import Settings
 from otel_tune.util.text import amounts, duration
 
 # Where thousands of trials fail, they fail alike, and their tracebacks would be most of the file.
-MOST_TRACEBACKS = 300
+MAX_TRACEBACKS = 300
 # Configs of 90 random values in each of 10,000 trials would be too.
-MOST_CONFIG_VALUES = 300_000
+MAX_CONFIG_VALUES = 300_000
 # Blocks are timed in whole ticks, this many to a second: integers are far quicker to write.
 TICKS = 10_000
 _TRAINING = PHASES.index(Phase.TRAINING)
@@ -32,10 +32,10 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def page_data(
-    chronicle: Chronicle, findings: Sequence[Finding], settings: Settings
+    history: RunHistory, findings: Sequence[Finding], settings: Settings
 ) -> Iterator[str]:
     """One JSON object, in pieces: all trials at once would double the driver's memory."""
-    page, timeline = _Page(chronicle, findings), chronicle.timeline
+    page, timeline = _Page(history, findings), history.timeline
     began = timeline.start.started_unix
     links = trace_links(settings, began, began + timeline.now + timeline.wall_clock_ahead)
     yield '{"trials":['
@@ -45,13 +45,13 @@ def page_data(
 
 
 class _Page:
-    def __init__(self, chronicle: Chronicle, findings: Sequence[Finding]) -> None:
-        self.chronicle = chronicle
-        self.timeline = timeline = chronicle.timeline
+    def __init__(self, history: RunHistory, findings: Sequence[Finding]) -> None:
+        self.history = history
+        self.timeline = timeline = history.timeline
         self.findings = findings
         self.now = timeline.now
         self.usage = overview.usage(timeline, findings)
-        self.most_config_values = max(1, MOST_CONFIG_VALUES // max(1, len(timeline.trials)))
+        self.max_config_values = max(1, MAX_CONFIG_VALUES // max(1, len(timeline.trials)))
         self.shared_config = _shared_config(timeline.trials.values())
         self.has_cut_config = False
         self.tracebacks = 0
@@ -133,14 +133,14 @@ class _Page:
                 for trial in trials
                 for crash in trial.crashes
             ]
-        spans = spans or [(a.start, a.end) for t in trials for a in self.chronicle.attempts(t)]
+        spans = spans or [(a.start, a.end) for t in trials for a in self.history.attempts(t)]
         spans = spans or [(0.0, self.now)]
         return min(start for start, _ in spans), max(end for _, end in spans)
 
     def trial(self, trial: Trial, linked: bool) -> Json:
         run_id = self.timeline.start.run_id
         own = [item for item in trial.config.items() if item[0] not in self.shared_config]
-        self.has_cut_config |= len(own) > self.most_config_values
+        self.has_cut_config |= len(own) > self.max_config_values
         paces = trial.history.first_steps, trial.history.by_phase[Phase.TRAINING]
         stalls = list(self._stalls(trial))
         return {
@@ -148,7 +148,7 @@ class _Page:
             "status": trial.status,
             "iterations": trial.iterations,
             "objective": trial.objective,
-            "config": _as_text(own[: self.most_config_values]),
+            "config": _as_text(own[: self.max_config_values]),
             "seconds": [round(spent, 6) for spent in trial.seconds(self.now).values()],
             "longestStep": round(max(pace.longest for pace in paces), 4),
             "blocks": list(self._blocks(trial)),
@@ -162,7 +162,7 @@ class _Page:
 
     def _blocks(self, trial: Trial) -> Iterator[tuple[object, ...]]:
         """Start, length, steps, and either the phase's index or the time in each phase."""
-        for start, end, steps, seconds in self.chronicle.lanes[trial.number]:
+        for start, end, steps, seconds in self.history.lanes[trial.number]:
             most = max(seconds)
             if most < sum(seconds):
                 yield *_span(start, end), steps, [round(part * TICKS) for part in seconds]
@@ -172,7 +172,7 @@ class _Page:
             yield *_span(start, end), 0, PHASES.index(phase)
 
     def _attempts(self, trial: Trial) -> Iterator[Json]:
-        attempts = self.chronicle.attempts(trial)
+        attempts = self.history.attempts(trial)
         self.lacks_attempts |= len(attempts) < trial.attempts
         for start, end, worker, reused, outcome in attempts:
             if worker:
@@ -190,7 +190,7 @@ class _Page:
         for crash in trial.crashes:
             kind, message, traceback, _ = crash.failure
             self.tracebacks += bool(traceback)
-            if self.tracebacks > MOST_TRACEBACKS:
+            if self.tracebacks > MAX_TRACEBACKS:
                 message, traceback = message.strip().rpartition("\n")[2][:200], ""
             yield {
                 "at": crash.at,
@@ -202,16 +202,19 @@ class _Page:
 
     def _stalls(self, trial: Trial) -> Iterator[Json]:
         for still in overview.standstills(trial, self.now, self.findings):
-            looks = self.chronicle.looks.get(trial.number, ())
-            look = next((x.look for x in reversed(looks) if still.start <= x.at <= still.end), None)
-            children = look.children if look else ()
+            inspections = self.history.inspections.get(trial.number, ())
+            inspection = next(
+                (x.inspection for x in reversed(inspections) if still.start <= x.at <= still.end),
+                None,
+            )
+            children = inspection.children if inspection else ()
             yield {
                 "start": still.start,
                 "end": still.end,
                 "outcome": still.outcome,
                 "stack": frames(still.stack),
                 "children": [c._asdict() | {"stack": frames(c.stack)} for c in children],
-                "native": look.native if look else (),
+                "native": inspection.native if inspection else (),
             }
 
     def _node_names(self) -> dict[str, str]:
@@ -224,7 +227,7 @@ class _Page:
     def _driver(self) -> Json:
         driver = self.timeline.driver
         # Outer calls come first, so that those inside are drawn over them.
-        kept = sorted((call for *_, call in self.chronicle.driver_calls), key=lambda c: c.depth)
+        kept = sorted((call for *_, call in self.history.driver_calls), key=lambda c: c.depth)
         calls = [(round(c.at - c.seconds, 4), round(c.at, 4), c.culprit) for c in kept]
         if (call := driver.open_call) and not self.timeline.is_over:
             calls.append((call.since, self.now, call.culprit))
@@ -243,9 +246,9 @@ class _Page:
         }
 
     def _moments(self) -> Iterator[Json]:
-        resource, waited = self.usage.resource or "", self.chronicle.driver_waited_before
-        before = self.chronicle.moments_from
-        for moment in self.chronicle.moments.samples:
+        resource, waited = self.usage.resource or "", self.history.driver_waited_before
+        before = self.history.moments_from
+        for moment in self.history.moments.samples:
             if moment.at > before:
                 busy = 1 - (moment.driver_waited - waited) / (moment.at - before)
                 yield {
@@ -259,23 +262,23 @@ class _Page:
                 before, waited = moment.at, moment.driver_waited
 
     def _thinned(self) -> Iterator[str]:
-        chronicle = self.chronicle
-        yield from thinning(self.timeline)
-        if chronicle.grain:
+        history = self.history
+        yield from omissions(self.timeline)
+        if history.grain:
             yield (
-                f"Stretches shorter than {duration(chronicle.grain)} are merged, and drawn as "
+                f"Stretches shorter than {duration(history.grain)} are merged, and drawn as "
                 "bands by their share."
             )
-        if (kept := len(chronicle.moments.samples)) < chronicle.heartbeats:
-            yield f"The charts show {kept:,} of {chronicle.heartbeats:,} samples."
-        if (kept := len(chronicle.driver_calls)) < chronicle.driver_calls_seen:
+        if (kept := len(history.moments.samples)) < history.heartbeats:
+            yield f"The charts show {kept:,} of {history.heartbeats:,} samples."
+        if (kept := len(history.driver_calls)) < history.driver_calls_seen:
             yield f"The driver's lane shows its {kept:,} longest calls."
         if self.lacks_attempts:
             yield "Some of the trials' earlier attempts are left out."
-        if self.tracebacks > MOST_TRACEBACKS:
-            yield f"Only {MOST_TRACEBACKS} errors have their tracebacks on this page."
+        if self.tracebacks > MAX_TRACEBACKS:
+            yield f"Only {MAX_TRACEBACKS} errors have their tracebacks on this page."
         if self.has_cut_config:
-            yield f"Only {self.most_config_values} of the values that vary are shown of a config."
+            yield f"Only {self.max_config_values} of the values that vary are shown of a config."
 
 
 def _span(start: float, end: float) -> tuple[int, int]:

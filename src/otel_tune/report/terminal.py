@@ -14,8 +14,8 @@ from otel_tune.timeline.timeline import Alert, Timeline
 from otel_tune.util.text import duration, plural, printable, some
 
 BAR = 30
-MOST_TRIALS = 10
-MOST_FRAMES = 6
+MAX_TRIALS = 10
+MAX_FRAMES = 6
 
 
 def alert_text(finding: Finding) -> str:
@@ -23,9 +23,9 @@ def alert_text(finding: Finding) -> str:
 
 
 def over_text(alert: Alert) -> str:
-    told = alert.last
-    whose = f" for {some(told.trials)}" if told.trials else ""
-    return printable(f"otel-tune: over: {told.kind}{whose} has ended.")
+    alerted = alert.last
+    whose = f" for {some(alerted.trials)}" if alerted.trials else ""
+    return printable(f"otel-tune: over: {alerted.kind}{whose} has ended.")
 
 
 def closing_summary(timeline: Timeline, findings: Sequence[Finding], folder: Path | None) -> str:
@@ -72,7 +72,7 @@ def _finding(finding: Finding, prefix: str) -> Iterator[str]:
     cost = f" (cost about {duration(finding.lost_seconds)})" if finding.lost_seconds >= 1 else ""
     label = f"{prefix}{finding.severity} {finding.kind}{cost * (finding.since is None)}"
     yield f"{label}: {finding.summary}"
-    for frame in finding.stack[-MOST_FRAMES:]:
+    for frame in finding.stack[-MAX_FRAMES:]:
         yield f"    {frame_line(frame)}"
     width = min(100, shutil.get_terminal_size((100, 24)).columns)
     yield from textwrap.wrap(
@@ -101,14 +101,14 @@ def _phases(timeline: Timeline) -> Iterator[str]:
         yield f"  Holding none, they were {some(idle)}."
 
 
-def _driver(timeline: Timeline, most: int) -> Iterator[str]:
-    ranked = timeline.driver.ranked()[:most]
+def _driver(timeline: Timeline, limit: int) -> Iterator[str]:
+    ranked = timeline.driver.ranked()[:limit]
     if not ranked or not timeline.now:
         return
     opening = (
         f"  The driver was busy {min(1.0, timeline.driver.busy / timeline.now):.0%} of the time"
     )
-    if most == 1:
+    if limit == 1:
         yield f"{opening}, most in {ranked[0].name} ({duration(ranked[0].seconds)})."
         return
     yield f"{opening}:"
@@ -121,10 +121,10 @@ def _trials(timeline: Timeline) -> Iterator[str]:
     if not spent:
         return
     longest = sorted(spent, key=lambda trial: -sum(spent[trial][phase] for phase in HOLDING))
-    shown = longest[:MOST_TRIALS]
+    shown = longest[:MAX_TRIALS]
     width = max(len(trial.id) for trial in shown)
     yield (
-        "  Trials:" if shown == longest else f"  The {MOST_TRIALS} longest trials (--json has all):"
+        "  Trials:" if shown == longest else f"  The {MAX_TRIALS} longest trials (--json has all):"
     )
     titles = "".join(
         f"{title:>10}" for title in ("steps", "queued", "starting", "training", "saving", "waiting")

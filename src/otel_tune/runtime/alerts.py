@@ -8,7 +8,7 @@ from otel_tune.report.terminal import alert_text, over_text
 from otel_tune.timeline.timeline import Alert, Timeline
 
 # Tempo's search by time looks back only so far, so a lasting stall keeps showing up.
-LONGEST_BACK_OFF = 600.0
+MAX_BACK_OFF = 600.0
 # A share that has only just crossed its threshold may fall back.
 SETTLE = 10.0
 # A standstill that goes missing for a moment, as while its trial is stopped, is not over.
@@ -17,7 +17,7 @@ GONE_FOR = 1.5
 MAX_REMEMBERED = 1000
 
 
-class Announcer:
+class Alerter:
     def __init__(self, timeline: Timeline, say: Callable[[str], None]) -> None:
         self._timeline = timeline
         self._say = say
@@ -55,17 +55,17 @@ class Announcer:
     def _is_due(self, finding: Finding, alert: Alert | None) -> bool:
         if alert is None or alert.cleared_at is not None:
             return True
-        now, told = self._timeline.now, alert.last
-        if finding.severity.rank > told.severity.rank:
+        now, alerted = self._timeline.now, alert.last
+        if finding.severity.rank > alerted.severity.rank:
             return True
         if finding.since is None:
             return False
-        if finding.stack and not told.stack:
+        if finding.stack and not alerted.stack:
             return True
-        if not set(finding.trials) <= set(told.trials) and now - told.at >= GONE_FOR:
+        if not set(finding.trials) <= set(alerted.trials) and now - alerted.at >= GONE_FOR:
             return True
-        back_off = max(self._timeline.start.stall_after, told.at - alert.first.at)
-        return now - told.at >= min(back_off, LONGEST_BACK_OFF)
+        back_off = max(self._timeline.start.stall_after, alerted.at - alert.first.at)
+        return now - alerted.at >= min(back_off, MAX_BACK_OFF)
 
 
 def _alerted(finding: Finding, now: float) -> e.Alerted:

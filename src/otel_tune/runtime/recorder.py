@@ -13,26 +13,26 @@ from typing import Any
 
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.hooks.sink import Pulse
+from otel_tune.hooks.sink import HeartbeatSource
 from otel_tune.inspector.call_monitor import with_source
 from otel_tune.inspector.inspector import Inspector
 from otel_tune.journal.liveness import this_driver
 from otel_tune.journal.store import folder_name, previous_run
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Sighting, Vitals
+from otel_tune.model.evidence import ProbeSample, ProcessStats
 from otel_tune.model.ids import trial_root
 from otel_tune.model.version import __version__
-from otel_tune.probe.process_stats import take_vitals
+from otel_tune.probe.process_stats import read_process_stats
 from otel_tune.probe.span_parent import Parent
 from otel_tune.report.as_html import report_html
-from otel_tune.report.history import Chronicle
+from otel_tune.report.history import RunHistory
 from otel_tune.report.terminal import closing_summary
-from otel_tune.runtime.alerts import Announcer
+from otel_tune.runtime.alerts import Alerter
 from otel_tune.runtime.compaction import Compactor
 from otel_tune.runtime.launcher_ids import read_identity
-from otel_tune.runtime.uploads import Archivist, copy_beside
-from otel_tune.runtime.watch_list import make_brief
+from otel_tune.runtime.uploads import Uploader, copy_beside
+from otel_tune.runtime.watch_list import make_watch_list
 from otel_tune.telemetry.export.destinations import Providers, choose_destinations
 from otel_tune.telemetry.export.exporter import Exporter
 from otel_tune.telemetry.gauges import Gauges
@@ -50,12 +50,12 @@ REVIEW_SHARE = 0.01
 # Every other tick, or every one if `stall_after` is so short that half a second matters.
 USUAL_BETWEEN_REVIEWS = 0.75
 SHORT_STALL = 20.0
-LONGEST_BETWEEN_REVIEWS = 4.0
+MAX_BETWEEN_REVIEWS = 4.0
 # The most by which we delay the end of a run, whatever hangs.
 CLOSING_DEADLINE = 4.5
-MOST_WAITING_EVENTS = 500_000
+MAX_WAITING_EVENTS = 500_000
 
-_earlier_runs: deque[Vitals] = deque(maxlen=24)
+_earlier_runs: deque[ProcessStats] = deque(maxlen=24)
 
 
 class Recorder:
@@ -65,7 +65,7 @@ class Recorder:
         self.run_id = secrets.token_hex(6)
         self.settings = settings = read_settings(os.environ, warn_once)
         # Bounded, in case the thread that drains it has died.
-        self._events: deque[e.Event] = deque(maxlen=MOST_WAITING_EVENTS)
+        self._events: deque[e.Event] = deque(maxlen=MAX_WAITING_EVENTS)
         self.emit: Callable[[e.Event], None] = self._events.append
         self.clock = RunClock(self.emit, lead)
         self.now = self.clock.now
@@ -89,21 +89,21 @@ class Recorder:
         self._journal = JournalWriter(folder, shared=shared, once_open=self._find_previous)
         copies = settings.copy and filesystem is not None
         copy = copy_beside(plan.path, folder.name, filesystem, shared=shared) if copies else None
-        self._archivist = Archivist(folder, copy, shared=shared)
+        self._uploader = Uploader(folder, copy, shared=shared)
         self._unwritten: list[e.Event] = [start]
         self._destinations = choose_destinations(providers, os.environ, warn_once)
         self._exporter = Exporter(start, self._destinations)
         self._builder = RecordBuilder(self._timeline, self._exporter.accept)
         # Kept as the run goes, because a long journal can't be read again within the deadline.
-        self._chronicle = Chronicle(self._timeline)
-        self._timeline.observers += [self._builder, self._chronicle]
+        self._history = RunHistory(self._timeline)
+        self._timeline.observers += [self._builder, self._history]
         self._gauges = Gauges(self._timeline)
-        self._announcer = Announcer(self._timeline, self._say)
+        self._alerter = Alerter(self._timeline, self._say)
         self._compactor = Compactor(self._timeline, self._journal, settings.max_mb, self._say)
         self._findings: list[Finding] = []
         self._ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
         self._stopped = threading.Event()
-        self._next_heartbeat = self._next_review = self._next_vitals = 0.0
+        self._next_heartbeat = self._next_review = self._next_stats = 0.0
         self._thread = threading.Thread(target=self._run, name="otel-tune-recorder", daemon=True)
 
     # Called by the hooks, on the driver's thread
@@ -115,14 +115,14 @@ class Recorder:
 
     def start(
         self,
-        pulse: Pulse,
-        local_post: Callable[[int], Sighting | None] | None,
+        heartbeat: HeartbeatSource,
+        local_post: Callable[[int], ProbeSample | None] | None,
         take_calls: Callable[[], list[e.DriverCall]] = list,
     ) -> None:
-        self._pulse, self._take_calls = pulse, take_calls
+        self._heartbeat, self._take_calls = heartbeat, take_calls
         self._inspector = Inspector(self.run_id, self.settings, self.emit, self.now, local_post)
         self._exporter.start()
-        for part in (self._journal, self._archivist, self._inspector):
+        for part in (self._journal, self._uploader, self._inspector):
             part.thread.start()
         self.clock.watch_for_suspensions()
         self._thread.start()
@@ -139,14 +139,14 @@ class Recorder:
         self._thread.join(left())
         self._journal.close(left() / 2)
         concluded = self._timeline.is_over and not self._thread.is_alive()
-        render = partial(report_html, self._chronicle, self._findings, self.settings)
-        self._archivist.end(render if concluded else None, has_journal=not self._journal.failed)
+        render = partial(report_html, self._history, self._findings, self.settings)
+        self._uploader.end(render if concluded else None, has_journal=not self._journal.failed)
         unsent = self._exporter.close(left()).describe()
-        self._archivist.wait(left())
+        self._uploader.wait(left())
         self._inspector.thread.join(left())
         folder = None if self._journal.failed else self._journal.folder
         if concluded:
-            kept = self._archivist.report or folder
+            kept = self._uploader.report or folder
             self._say(closing_summary(self._timeline, self._findings, kept))
         if unsent:
             later = f"; send them later with: otel-tune export {self.run_id}" if folder else "."
@@ -165,9 +165,9 @@ class Recorder:
 
     def _tick(self) -> None:
         now = self.now()
-        if now >= self._next_vitals:
-            self._next_vitals = now + min(60.0, max(2.0, now / 16))
-            self._take_vitals()
+        if now >= self._next_stats:
+            self._next_stats = now + min(60.0, max(2.0, now / 16))
+            self._take_stats()
         if now >= self._next_heartbeat:
             self._next_heartbeat = now + HEARTBEAT_EVERY - TICK / 2
             self._beat(last=False)
@@ -178,29 +178,29 @@ class Recorder:
                 self._review()
                 affordable = (time.thread_time() - began) / REVIEW_SHARE
                 usual = USUAL_BETWEEN_REVIEWS if self.settings.stall_after > SHORT_STALL else 0.0
-                self._next_review = now + min(LONGEST_BETWEEN_REVIEWS, max(usual, affordable))
+                self._next_review = now + min(MAX_BETWEEN_REVIEWS, max(usual, affordable))
             if time.monotonic() >= self._exporter.points_due:
                 self._publish_gauges()
         finally:
             self._write()
 
     def _review(self) -> None:
-        self._inspector.brief = make_brief(self._timeline)
+        self._inspector.watch_list = make_watch_list(self._timeline)
         before, self._findings = self._findings, diagnose(self._timeline)
-        self._apply(self._announcer.review(self._findings))
-        if _gist(before) != _gist(self._findings):
+        self._apply(self._alerter.review(self._findings))
+        if _signature(before) != _signature(self._findings):
             self._publish_gauges()
 
     def _conclude(self) -> None:
         timeline = self._timeline
         try:
-            self._take_vitals(last=True)
+            self._take_stats(last=True)
             self._beat(last=True)
             self._drain()
             # The last findings belong inside the experiment's span, so they come before its end.
             timeline.status, timeline.failure = self._ending
             with guard("diagnosing"):
-                self._apply(self._announcer.review(diagnose(timeline), last=True))
+                self._apply(self._alerter.review(diagnose(timeline), last=True))
         finally:
             self._apply([e.RunEnded(self.now(), *self._ending)])
             self._write()
@@ -208,18 +208,18 @@ class Recorder:
         self._publish_gauges()
 
     def _beat(self, *, last: bool) -> None:
-        beat = self._pulse(last)
+        beat = self._heartbeat(last)
         if call := beat.open_call:
             beat = beat._replace(open_call=call._replace(stack=with_source(call.stack)))
         self.emit(beat)
 
-    def _take_vitals(self, *, last: bool = False) -> None:
-        vitals = take_vitals()
-        self.emit(e.VitalsTaken(self.now(), vitals))
+    def _take_stats(self, *, last: bool = False) -> None:
+        stats = read_process_stats()
+        self.emit(e.StatsTaken(self.now(), stats))
         cpu = time.thread_time() + self._exporter.cpu_seconds + self._inspector.cpu_seconds
         self.emit(e.OwnCost(self.now(), round(cpu, 4), self._journal.dropped_events))
         if last:
-            _earlier_runs.append(vitals._replace(headroom=()))
+            _earlier_runs.append(stats._replace(headroom=()))
 
     def _drain(self) -> None:
         if not self._exporter.active and self._builder in self._timeline.observers:
@@ -265,5 +265,5 @@ class Recorder:
             say(text)
 
 
-def _gist(findings: list[Finding]) -> set[object]:
+def _signature(findings: list[Finding]) -> set[object]:
     return {(finding.key, finding.severity, finding.is_past) for finding in findings}

@@ -24,7 +24,7 @@ USUAL_WAIT = 60.0
 # An upload sends the whole journal, so a long one is sent less often: for this share of the time.
 COPYING_SHARE = 0.05
 # Any longer, and a reader of the copy would take the run for killed.
-LONGEST_WAIT = 240.0
+MAX_WAIT = 240.0
 
 
 class LocalCopy:
@@ -109,7 +109,7 @@ def copy_beside(results: str, name: str, filesystem: Any, *, shared: bool) -> Co
     return RemoteCopy(results, name, filesystem)
 
 
-class Archivist:
+class Uploader:
     def __init__(self, folder: Path, copy: Copy | None, *, shared: bool) -> None:
         self.report: Path | None = None
         """Where the report is, once it has been written."""
@@ -172,7 +172,7 @@ class Archivist:
             if os.path.exists(journal):
                 self._attempt(copy, lambda: copy.put_journal(journal))
             took = time.monotonic() - began
-            wait = min(LONGEST_WAIT, max(min(2 * wait, USUAL_WAIT), took / COPYING_SHARE))
+            wait = min(MAX_WAIT, max(min(2 * wait, USUAL_WAIT), took / COPYING_SHARE))
         self._page_done.wait()
         if page := self._page:
             self._attempt(copy, lambda: copy.put_report(page))

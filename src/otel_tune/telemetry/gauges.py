@@ -12,7 +12,7 @@ from otel_tune.telemetry.spans.builder import common_attributes
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 
-MOST_RESOURCES = 16
+MAX_RESOURCES = 16
 # Depth is waiting time per second (Little's law), over about this many seconds.
 BACKLOG_WINDOW = 10.0
 
@@ -55,9 +55,9 @@ class Gauges:
         put(r.DRIVER_IDLE, timeline.driver.waited)
         put(r.BACKLOG_DEPTH, self._backlog_depth() if running else 0.0)
         for sample in timeline.driver_samples.samples[-1:]:
-            put(r.DRIVER_THREADS, sum(sample.vitals.threads.values()))
-            put(r.DRIVER_FILES, sample.vitals.open_files)
-            put(r.DRIVER_MEMORY, sample.vitals.memory)
+            put(r.DRIVER_THREADS, sum(sample.stats.threads.values()))
+            put(r.DRIVER_FILES, sample.stats.open_files)
+            put(r.DRIVER_MEMORY, sample.stats.memory)
 
         reserved, usage = timeline.reserved(), timeline.cluster.usage
         training = placement.total(
@@ -107,4 +107,4 @@ class Gauges:
 
 def _series_names(resources: e.Resources) -> list[str]:
     """Without the resource that Ray makes for each node."""
-    return sorted(name for name in resources if not name.startswith("node:"))[:MOST_RESOURCES]
+    return sorted(name for name in resources if not name.startswith("node:"))[:MAX_RESOURCES]

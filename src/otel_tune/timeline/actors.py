@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Vitals, Worker
-from otel_tune.model.summary import CoreUse, Sample
+from otel_tune.model.evidence import ProcessStats, Worker
+from otel_tune.model.summary import CoreUse, StatsSample
 from otel_tune.timeline.series import Series
 
 MAX_ENDED = 32
@@ -24,8 +24,8 @@ class Held(NamedTuple):
     memory: int
 
     @classmethod
-    def by(cls, vitals: Vitals) -> "Held":
-        return cls(sum(vitals.threads.values()), vitals.open_files, vitals.processes, vitals.memory)
+    def by(cls, stats: ProcessStats) -> "Held":
+        return cls(sum(stats.threads.values()), stats.open_files, stats.processes, stats.memory)
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class Actor:
     stays: int = 0
     """A trial that comes back after a pause counts again."""
     worker: Worker | None = None
-    samples: Series[Sample] = field(default_factory=lambda: Series(16))
+    samples: Series[StatsSample] = field(default_factory=lambda: Series(16))
 
     def serve(self, trial_id: str) -> None:
         self.trials[trial_id], self.last_trial = None, trial_id
@@ -48,16 +48,16 @@ class Actor:
         """Over the second half of its life, since the first includes warming up."""
         if len(samples := self.samples.samples) < 3:
             return Held(0, 0, 0, 0)
-        middle, last = Held.by(samples[(len(samples) - 1) // 2].vitals), Held.by(samples[-1].vitals)
+        middle, last = Held.by(samples[(len(samples) - 1) // 2].stats), Held.by(samples[-1].stats)
         return Held(*(after - before for before, after in zip(middle, last, strict=True)))
 
     def core_use(self) -> CoreUse | None:
         """None unless it has waited for a core."""
         if not self.samples.samples:
             return None
-        vitals = self.samples.samples[-1].vitals
-        waited = vitals.waited_for_core
-        return CoreUse(vitals.ran, waited, waited, self.worker, vitals.cores) if waited else None
+        stats = self.samples.samples[-1].stats
+        waited = stats.waited_for_core
+        return CoreUse(stats.ran, waited, waited, self.worker, stats.cores) if waited else None
 
 
 @dataclass(slots=True)

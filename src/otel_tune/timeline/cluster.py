@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from otel_tune.model import events as e
 from otel_tune.model import placement
-from otel_tune.model.evidence import Headroom, Vitals
+from otel_tune.model.evidence import Headroom, ProcessStats
 from otel_tune.model.summary import LostNode
 from otel_tune.timeline.crashes import SAME_EVENT
 from otel_tune.timeline.series import Series
@@ -14,11 +14,11 @@ from otel_tune.timeline.series import Series
 # Of the nodes that have gone, so many of the first are kept, and so many of the latest.
 KEPT_LOST = 20
 # A node has its memory, /dev/shm and a few disks. The spare ones are for nodes that have gone.
-ROOMS_A_NODE = 6
-SPARE_ROOMS = 16
+SERIES_PER_NODE = 6
+SPARE_SERIES = 16
 
 
-class Room(NamedTuple):
+class HeadroomKey(NamedTuple):
     host: str
     resource: str
     place: str
@@ -38,15 +38,15 @@ class Cluster:
 
         self.usage: e.UsageSeen | None = None
         self.demand_since: dict[str, float] = {}
-        self.least_used: e.Resources = {}
+        self.min_used: e.Resources = {}
         """In use all along by something other than the experiment."""
         self.used_beyond: e.Resources = {}
         """In use besides that, as by workers that trials start outside their own groups."""
         self.holders: tuple[str, ...] = ()
-        self.latencies: deque[e.ControlStoreTimed] = deque(maxlen=12)
+        self.latencies: deque[e.GcsTimed] = deque(maxlen=12)
         self.first_spill: e.SpillSeen | None = None
         self.last_spill: e.SpillSeen | None = None
-        self.headroom: dict[Room, Series[tuple[float, Headroom]]] = {}
+        self.headroom: dict[HeadroomKey, Series[tuple[float, Headroom]]] = {}
 
     def slots(self, request: e.Request) -> int:
         return placement.slots(request, [node.total for node in self.nodes.values()])
@@ -70,7 +70,7 @@ class Cluster:
             self.changed_at = event.at
         self.nodes, self.autoscaling = living, event.autoscaling
         self.total = placement.total(node.total for node in living.values())
-        self.least_used = self.without_lost_nodes(self.least_used)
+        self.min_used = self.without_lost_nodes(self.min_used)
         self.used_beyond = self.without_lost_nodes(self.used_beyond)
         return gone
 
@@ -87,8 +87,8 @@ class Cluster:
             if name.startswith("node:") and name not in event.free:
                 continue  # Left out, unless trials ask for it.
             others = max(0.0, quantity - event.free.get(name, 0.0) - reserved.get(name, 0.0))
-            self.least_used[name] = min(others, self.least_used.get(name, others))
-            self.used_beyond[name] = others - self.least_used[name]
+            self.min_used[name] = min(others, self.min_used.get(name, others))
+            self.used_beyond[name] = others - self.min_used[name]
         before = {_shape(demand): (demand.copies, since) for demand, since in self.unplaced()}
         self.demand_since = {}
         for demand in event.demand:
@@ -101,15 +101,15 @@ class Cluster:
         self.usage = usage
         self.demand_since = dict(zip(map(_shape, usage.demand), demand_since, strict=True))
 
-    def headroom_seen(self, at: float, host: str, vitals: Vitals) -> None:
+    def headroom_seen(self, at: float, host: str, stats: ProcessStats) -> None:
         rooms = self.headroom
-        for left in vitals.headroom:
-            self.series_of(Room(host, left.resource, left.place)).add((at, left))
-        if (excess := len(rooms) - ROOMS_A_NODE * len(self.nodes) - SPARE_ROOMS) > 0:
+        for left in stats.headroom:
+            self.series_of(HeadroomKey(host, left.resource, left.place)).add((at, left))
+        if (excess := len(rooms) - SERIES_PER_NODE * len(self.nodes) - SPARE_SERIES) > 0:
             for room in sorted(rooms, key=lambda room: rooms[room].samples[-1][0])[:excess]:
                 del rooms[room]
 
-    def series_of(self, room: Room) -> Series[tuple[float, Headroom]]:
+    def series_of(self, room: HeadroomKey) -> Series[tuple[float, Headroom]]:
         if room not in self.headroom:
             self.headroom[room] = Series(192)
         return self.headroom[room]

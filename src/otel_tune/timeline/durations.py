@@ -11,7 +11,7 @@ OVERDUE_FACTOR = 3.0
 
 
 @dataclass(slots=True)
-class Pace:
+class DurationStats:
     count: int = 0
     total: float = 0.0
     longest: float = 0.0
@@ -36,8 +36,10 @@ class Pace:
 class History:
     """The finished calls of one trial, or of all."""
 
-    by_phase: defaultdict[Phase, Pace] = field(default_factory=lambda: defaultdict(Pace))
-    first_steps: Pace = field(default_factory=Pace)
+    by_phase: defaultdict[Phase, DurationStats] = field(
+        default_factory=lambda: defaultdict(DurationStats)
+    )
+    first_steps: DurationStats = field(default_factory=DurationStats)
     """The first step after each start, kept apart because it warms up."""
     longest_extra: float = 0.0
     """The most that a step has added to its trial's mean, as a validation pass does."""
@@ -54,7 +56,7 @@ class History:
         if not stood_still or self.standstills > 1:
             self.longest_extra = extra
 
-    def of(self, phase: Phase, first_step: bool) -> Pace:
+    def of(self, phase: Phase, first_step: bool) -> DurationStats:
         return self.first_steps if first_step else self.by_phase[phase]
 
 
@@ -66,17 +68,17 @@ class Expectation(NamedTuple):
 
 
 def expect(
-    phase: Phase, first_step: bool, own: History, peers: History, least: float
+    phase: Phase, first_step: bool, own: History, peers: History, stall_after: float
 ) -> Expectation:
     mine, theirs = own.of(phase, first_step), peers.of(phase, first_step)
     if mine.count:
         extra = peers.longest_extra if phase is Phase.TRAINING else 0.0
         return Expectation(
-            mine.mean, max(least, OVERDUE_FACTOR * max(mine.longest, mine.mean + extra))
+            mine.mean, max(stall_after, OVERDUE_FACTOR * max(mine.longest, mine.mean + extra))
         )
     if phase is Phase.TRAINING and own.first_steps.count:
         longest = max(own.first_steps.longest, theirs.longest, peers.longest_extra)
-        return Expectation(own.first_steps.mean, max(least, OVERDUE_FACTOR * longest))
+        return Expectation(own.first_steps.mean, max(stall_after, OVERDUE_FACTOR * longest))
     if theirs.count:
-        return Expectation(theirs.mean, max(least, OVERDUE_FACTOR * theirs.longest), True)
-    return Expectation(None, least)
+        return Expectation(theirs.mean, max(stall_after, OVERDUE_FACTOR * theirs.longest), True)
+    return Expectation(None, stall_after)

@@ -34,11 +34,11 @@ class Load(NamedTuple):
 
 
 @dataclass(slots=True)
-class Idleness:
+class IdleTime:
     seconds: float = 0.0
     slot_seconds: float = 0.0
     used_slot_seconds: float = 0.0
-    most_possible: int = 0
+    possible_concurrency: int = 0
     """The most trials that could have run at once without this cause."""
     resource: str = ""
     resource_seconds: Resources = field(default_factory=dict)
@@ -49,9 +49,9 @@ class Idleness:
         return self.slot_seconds / (self.slot_seconds + self.used_slot_seconds or 1.0)
 
 
-class IdleLedger:
+class IdleAccounts:
     def __init__(self) -> None:
-        self.by_cause = {cause: Idleness() for cause in Cause}
+        self.by_cause = {cause: IdleTime() for cause in Cause}
         self.driver_alone = 0.0
         """The driver's working time before the first trial, and after the last."""
         self.capacity_seconds: Resources = {}
@@ -74,7 +74,7 @@ class IdleLedger:
         idle.seconds += seconds
         idle.slot_seconds += extra * seconds
         idle.used_slot_seconds += load.running * seconds
-        idle.most_possible = max(idle.most_possible, load.running + extra)
+        idle.possible_concurrency = max(idle.possible_concurrency, load.running + extra)
         idle.resource = resource
         unused = placement.total(load.request.bundles)
         if cause is Cause.SCARCE_RESOURCE:
@@ -111,7 +111,7 @@ def _explain_full(load: Load, cluster: Cluster, free: Resources) -> tuple[Cause,
     if not short:
         return None
     for name in short:
-        if held := placement.copies({name: need[name]}, cluster.least_used):
+        if held := placement.copies({name: need[name]}, cluster.min_used):
             return Cause.HELD_OUTSIDE, held, name
     others = {name: quantity for name, quantity in need.items() if name not in short}
     if others.get("CPU") or others.get("GPU"):

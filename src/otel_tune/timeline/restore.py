@@ -7,14 +7,14 @@ from typing import Any
 from otel_tune.model import summary as s
 from otel_tune.model.evidence import Headroom
 from otel_tune.timeline.actors import Actor, CoreBand
-from otel_tune.timeline.cluster import Room
+from otel_tune.timeline.cluster import HeadroomKey
 from otel_tune.timeline.driver import Culprit
-from otel_tune.timeline.durations import History, Pace
-from otel_tune.timeline.idle import Cause, Idleness
+from otel_tune.timeline.durations import DurationStats, History
+from otel_tune.timeline.idle import Cause, IdleTime
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.stalls import Stall
-from otel_tune.timeline.timeline import Alert, Leaver, Timeline
-from otel_tune.timeline.trial import Trial, Watch
+from otel_tune.timeline.timeline import Alert, StoppingActor, Timeline
+from otel_tune.timeline.trial import CallEvidence, Trial
 
 
 def _compacted(timeline: Timeline, opening: s.Compacted) -> None:
@@ -35,7 +35,10 @@ def _trial(timeline: Timeline, summary: s.TrialSummary) -> None:
     _fill(trial.history, summary.finished)
     trial.phase, trial.since = Phase(summary.phase), summary.since
     trial.calls = list(summary.open_calls)
-    trial.watch, trial.last_watch = _watch(summary.evidence), _watch(summary.last_evidence)
+    trial.evidence, trial.last_evidence = (
+        _call_evidence(summary.evidence),
+        _call_evidence(summary.last_evidence),
+    )
     trial.crashes = list(summary.crashes)
     timeline.admit(trial, summary.at)
 
@@ -51,8 +54,8 @@ def _open_one_last(stall: Stall) -> tuple[bool, float]:
 
 
 def _alert(timeline: Timeline, summary: s.AlertSummary) -> None:
-    _, first, last, cleared_at, turns = summary
-    timeline.alerts[first.key] = Alert(first, last or first, cleared_at, turns)
+    _, first, last, cleared_at, results_read = summary
+    timeline.alerts[first.key] = Alert(first, last or first, cleared_at, results_read)
 
 
 def _actor(timeline: Timeline, summary: s.ActorSummary) -> None:
@@ -70,8 +73,8 @@ def _actor(timeline: Timeline, summary: s.ActorSummary) -> None:
     else:
         timeline.reserved_by[summary.actor] = actor
     if summary.dismissed_at is not None:
-        timeline.leaving[summary.actor] = Leaver(
-            timeline.by_id[actor.last_trial], summary.dismissed_at, _watch(summary.teardown)
+        timeline.leaving[summary.actor] = StoppingActor(
+            timeline.by_id[actor.last_trial], summary.dismissed_at, _call_evidence(summary.teardown)
         )
 
 
@@ -82,7 +85,7 @@ def _core_use(timeline: Timeline, summary: s.CoreUseSummary) -> None:
 
 def _headroom(timeline: Timeline, summary: s.HeadroomSummary) -> None:
     _, host, resource, place, samples, taken = summary
-    timeline.cluster.series_of(Room(host, resource, place)).resume(
+    timeline.cluster.series_of(HeadroomKey(host, resource, place)).resume(
         [(at, Headroom(resource, place, free, total)) for at, free, total in samples], taken
     )
 
@@ -93,7 +96,7 @@ def _cluster(timeline: Timeline, summary: s.ClusterSummary) -> None:
     cluster.changed_at = summary.nodes.at
     cluster.joined, cluster.nodes_lost = summary.nodes_joined, summary.nodes_lost
     cluster.lost = list(summary.lost)
-    cluster.least_used, cluster.used_beyond = summary.least_used, summary.used_beyond
+    cluster.min_used, cluster.used_beyond = summary.min_used, summary.used_beyond
     if summary.usage:
         cluster.resume_usage(summary.usage, summary.demand_since)
 
@@ -110,7 +113,7 @@ def _driver(timeline: Timeline, summary: s.DriverSummary) -> None:
 
 def _idle(timeline: Timeline, summary: s.IdleSummary) -> None:
     idle = timeline.idle
-    idle.by_cause |= {Cause(name): Idleness(*row) for name, row in summary.by_cause.items()}
+    idle.by_cause |= {Cause(name): IdleTime(*row) for name, row in summary.by_cause.items()}
     idle.driver_alone, idle.capacity_seconds = summary.driver_alone, summary.capacity_seconds
 
 
@@ -122,12 +125,12 @@ def _run(timeline: Timeline, summary: s.RunSummary) -> None:
         if total.checkpoints:
             totals.checkpoints[phase] = total.checkpoints
             totals.checkpoint_bytes[phase] = total.checkpoint_bytes
-    totals.turns = summary.turns
+    totals.results_read = summary.results_read
     _fill(timeline.history, summary.finished)
     timeline.history.longest_extra = summary.longest_extra
     timeline.history.standstills = summary.long_standstills
     timeline.pauses = summary.pauses
-    timeline.most_at_once, timeline.most_paused = summary.most_at_once, summary.most_paused
+    timeline.peak_concurrency, timeline.peak_paused = summary.peak_concurrency, summary.peak_paused
     timeline.last_trial_event = summary.last_trial_event
     timeline.queued = {number: trials[number] for number in summary.queued}
     timeline.holding = {number: trials[number] for number in summary.holding}
@@ -137,12 +140,14 @@ def _run(timeline: Timeline, summary: s.RunSummary) -> None:
 
 
 def _fill(history: History, finished: s.FinishedCalls) -> None:
-    history.first_steps = Pace(*finished.first_steps)
-    history.by_phase |= {Phase(name): Pace(*row) for name, row in finished.by_phase.items()}
+    history.first_steps = DurationStats(*finished.first_steps)
+    history.by_phase |= {
+        Phase(name): DurationStats(*row) for name, row in finished.by_phase.items()
+    }
 
 
-def _watch(evidence: s.Evidence | None) -> Watch | None:
-    return Watch(*evidence) if evidence else None
+def _call_evidence(evidence: s.Evidence | None) -> CallEvidence | None:
+    return CallEvidence(*evidence) if evidence else None
 
 
 RESTORERS: dict[type, Callable[[Timeline, Any], None]] = {

@@ -10,7 +10,7 @@ from otel_tune.timeline import crashes, stalls
 from otel_tune.timeline.durations import History
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
-from otel_tune.timeline.trial import Trial, Watch
+from otel_tune.timeline.trial import CallEvidence, Trial
 
 
 def summarize(timeline: Timeline) -> Iterator[s.Entry]:
@@ -23,7 +23,7 @@ def summarize(timeline: Timeline) -> Iterator[s.Entry]:
     yield from _actors(timeline)
     for alert in timeline.alerts.values():
         last = None if alert.last == alert.first else alert.last
-        yield s.AlertSummary(now, alert.first, last, alert.cleared_at, alert.turns)
+        yield s.AlertSummary(now, alert.first, last, alert.cleared_at, alert.results_read)
     yield _driver(timeline)
     idle = timeline.idle
     by_cause = {cause.value: s.IdleTotal(*astuple(each)) for cause, each in idle.by_cause.items()}
@@ -68,7 +68,7 @@ def _cluster(timeline: Timeline) -> Iterator[s.Summary]:
         tuple(cluster.lost),
         cluster.usage,
         tuple(since for _, since in cluster.unplaced()),
-        cluster.least_used,
+        cluster.min_used,
         cluster.used_beyond,
     )
     for room, series in cluster.headroom.items():
@@ -107,9 +107,9 @@ def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSum
         trial.phase.value,
         trial.since,
         tuple(trial.calls),
-        _evidence(trial.watch),
+        _evidence(trial.evidence),
         crashes,
-        _evidence(trial.last_watch),
+        _evidence(trial.last_evidence),
     )
 
 
@@ -119,10 +119,10 @@ def _stalls(timeline: Timeline) -> Iterator[s.StallsSummary]:
     rows: dict[Hashable, list[s.TrialStall]] = {}
     for number, trial in timeline.trials.items():
         for stall in stalls.thinned(trial.stalls):
-            told = stall.alert
-            if_open = told.at if stall.ended is None else None
-            group = (told.key, told.severity, stall.recovered, if_open)
-            alerts[group] = max(told, alerts.get(group, told), key=lambda alert: alert.at)
+            alerted = stall.alert
+            if_open = alerted.at if stall.ended is None else None
+            group = (alerted.key, alerted.severity, stall.recovered, if_open)
+            alerts[group] = max(alerted, alerts.get(group, alerted), key=lambda alert: alert.at)
             rows.setdefault(group, []).append(
                 s.TrialStall(
                     number,
@@ -141,7 +141,7 @@ def _actors(timeline: Timeline) -> Iterator[s.Summary]:
     now, actors = timeline.now, timeline.actors
     ended = set(actors.ended)
     for number in [*actors.ended, *(number for number in actors if number not in ended)]:
-        actor, leaver = actors[number], timeline.leaving.get(number)
+        actor, stopping = actors[number], timeline.leaving.get(number)
         yield s.ActorSummary(
             now,
             number,
@@ -154,8 +154,8 @@ def _actors(timeline: Timeline) -> Iterator[s.Summary]:
             tuple(actor.samples.samples),
             actor.samples.seen,
             number in ended,
-            leaver.since if leaver else None,
-            _evidence(leaver.watch if leaver else None),
+            stopping.since if stopping else None,
+            _evidence(stopping.evidence if stopping else None),
         )
     for twelfths, band in actors.core_bands.items():
         yield s.CoreUseSummary(now, twelfths, band.use, tuple(band.trials))
@@ -193,10 +193,10 @@ def _run(timeline: Timeline) -> s.RunSummary:
         _finished(timeline.history),
         timeline.history.longest_extra,
         timeline.history.standstills,
-        totals.turns,
+        totals.results_read,
         timeline.pauses,
-        timeline.most_at_once,
-        timeline.most_paused,
+        timeline.peak_concurrency,
+        timeline.peak_paused,
         timeline.last_trial_event,
         tuple(timeline.queued),
         tuple(timeline.holding),
@@ -214,9 +214,13 @@ def _finished(history: History) -> s.FinishedCalls:
     return s.FinishedCalls(by_phase, s.Durations(first.count, first.total, first.longest))
 
 
-def _evidence(watch: Watch | None) -> s.Evidence | None:
-    if watch is None:
+def _evidence(evidence: CallEvidence | None) -> s.Evidence | None:
+    if evidence is None:
         return None
     return s.Evidence(
-        watch.sighting, watch.seen_at, watch.silent_since, watch.look, watch.turns_at_finish
+        evidence.sample,
+        evidence.seen_at,
+        evidence.silent_since,
+        evidence.inspection,
+        evidence.results_read_at_finish,
     )

@@ -8,18 +8,18 @@ from typing import Any
 
 from otel_tune.model import events as e
 from otel_tune.model import placement
-from otel_tune.model.evidence import Sighting
-from otel_tune.model.summary import Compacted, Sample
+from otel_tune.model.evidence import ProbeSample
+from otel_tune.model.summary import Compacted, StatsSample
 from otel_tune.timeline import crashes
 from otel_tune.timeline.actors import Actor, Actors
 from otel_tune.timeline.cluster import Cluster
 from otel_tune.timeline.driver import DriverLoad
 from otel_tune.timeline.durations import History
-from otel_tune.timeline.idle import IdleLedger, Load
+from otel_tune.timeline.idle import IdleAccounts, Load
 from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.totals import Totals
-from otel_tune.timeline.trial import Trial, Watch
+from otel_tune.timeline.trial import CallEvidence, Trial
 
 TRIAL_STANDSTILLS = (e.Kind.TRIAL_STALLED, e.Kind.NESTED_STARVATION)
 # Trials can stand still in any number of places. Each other kind of alert has a few topics.
@@ -48,17 +48,17 @@ class Alert:
     first: e.Alerted
     last: e.Alerted
     cleared_at: float | None = None
-    turns: int = 0
+    results_read: int = 0
     """`Totals.turns` when it was last told."""
 
 
 @dataclass(slots=True)
-class Leaver:
+class StoppingActor:
     """A dismissed actor, and the last trial that it served."""
 
     trial: Trial
     since: float
-    watch: Watch | None = None
+    evidence: CallEvidence | None = None
 
 
 class Timeline:
@@ -95,22 +95,22 @@ class Timeline:
         self.pauses = 0
         self.statuses: Counter[e.Status] = Counter()
         self.search_finished = False
-        self.most_at_once = 0
+        self.peak_concurrency = 0
         self.last_trial_event = start.at
 
         self.history = History()
         self.totals = Totals()
         self.paused_bytes = 0
-        self.most_paused = (0, 0)
+        self.peak_paused = (0, 0)
         """Bytes and trials, at the peak."""
 
         self.driver = DriverLoad()
-        self.driver_samples: Series[Sample] = Series()
+        self.driver_samples: Series[StatsSample] = Series()
         self.cluster = Cluster()
         self.actors = Actors()
         self.reserved_by: dict[int, Actor] = {}
-        self.leaving: dict[int, Leaver] = {}
-        self.idle = IdleLedger()
+        self.leaving: dict[int, StoppingActor] = {}
+        self.idle = IdleAccounts()
         self.alerts: dict[str, Alert] = {}
         self.own_cost = e.OwnCost(start.at, 0.0)
 
@@ -136,17 +136,17 @@ class Timeline:
             e.SearchFinished: self._search_finished,
             e.Heartbeat: self._heartbeat,
             e.DriverCall: self.driver.call,
-            e.VitalsTaken: self._vitals_taken,
+            e.StatsTaken: self._stats_taken,
             e.OwnCost: self._own_cost,
             e.Abridged: self._abridged,
             e.NodesSeen: self._nodes_seen,
             e.UsageSeen: lambda event: self.cluster.usage_seen(event, self.reserved()),
-            e.ControlStoreTimed: self.cluster.latencies.append,
+            e.GcsTimed: self.cluster.latencies.append,
             e.SpillSeen: self.cluster.spill_seen,
             e.HoldersSeen: self._holders_seen,
-            e.Sighted: self._sighted,
+            e.ProbeSampled: self._probe_sampled,
             e.WentSilent: self._went_silent,
-            e.LookedAt: self._looked_at,
+            e.WorkerInspected: self._worker_inspected,
             e.Alerted: self._alerted,
             e.AlertCleared: self._alert_cleared,
         }
@@ -267,11 +267,11 @@ class Timeline:
 
     def _actor_dismissed(self, event: e.ActorDismissed) -> None:
         if actor := self.reserved_by.get(event.actor):
-            self.leaving[event.actor] = Leaver(self.by_id[actor.last_trial], event.at)
+            self.leaving[event.actor] = StoppingActor(self.by_id[actor.last_trial], event.at)
 
     def _actor_ended(self, event: e.ActorEnded) -> None:
-        if (leaver := self.leaving.pop(event.actor, None)) and not leaver.watch:
-            self.history.by_phase[Phase.STOPPING].add(event.at - leaver.since)
+        if (stopping := self.leaving.pop(event.actor, None)) and not stopping.evidence:
+            self.history.by_phase[Phase.STOPPING].add(event.at - stopping.since)
         if self.reserved_by.pop(event.actor, None):
             self.actors.end(event.actor)
 
@@ -316,9 +316,9 @@ class Timeline:
         if live and trial.phase is Phase.PAUSED:
             self._paused[trial.number] = trial.checkpoint_bytes or 0
             self.paused_bytes += trial.checkpoint_bytes or 0
-        self.most_paused = max(self.most_paused, (self.paused_bytes, len(self._paused)))
-        if len(self.holding) > self.most_at_once:
-            self.most_at_once = len(self.holding)
+        self.peak_paused = max(self.peak_paused, (self.paused_bytes, len(self._paused)))
+        if len(self.holding) > self.peak_concurrency:
+            self.peak_concurrency = len(self.holding)
             self.cluster.headroom.clear()  # Filling up is no trend.
         self.last_trial_event = at
 
@@ -340,50 +340,54 @@ class Timeline:
         )
         self.idle.add(elapsed, load, self.plan, self.cluster)
 
-    def _leaver_of(self, event: e.Sighted | e.WentSilent | e.LookedAt) -> Leaver | None:
-        for leaver in self.leaving.values():
-            if leaver.since == event.call_began and leaver.trial.number == event.trial:
-                return leaver
+    def _stopping_actor_of(
+        self, event: e.ProbeSampled | e.WentSilent | e.WorkerInspected
+    ) -> StoppingActor | None:
+        for stopping in self.leaving.values():
+            if stopping.since == event.call_began and stopping.trial.number == event.trial:
+                return stopping
         return None
 
     def _went_silent(self, event: e.WentSilent) -> None:
-        if leaver := self._leaver_of(event):
-            seen = Sighting(0, event.worker, event.at - leaver.since, 0.0)
-            leaver.watch = Watch(seen, event.at, silent_since=max(event.since, leaver.since))
+        if stopping := self._stopping_actor_of(event):
+            seen = ProbeSample(0, event.worker, event.at - stopping.since, 0.0)
+            stopping.evidence = CallEvidence(
+                seen, event.at, silent_since=max(event.since, stopping.since)
+            )
         elif trial := self.live.get(event.trial):
             trial.went_silent(event)
 
-    def _looked_at(self, event: e.LookedAt) -> None:
-        if (leaver := self._leaver_of(event)) and leaver.watch:
-            leaver.watch.look = event.look
+    def _worker_inspected(self, event: e.WorkerInspected) -> None:
+        if (stopping := self._stopping_actor_of(event)) and stopping.evidence:
+            stopping.evidence.inspection = event.inspection
         elif trial := self.live.get(event.trial):
-            trial.looked_at(event)
+            trial.inspected(event)
 
-    def _sighted(self, event: e.Sighted) -> None:
-        if leaver := self._leaver_of(event):
-            leaver.watch = Watch(event.sighting, event.at)
+    def _probe_sampled(self, event: e.ProbeSampled) -> None:
+        if stopping := self._stopping_actor_of(event):
+            stopping.evidence = CallEvidence(event.sample, event.at)
             return
         if (trial := self.live.get(event.trial)) is None:
             return
-        trial.sighted(event)
-        if event.sighting.vitals and trial.actor is not None:
-            self._vitals_taken(e.VitalsTaken(event.at, event.sighting.vitals, trial.actor))
+        trial.probe_sampled(event)
+        if event.sample.stats and trial.actor is not None:
+            self._stats_taken(e.StatsTaken(event.at, event.sample.stats, trial.actor))
 
-    def _vitals_taken(self, event: e.VitalsTaken) -> None:
+    def _stats_taken(self, event: e.StatsTaken) -> None:
         host = self.start.driver.host
         if event.actor is None:
             # Tune's loggers keep a thread and files for each trial from its start to its end.
             begun = sum(bool(trial.attempts) for trial in self.live.values())
-            self.driver_samples.add(Sample(event.at, event.vitals, begun, self.trials_done))
+            self.driver_samples.add(StatsSample(event.at, event.stats, begun, self.trials_done))
         elif actor := self.actors.get(event.actor):
-            own = event.vitals._replace(headroom=())
-            actor.samples.add(Sample(event.at, own, 1, actor.stays - 1))
+            own = event.stats._replace(headroom=())
+            actor.samples.add(StatsSample(event.at, own, 1, actor.stays - 1))
             host = actor.worker.host if actor.worker else ""
         else:
             return
         # Loading data and models is no trend either.
         if self.history.first_steps.count:
-            self.cluster.headroom_seen(event.at, host, event.vitals)
+            self.cluster.headroom_seen(event.at, host, event.stats)
 
     def _own_cost(self, event: e.OwnCost) -> None:
         self.own_cost = event
@@ -398,7 +402,7 @@ class Timeline:
         alert = self.alerts.get(event.key)
         if alert is None or alert.cleared_at is not None:
             alert = self.alerts[event.key] = Alert(event, event)
-        alert.last, alert.turns = event, self.totals.turns
+        alert.last, alert.results_read = event, self.totals.results_read
         if event.kind not in TRIAL_STANDSTILLS or event.since is None:
             return
         for trial in map(self.by_id.__getitem__, event.trials):

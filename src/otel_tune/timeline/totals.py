@@ -12,7 +12,7 @@ class Totals:
         """Spent between a pause and the end of the next step."""
         self.checkpoint_bytes = {Phase.SAVING: 0, Phase.RESTORING: 0}
         self.checkpoints: Counter[Phase] = Counter()
-        self.turns = 0
+        self.results_read = 0
         """How many times the driver has read a trial's results, one or a buffer of them."""
 
     def add(self, interval: Interval, *, resuming: bool) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Look, Sighting, Worker
+from otel_tune.model.evidence import Inspection, ProbeSample, Worker
 from otel_tune.model.summary import Attempt, Crash
 from otel_tune.timeline import crashes, stalls
 from otel_tune.timeline.durations import Expectation, History, expect
@@ -25,19 +25,19 @@ MAX_MARKS = 32
 
 
 @dataclass(slots=True)
-class Watch:
+class CallEvidence:
     """The evidence on a call that is still open."""
 
-    sighting: Sighting
+    sample: ProbeSample
     seen_at: float
     silent_since: float | None = None
-    look: Look | None = None
-    turns_at_finish: int | None = None
+    inspection: Inspection | None = None
+    results_read_at_finish: int | None = None
     """`Totals.turns` when this call was first seen to be done."""
 
-    def moved_by(self, later: Sighting) -> bool:
+    def moved_by(self, later: ProbeSample) -> bool:
         """Whether it has stirred between the two sightings."""
-        earlier = max(self.sighting.still_for, self.sighting.spinning_for)
+        earlier = max(self.sample.still_for, self.sample.spinning_for)
         return self.silent_since is not None or max(later.still_for, later.spinning_for) < earlier
 
 
@@ -79,8 +79,8 @@ class Trial:
         self.checkpoint_bytes: int | None = None
         self.crashes: list[Crash] = []
         """One may stand for several: `failures` is their number."""
-        self.watch: Watch | None = None
-        self.last_watch: Watch | None = None
+        self.evidence: CallEvidence | None = None
+        self.last_evidence: CallEvidence | None = None
         """The evidence on the call that was open when the trial ended."""
         self.stalls: list[Stall] = []
 
@@ -121,20 +121,20 @@ class Trial:
     @property
     def overtaken_by(self) -> int:
         """How many turns other trials have had while this one's answer lay ready."""
-        if self.watch is None or self.watch.turns_at_finish is None:
+        if self.evidence is None or self.evidence.results_read_at_finish is None:
             return 0
-        return self._totals.turns - self.watch.turns_at_finish
+        return self._totals.results_read - self.evidence.results_read_at_finish
 
     def open_pieces(self, now: float) -> list[tuple[Phase, float, float]]:
         """The time since the cursor, split where the probe has seen more than the driver."""
         if self.ended_at is not None:
             return []
         now = max(now, self.since)
-        if self.watch:
-            seen = self.watch.sighting
+        if self.evidence:
+            seen = self.evidence.sample
             if self.phase is Phase.STARTING:
-                turn = self._clamp(self.watch.seen_at - seen.seconds, now)
-                ready = self._clamp(self.watch.seen_at, now) if seen.finished else now
+                turn = self._clamp(self.evidence.seen_at - seen.seconds, now)
+                ready = self._clamp(self.evidence.seen_at, now) if seen.finished else now
                 pieces = [(self.phase, self.since, turn), (Phase.SETUP, turn, ready)]
                 return [*pieces, (Phase.WAITING, ready, now)] if seen.finished else pieces
             if seen.finished:
@@ -153,9 +153,9 @@ class Trial:
             seconds[phase] += end - start
         return seconds
 
-    def expectation(self, phase: Phase, least: float) -> Expectation:
+    def expectation(self, phase: Phase, stall_after: float) -> Expectation:
         first_step = phase is Phase.TRAINING and self._first_step
-        return expect(phase, first_step, self.history, self._peers, least)
+        return expect(phase, first_step, self.history, self._peers, stall_after)
 
     # Folding
 
@@ -216,10 +216,10 @@ class Trial:
         at, _, call = event
         if call is _STOP:
             # The stop waits behind an abandoned call, so what is known of that still holds.
-            watch = self.watch if self.calls else None
+            evidence = self.evidence if self.calls else None
             behind_a_call = bool(self.calls)
             self._leave(at, Phase.STOPPING)
-            self.watch = watch if watch and not watch.sighting.finished else None
+            self.evidence = evidence if evidence and not evidence.sample.finished else None
             self.calls = [e.Call.STOP] * (1 + behind_a_call)
             return
         if not self.calls:
@@ -236,7 +236,7 @@ class Trial:
         at, _, seconds, iteration, objective, transfers, more = event
         start, own, peers = self.since, self.history.by_phase[_TRAINING], self._peers
         if (
-            (self._first_step or self.resuming or self.watch or not own.count)
+            (self._first_step or self.resuming or self.evidence or not own.count)
             or (transfers or more or seconds is None or iteration is None)
             or self.calls != _ONE_STEP
             or not start <= (end := start + seconds) <= at
@@ -250,7 +250,7 @@ class Trial:
         self.iterations = iteration
         if objective is not None:
             self.objective = objective
-        self._totals.turns += 1
+        self._totals.results_read += 1
         self.calls.clear()
         self.phase = _WAITING
 
@@ -273,7 +273,7 @@ class Trial:
         if objective is not None:
             self.objective = objective
         if not more:
-            self._totals.turns += 1
+            self._totals.results_read += 1
             self._answered(_TRAIN)
 
     def call_done(self, event: e.CallDone) -> None:
@@ -309,19 +309,19 @@ class Trial:
         self.crashes.append(Crash(event.at, event.failure, self.iterations, self.worker, wasted))
         self._leave(event.at, Phase.WAITING if self.attempts else self.phase, event.failure)
 
-    def sighted(self, event: e.Sighted) -> None:
+    def probe_sampled(self, event: e.ProbeSampled) -> None:
         if not self.calls or event.call_began != self.since:
             return
-        seen = event.sighting
+        seen = event.sample
         self.worker = seen.worker
-        before = self.watch
+        before = self.evidence
         moved = seen.finished or bool(seen.advancing_by) or bool(before and before.moved_by(seen))
         # A look describes one standstill.
-        look = before.look if before and not moved else None
+        inspection = before.inspection if before and not moved else None
         overtaken_by = self.overtaken_by
-        self.watch = Watch(seen, event.at, look=look)
+        self.evidence = CallEvidence(seen, event.at, inspection=inspection)
         if seen.finished:
-            self.watch.turns_at_finish = self._totals.turns - overtaken_by
+            self.evidence.results_read_at_finish = self._totals.results_read - overtaken_by
         if moved:
             self.end_stall(event.at, recovered=True)
 
@@ -329,14 +329,14 @@ class Trial:
         if not self.calls or event.call_began != self.since:
             return
         # The last word may be from an earlier call, of which only the process is still true.
-        seen = Sighting(0, event.worker, event.at - self.since, 0.0)
+        seen = ProbeSample(0, event.worker, event.at - self.since, 0.0)
         self.worker = event.worker
-        self.watch = self.watch or Watch(seen, event.at)
-        self.watch.silent_since, self.watch.look = max(event.since, self.since), None
+        self.evidence = self.evidence or CallEvidence(seen, event.at)
+        self.evidence.silent_since, self.evidence.inspection = max(event.since, self.since), None
 
-    def looked_at(self, event: e.LookedAt) -> None:
-        if self.watch and event.call_began == self.since:
-            self.watch.look = event.look
+    def inspected(self, event: e.WorkerInspected) -> None:
+        if self.evidence and event.call_began == self.since:
+            self.evidence.inspection = event.inspection
 
     def decided(self, event: e.Decided) -> None:
         self.mark(event.at, "decision", decision=event.decision)
@@ -344,7 +344,7 @@ class Trial:
     def stalled(self, alert: e.Alerted, since: float) -> None:
         if stall := self.open_stall:
             stall.alert = alert
-        elif self.watch:
+        elif self.evidence:
             self.stalls.append(Stall(alert, max(since, self.since)))
             if len(self.stalls) > stalls.MAX_STALLS:
                 self.stalls = stalls.thinned(self.stalls)
@@ -354,9 +354,9 @@ class Trial:
             stall.ended, stall.recovered = at, recovered
 
     def end(self, at: float) -> None:
-        self.last_watch = self.watch
+        self.last_evidence = self.evidence
         self._leave(at, self.phase)
-        self.watch = None
+        self.evidence = None
         self.end_stall(at, recovered=False)
         self.ended_at = self.since
 
@@ -394,7 +394,7 @@ class Trial:
             first_step = self._first_step and interval.phase is _TRAINING
             for history in (self.history, self._peers):
                 history.of(interval.phase, first_step).add(interval.end - interval.start)
-        self.watch = None
+        self.evidence = None
         self.end_stall(interval.end, recovered=True)
         self._close(interval)
 
@@ -407,7 +407,7 @@ class Trial:
         if phase is not Phase.STOPPING:
             self.end_stall(at, recovered=False)
         self.calls.clear()
-        self.phase, self.watch = phase, None
+        self.phase, self.evidence = phase, None
 
     def _close(self, interval: Interval) -> None:
         self.since = interval.end

@@ -67,7 +67,7 @@ def _record_decoder(shape: Any) -> Decoder:
     hints = list(typing.get_type_hints(shape).values())
     fields = [decoder(hint) for hint in hints]
     plain = [_plain_types(hint) for hint in hints]
-    least = len(fields) - len(shape._field_defaults)
+    minimum = len(fields) - len(shape._field_defaults)
     # Most records are a few numbers, so a row of types that passed once is not checked again.
     missing_after: dict[tuple[type, ...], list[object]] = {}
     defaults = list(shape._field_defaults.values())
@@ -76,10 +76,10 @@ def _record_decoder(shape: Any) -> Decoder:
         row = tuple(map(type, data if type(data) is list else _expect({list}, data)))
         if (missing := missing_after.get(row)) is not None:
             return tuple.__new__(shape, data + missing)
-        if not least <= len(data) <= len(fields):
+        if not minimum <= len(data) <= len(fields):
             raise ValueError(f"{shape.__name__} has {len(data)} fields")
         if all(kind in allowed for kind, allowed in zip(row, plain, strict=False)):
-            missing_after[row] = defaults[len(data) - least :]
+            missing_after[row] = defaults[len(data) - minimum :]
         return shape(*[field(item) for field, item in zip(fields, data, strict=False)])
 
     return decode_record

@@ -66,7 +66,7 @@ class RunClock:
         self._checked = (moment, Activity.read())
         self._earlier_origins: deque[tuple[float, float]] = deque(maxlen=16)
         """When each suspension ended, and the origin before it."""
-        self._told_shift = 0.0
+        self._emitted_shift = 0.0
 
     def watch_for_suspensions(self) -> None:
         """From now on, some thread must read the clock every second or so."""
@@ -105,8 +105,8 @@ class RunClock:
                 origin += gap - RAN_BEFORE_STOP
             self._checked, self._state = (moment, activity), (origin, moment + CHECK_EVERY)
             at = moment - origin
-            shift = time.time() - self.started_unix - at - self._told_shift
+            shift = time.time() - self.started_unix - at - self._emitted_shift
             if stopped or abs(shift) >= MIN_SHIFT:
-                self._told_shift += shift
+                self._emitted_shift += shift
                 self._emit(ClockShifted(round(at, 6), round(shift, 6), stopped))
             return origin, moment

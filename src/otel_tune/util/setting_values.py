@@ -66,7 +66,7 @@ def flag(text: str) -> bool:
     return text.lower() in ("1", "true", "yes", "on")
 
 
-def quantity(least: float, units: Mapping[str, float]) -> Callable[[str], float]:
+def quantity(minimum: float, units: Mapping[str, float]) -> Callable[[str], float]:
     def parse(text: str) -> float:
         unit = text.lower()[len(text.rstrip(ascii_letters)) :]
         digits = text.rstrip(ascii_letters).strip()
@@ -78,8 +78,8 @@ def quantity(least: float, units: Mapping[str, float]) -> Callable[[str], float]
             number = float(digits.replace(",", ".")) * units[unit]
         except (ValueError, KeyError):
             number = math.nan
-        if not least <= number < math.inf:
-            raise ValueError(f"is not a number of at least {least:g}")
+        if not minimum <= number < math.inf:
+            raise ValueError(f"is not a number of at least {minimum:g}")
         return number
 
     return parse

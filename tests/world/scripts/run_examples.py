@@ -9,18 +9,18 @@ import ray
 from ray import tune
 from witness import witnessed
 
-MOST_SAMPLES = 3
-MOST_ITERATIONS = 10
+MAX_SAMPLES = 3
+MAX_ITERATIONS = 10
 
 Tuner = tune.Tuner
 
 
 def small_tuner(name, witness, trainable, *, tune_config, run_config=None, **options):
-    tune_config.num_samples = min(tune_config.num_samples, MOST_SAMPLES)
+    tune_config.num_samples = min(tune_config.num_samples, MAX_SAMPLES)
     run_config = run_config or tune.RunConfig()
     run_config.name, run_config.verbose = name, 0
     run_config.callbacks = [*(run_config.callbacks or ()), witness]
-    run_config.stop = (run_config.stop or {}) | {"training_iteration": MOST_ITERATIONS}
+    run_config.stop = (run_config.stop or {}) | {"training_iteration": MAX_ITERATIONS}
     return Tuner(trainable, tune_config=tune_config, run_config=run_config, **options)
 
 

@@ -24,7 +24,7 @@ from otel_tune.util.text import duration, plural, printable, some
 
 if TYPE_CHECKING:
     from otel_tune.cli.replay import Replayed
-    from otel_tune.telemetry.export.send_queue import Outbox
+    from otel_tune.telemetry.export.send_queue import SendQueue
 
 
 @click.command()
@@ -61,7 +61,7 @@ def export(
     from otel_tune.cli.replay import FileTransport, GaveUp, replay
     from otel_tune.journal.store import find_journal
     from otel_tune.report.recording import Recording
-    from otel_tune.telemetry.export.send_queue import Outbox
+    from otel_tune.telemetry.export.send_queue import SendQueue
 
     if output is not None and (endpoint or protocol):
         raise click.UsageError("--output sends nothing, so it takes no --endpoint or --protocol")
@@ -78,9 +78,9 @@ def export(
 
     troubles: dict[str, Reply] = {}
 
-    def note(outbox: Outbox, reply: Reply) -> None:
+    def note(queue: SendQueue, reply: Reply) -> None:
         if reply.outcome is not Outcome.RETRY:
-            troubles.setdefault(outbox.signal, reply)
+            troubles.setdefault(queue.signal, reply)
 
     with reading(), contextlib.ExitStack() as opened:
         journal = find_journal(runs_folder(), run)
@@ -90,20 +90,20 @@ def export(
         else:
             [signal] = set(signals) or {"traces"}
             transports = {signal: FileTransport(signal, _open(output, journal, opened))}
-        outboxes = {name: Outbox(name, transport, note) for name, transport in transports.items()}
+        queues = {name: SendQueue(name, transport, note) for name, transport in transports.items()}
         try:
-            replayed = replay(journal, outboxes)
+            replayed = replay(journal, queues)
         except GaveUp as error:
-            failure = _failure(error.outbox, error.outbox.last_reply)
-            message = f"{failure} Delivered before that: {_delivered(outboxes)}."
+            failure = _failure(error.queue, error.queue.last_reply)
+            message = f"{failure} Delivered before that: {_delivered(queues)}."
             raise click.ClickException(printable(message)) from error
     if troubles:
-        failures = "\n".join(_failure(outboxes[name], reply) for name, reply in troubles.items())
-        message = f"{failures} Delivered: {_delivered(outboxes)}."
-        if output is None and "traces" in outboxes and "traces" not in troubles:
+        failures = "\n".join(_failure(queues[name], reply) for name, reply in troubles.items())
+        message = f"{failures} Delivered: {_delivered(queues)}."
+        if output is None and "traces" in queues and "traces" not in troubles:
             message += " If the endpoint takes only traces, pass --signal traces."
         raise click.ClickException(printable(message))
-    for line in _summary(replayed, outboxes, "Sent" if output is None else "Wrote"):
+    for line in _summary(replayed, queues, "Sent" if output is None else "Wrote"):
         click.echo(printable(line), err=True)
 
 
@@ -173,34 +173,32 @@ def _open(output: str, journal: Path, opened: contextlib.ExitStack) -> TextIO:
     return file
 
 
-def _items(outbox: "Outbox", count: int) -> str:
+def _items(queue: "SendQueue", count: int) -> str:
     from otel_tune.telemetry.export.wire import FORMATS
 
-    return plural(count, FORMATS[outbox.signal].item)
+    return plural(count, FORMATS[queue.signal].item)
 
 
-def _delivered(outboxes: "Mapping[str, Outbox]") -> str:
-    return some([_items(o, o.delivered) for o in outboxes.values() if o.delivered]) or "nothing"
+def _delivered(queues: "Mapping[str, SendQueue]") -> str:
+    return some([_items(o, o.delivered) for o in queues.values() if o.delivered]) or "nothing"
 
 
-def _failure(outbox: "Outbox", reply: Reply) -> str:
-    text = f"can't export {outbox.signal}: {outbox.transport.name} {reply.reason}"
+def _failure(queue: "SendQueue", reply: Reply) -> str:
+    text = f"can't export {queue.signal}: {queue.transport.name} {reply.reason}"
     if reply.retry_after:
         text += f", and asks for a wait of {duration(reply.retry_after)}"
-    if outbox.dropped:
-        text += f"; {_items(outbox, outbox.dropped)} did not arrive"
-    if outbox.unconfirmed:
-        text += f"; {_items(outbox, outbox.unconfirmed)} may or may not have arrived"
+    if queue.dropped:
+        text += f"; {_items(queue, queue.dropped)} did not arrive"
+    if queue.unconfirmed:
+        text += f"; {_items(queue, queue.unconfirmed)} may or may not have arrived"
     return text + "."
 
 
-def _summary(replayed: "Replayed", outboxes: "Mapping[str, Outbox]", verb: str) -> list[str]:
+def _summary(replayed: "Replayed", queues: "Mapping[str, SendQueue]", verb: str) -> list[str]:
     from otel_tune.model.events import RunStatus
 
     timeline = replayed.timeline
-    lines = [
-        f"{verb} {_delivered(outboxes)} of {timeline.plan.name} (run {timeline.start.run_id})."
-    ]
+    lines = [f"{verb} {_delivered(queues)} of {timeline.plan.name} (run {timeline.start.run_id})."]
     if timeline.status is RunStatus.KILLED:
         lines.append("The run was killed: its open spans end at its last event, marked cut_short.")
     if timeline.status is RunStatus.RUNNING:
@@ -215,7 +213,7 @@ def _summary(replayed: "Replayed", outboxes: "Mapping[str, Outbox]", verb: str) 
             f"After {duration(timeline.abridged_at)} the recording has only sums of steps: those "
             "spans differ from the live run's, and the histogram lacks those steps."
         )
-    if "traces" in outboxes and (unsampled := replayed.spans - outboxes["traces"].delivered):
+    if "traces" in queues and (unsampled := replayed.spans - queues["traces"].delivered):
         lines.append(f"OTEL_TRACES_SAMPLER left out {plural(unsampled, 'span')}.")
     if lost := timeline.own_cost.dropped_events:
         lines.append(f"The recording lacks {plural(lost, 'event')} that could not be written.")

@@ -59,7 +59,7 @@ def prune(
     with reading():
         entries = inventory(runs_folder())
     gone, spared, failed = [], 0, False
-    for entry in surplus(entries, before_unix=before, keep=keep, most_bytes=max_size):
+    for entry in surplus(entries, before_unix=before, keep=keep, max_bytes=max_size):
         if entry.may_be_suspended and not include_silent:
             spared += 1
             continue

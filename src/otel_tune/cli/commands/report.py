@@ -59,7 +59,7 @@ def report(
     from otel_tune.report.as_html import report_html
     from otel_tune.report.as_json import report_data
     from otel_tune.report.as_markdown import report_markdown
-    from otel_tune.report.history import Chronicle
+    from otel_tune.report.history import RunHistory
     from otel_tune.report.terminal import report_text
     from otel_tune.util.settings import read_settings
 
@@ -67,12 +67,12 @@ def report(
         raise click.UsageError("--json and --markdown can't be combined.")
     with reading():
         recording = open_run(run)
-        chronicle = recording.attach(Chronicle) if browse or html is not None else None
+        history = recording.attach(RunHistory) if browse or html is not None else None
         timeline = read_through(recording)
     findings = diagnose(timeline)
-    if chronicle:
+    if history:
         settings = read_settings(os.environ, warn_once)
-        page = report_html(chronicle, findings, settings).encode()
+        page = report_html(history, findings, settings).encode()
         path = _save(page, html, recording, shared=settings.shared)
         click.echo(printable(str(path)), err=as_json or markdown)
         if browse:
@@ -81,7 +81,7 @@ def report(
         click.echo(json.dumps(report_data(timeline, findings), indent=2))
     elif markdown:
         show(report_markdown(timeline, findings))
-    elif not chronicle:
+    elif not history:
         show(report_text(timeline, findings))
     if fail_on and any(finding.severity.rank >= Severity(fail_on).rank for finding in findings):
         raise SystemExit(1)

@@ -6,7 +6,7 @@ from statistics import median
 from otel_tune.diagnosis.autoscaling import may_get_a_node
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.unschedulable import fitted_before
-from otel_tune.diagnosis.run import LEAST_LOSS, Run, held_by, ids, subject
+from otel_tune.diagnosis.run import MIN_LOSS, Run, held_by, ids, subject
 from otel_tune.model.events import Kind, Severity
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
@@ -18,17 +18,17 @@ NEVER_AFTER = 8
 SLOW_ANSWER = 1.0
 SLOW_ANSWERS = 4
 # Seconds of lost work that are worth a mention.
-LEAST_WASTE = 0.1
+MIN_WASTE = 0.1
 
 
 def find(run: Run) -> Iterator[Finding]:
-    for finding in (_nodes_lost(run), _workers_missing(run), _slow_control_store(run)):
+    for finding in (_nodes_lost(run), _workers_missing(run), _slow_gcs(run)):
         if finding:
             yield finding
 
 
 def never_registers(run: Run, trial: Trial) -> bool:
-    if trial.phase is not Phase.STARTING or trial.watch is not None:
+    if trial.phase is not Phase.STARTING or trial.evidence is not None:
         return False
     limit = trial.expectation(Phase.STARTING, NEVER_AFTER * run.stall_after).overdue_after
     return run.now - trial.since >= limit
@@ -65,7 +65,7 @@ def _nodes_lost(run: Run) -> Finding | None:
     if trials:
         nodes = "it" if lost == 1 else "its node" if len(trials) == 1 else "their nodes"
         summary += f" {subject(trials, 'was', 'were')} lost with {nodes}"
-        summary += f", and {duration(wasted)} of work." if wasted >= LEAST_WASTE else "."
+        summary += f", and {duration(wasted)} of work." if wasted >= MIN_WASTE else "."
     if stranded:
         summary += " No node that is left can take a trial."
     advice = (
@@ -75,7 +75,7 @@ def _nodes_lost(run: Run) -> Finding | None:
     )
     if not run.plan.max_failures:
         advice += " Set FailureConfig(max_failures=3) and save checkpoints, so that trials resume."
-    elif wasted >= LEAST_LOSS:
+    elif wasted >= MIN_LOSS:
         advice += " Save checkpoints more often, so that less is lost, at the cost of the saves."
     return Finding(
         Kind.CLUSTER_UNHEALTHY,
@@ -83,7 +83,7 @@ def _nodes_lost(run: Run) -> Finding | None:
         summary,
         advice,
         trials,
-        wasted / run.lanes + (run.now - cluster.changed_at) * stranded,
+        wasted / run.concurrency + (run.now - cluster.changed_at) * stranded,
         run.resources_for(wasted),
         {"nodes_lost": lost, "nodes_joined": cluster.joined, "nodes": names[:20]},
         "nodes",
@@ -104,14 +104,14 @@ def _workers_missing(run: Run) -> Finding | None:
         "Look in the node's raylet.out and runtime_env_setup logs: a runtime environment may be "
         "hanging, or workers may be dying before they register.",
         ids(late),
-        (run.now - since) * len(late) / run.lanes,
+        (run.now - since) * len(late) / run.concurrency,
         held_by(late, run.now - since),
         topic="workers",
         since=since,
     )
 
 
-def _slow_control_store(run: Run) -> Finding | None:
+def _slow_gcs(run: Run) -> Finding | None:
     recent = list(run.cluster.latencies)[-SLOW_ANSWERS:]
     if len(recent) < SLOW_ANSWERS or min(answer.seconds for answer in recent) < SLOW_ANSWER:
         return None

@@ -19,18 +19,18 @@ def find(run: Run) -> Iterator[Finding]:
         if idle.share < IDLE_SHARE or (severity := run.grade(lost := run.lost_to(idle))) is None:
             continue
         waited = f"For {duration(idle.seconds)} work waited beside idle resources"
-        room = f"There is room for {idle.most_possible} at once otherwise."
+        room = f"There is room for {idle.possible_concurrency} at once otherwise."
         evidence: dict[str, object]
         if cause is Cause.CONCURRENCY_LIMIT:
             limit = run.plan.max_concurrent or 0
-            if idle.most_possible <= limit:
+            if idle.possible_concurrency <= limit:
                 continue
             evidence = {"limit": "max_concurrent_trials", "value": limit}
             summary = f"{waited}, because at most {plural(limit, 'trial')} may run. {room}"
             advice = (
                 "Raise TuneConfig(max_concurrent_trials=...), or the "
                 "searcher's own max_concurrent, "
-                f"to {idle.most_possible}. A searcher that learns then "
+                f"to {idle.possible_concurrency}. A searcher that learns then "
                 "knows less at each suggestion."
             )
         else:
@@ -43,7 +43,7 @@ def find(run: Run) -> Iterator[Finding]:
                 f"{waited}, because a trial takes {amount(name, need)} and the cluster has "
                 f"{amount(name, total)}. {room}"
             )
-            advice = _scarce_advice(run, name, idle.most_possible)
+            advice = _scarce_advice(run, name, idle.possible_concurrency)
             # Spare cores beside full accelerators are how such clusters are meant to run.
             if name in ("GPU", "TPU"):
                 severity = Severity.NOTE

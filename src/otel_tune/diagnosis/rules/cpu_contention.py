@@ -15,7 +15,7 @@ WAITING_SHARE = 1 / 3
 def find(run: Run) -> Iterator[Finding]:
     starved = list(_starved(run))
     waited = sum(band.use.waited for band in starved)
-    if (severity := run.grade(waited / run.lanes)) is None:
+    if (severity := run.grade(waited / run.concurrency)) is None:
         return
     worst = total_core_use(band.use for band in starved)
     ran, worker = worst.ran, worst.worker
@@ -48,7 +48,7 @@ def find(run: Run) -> Iterator[Finding]:
         summary,
         advice,
         tuple(sorted(trials, key=lambda name: run.timeline.by_id[name].number)),
-        waited / run.lanes,
+        waited / run.concurrency,
         run.resources_for(waited),
         {"waiting_share": waited / (waited + ran), "cores": worst.cores, "host": host},
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from otel_tune.diagnosis.finding import Finding, frames, locate, place
+from otel_tune.diagnosis.finding import Finding, frames, locate, location_in
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model.events import Kind, OpenCall, Severity, Work
 from otel_tune.timeline.driver import Culprit
@@ -12,7 +12,7 @@ from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, percent, plural
 
 # A call that has not moved for this many times the least standstill is taken for a hang.
-HOPELESS = 4
+HANG_FACTOR = 4
 # Missing this many turns is more than being at the back of the queue.
 PASSED_OVER = 10
 # Tune's loggers run for every result, so they count with its own handling of results.
@@ -37,9 +37,9 @@ def _stuck(run: Run, call: OpenCall) -> Finding | None:
     age = run.now - call.since
     if run.timeline.is_over or age < max(run.stall_after, OVERDUE_FACTOR * culprit.longest):
         return None
-    hopeless = run.now - driver.stack_unchanged_since >= HOPELESS * run.stall_after
+    hopeless = run.now - driver.stack_unchanged_since >= HANG_FACTOR * run.stall_after
     waiting = list(run.timeline.holding.values())
-    where = f", now {place(call.stack)}" if call.stack else ""
+    where = f", now {location_in(call.stack)}" if call.stack else ""
     return Finding(
         Kind.DRIVER_BACKLOG,
         Severity.CRITICAL if hopeless else Severity.WARNING,
@@ -63,9 +63,9 @@ def _slow(run: Run) -> Finding | None:
         return None
     top, waited = ranked[0], run.seconds[Phase.WAITING]
     unstarted = timeline.idle.by_cause[Cause.DRIVER].slot_seconds
-    lanes = max(run.lanes, timeline.idle.by_cause[Cause.DRIVER].most_possible)
+    concurrency = max(run.concurrency, timeline.idle.by_cause[Cause.DRIVER].possible_concurrency)
     # A busy driver costs nothing until a trial, a free slot or the run's end waits for it.
-    harm = (waited + unstarted) / lanes + timeline.idle.driver_alone
+    harm = (waited + unstarted) / concurrency + timeline.idle.driver_alone
     is_tunes = top.work in (Work.RESULT, Work.LOOP) or top.name.startswith(_TUNES_LOGGERS)
     lost = min(harm, timeline.driver.busy if is_tunes else top.seconds)
     # One slow call, such as a tracker logging in, fades as a run goes on.
@@ -76,7 +76,7 @@ def _slow(run: Run) -> Finding | None:
     return Finding(
         Kind.DRIVER_BACKLOG,
         severity,
-        f"{_who_waited(run, lanes)} for the driver, which spent {duration(top.seconds)} in "
+        f"{_who_waited(run, concurrency)} for the driver, which spent {duration(top.seconds)} in "
         f"{top.name}{_detail(top)}{_in_all(run, top, lost)}.{_passed_over(run)}",
         _advice(run, top),
         run.most_affected(Phase.WAITING),
@@ -103,13 +103,13 @@ def _detail(culprit: Culprit) -> str:
     return f" over {plural(culprit.calls, 'call')}"
 
 
-def _who_waited(run: Run, lanes: int) -> str:
+def _who_waited(run: Run, concurrency: int) -> str:
     """The largest of the three harms."""
     idle, waited = run.timeline.idle, run.seconds[Phase.WAITING]
     unstarted = idle.by_cause[Cause.DRIVER]
-    if waited >= max(unstarted.slot_seconds, idle.driver_alone * lanes):
+    if waited >= max(unstarted.slot_seconds, idle.driver_alone * concurrency):
         return f"Trials waited {percent(waited / run.held)} of their time"
-    if unstarted.slot_seconds >= idle.driver_alone * lanes:
+    if unstarted.slot_seconds >= idle.driver_alone * concurrency:
         return f"Free slots waited {duration(unstarted.seconds)}"
     return f"With no trial under way, the run waited {duration(idle.driver_alone)}"
 
@@ -216,7 +216,7 @@ def _advice(run: Run, culprit: Culprit) -> str:
             )
         case Work.ACTORS:
             reuse = ", and set reuse_actors=True if trials can share a process"
-            share_slots = len(run.timeline.trials) > run.lanes
+            share_slots = len(run.timeline.trials) > run.concurrency
             return (
                 "Keep large objects out of the config and the trainable's closure (pass them with "
                 f"tune.with_parameters){reuse * (run.may_turn_on_reuse and share_slots)}."

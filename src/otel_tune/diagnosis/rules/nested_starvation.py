@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from otel_tune.diagnosis.autoscaling import may_get_a_node
-from otel_tune.diagnosis.finding import Finding, frames, place
+from otel_tune.diagnosis.finding import Finding, frames, location_in
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.model import placement
 from otel_tune.model.events import Demand, Kind, Severity
-from otel_tune.timeline.trial import Trial, Watch
+from otel_tune.timeline.trial import CallEvidence, Trial
 from otel_tune.util.text import amounts, duration
 
 
 class Waiter(NamedTuple):
     trial: Trial
-    watch: Watch
+    evidence: CallEvidence
     demand: Demand
 
     @property
     def since(self) -> float:
-        return self.watch.seen_at - self.watch.sighting.still_for
+        return self.evidence.seen_at - self.evidence.sample.still_for
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -36,12 +36,12 @@ def starved_trials(run: Run) -> set[str]:
 
 def _waiters(run: Run) -> list[Waiter]:
     waiting = [
-        (trial, watch)
+        (trial, evidence)
         for trial in run.timeline.holding.values()
-        if (watch := trial.watch)
-        and watch.silent_since is None
-        and watch.sighting.waits_on_ray
-        and watch.sighting.still_for >= run.stall_after
+        if (evidence := trial.evidence)
+        and evidence.silent_since is None
+        and evidence.sample.waits_on_ray
+        and evidence.sample.still_for >= run.stall_after
     ]
     if not waiting:
         return []
@@ -49,11 +49,11 @@ def _waiters(run: Run) -> list[Waiter]:
     by_group = {demand.inside_group: demand for demand in unplaced}
     outside = next((d for d in unplaced if not d.inside_group and _has_no_room(run, d)), None)
     waiters = []
-    for trial, watch in waiting:
+    for trial, evidence in waiting:
         group = run.timeline.actors[trial.actor].group_id if trial.actor is not None else ""
         own = by_group.get(group) if group else None
         if demand := own if own and not _fits_spare_bundle(trial, own) else outside:
-            waiters.append(Waiter(trial, watch, demand))
+            waiters.append(Waiter(trial, evidence, demand))
     return waiters
 
 
@@ -77,7 +77,7 @@ def _has_no_room(run: Run, demand: Demand) -> bool:
 
 def _finding(run: Run, waiters: list[Waiter], inside: bool) -> Finding:
     trials, first = [waiter.trial for waiter in waiters], waiters[0]
-    since, stack = min(waiter.since for waiter in waiters), first.watch.sighting.stack
+    since, stack = min(waiter.since for waiter in waiters), first.evidence.sample.stack
     need = placement.total(first.demand.request.bundles)
     own = placement.total(first.trial.request.bundles)
     too_big = placement.copies(need, run.cluster.total) < 1
@@ -107,11 +107,11 @@ def _finding(run: Run, waiters: list[Waiter], inside: bool) -> Finding:
     return Finding(
         Kind.NESTED_STARVATION,
         Severity.CRITICAL if for_good else Severity.WARNING,
-        f"{subject(ids(trials), 'has', 'have')} waited {duration(run.now - since)} {place(stack)} "
+        f"{subject(ids(trials), 'has', 'have')} waited {duration(run.now - since)} {location_in(stack)} "
         f"for Ray work that needs {amounts(need)} and can't be placed: {reason}.",
         advice,
         ids(trials),
-        (run.now - since) * len(trials) / run.lanes,
+        (run.now - since) * len(trials) / run.concurrency,
         held_by(trials, run.now - since),
         {"demand": need, "stack": frames(stack)},
         "inside" if inside else "outside",

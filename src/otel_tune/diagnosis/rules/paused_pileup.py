@@ -18,7 +18,7 @@ MOSTLY = 0.6
 
 def find(run: Run) -> Iterator[Finding]:
     timeline, scheduler = run.timeline, run.plan.scheduler
-    paused_bytes, paused = timeline.most_paused
+    paused_bytes, paused = timeline.peak_paused
     evidence = {"paused_bytes": paused_bytes, "paused_trials": paused, "scheduler": scheduler}
     is_pile = paused >= FEW_PAUSES and paused_bytes >= PILE_BYTES
     pile = f"Up to {plural(paused, 'paused trial')} held {size(paused_bytes)} of checkpoints."

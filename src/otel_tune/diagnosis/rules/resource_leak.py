@@ -7,15 +7,15 @@ from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.trend import steady_rise
 from otel_tune.model.events import Kind, Severity
-from otel_tune.model.evidence import Vitals
-from otel_tune.model.summary import Sample
+from otel_tune.model.evidence import ProcessStats
+from otel_tune.model.summary import StatsSample
 from otel_tune.util.text import duration, plural, size, some
 
 
 class Gauge(NamedTuple):
     resource: str
-    read: Callable[[Vitals], float]
-    least: float
+    read: Callable[[ProcessStats], float]
+    minimum: float
     """Smaller growth is what libraries set up on first use."""
     per_open_trial: float
     """What Tune and its loggers rightly hold while a trial is open."""
@@ -26,7 +26,7 @@ class Gauge(NamedTuple):
 GAUGES = (
     Gauge(
         "threads",
-        lambda vitals: sum(vitals.threads.values()),
+        lambda stats: sum(stats.threads.values()),
         8,
         4,
         0,
@@ -35,7 +35,7 @@ GAUGES = (
     ),
     Gauge(
         "open_files",
-        lambda vitals: vitals.open_files,
+        lambda stats: stats.open_files,
         40,
         12,
         0,
@@ -44,7 +44,7 @@ GAUGES = (
     ),
     Gauge(
         "processes",
-        lambda vitals: vitals.processes,
+        lambda stats: stats.processes,
         8,
         4,
         0,
@@ -52,7 +52,7 @@ GAUGES = (
     ),
     Gauge(
         "memory",
-        lambda vitals: vitals.memory,
+        lambda stats: stats.memory,
         250e6,
         5e6,
         0.2e6,
@@ -67,7 +67,7 @@ MAX_EXAMINED = 200
 
 class Process(NamedTuple):
     name: str
-    samples: Sequence[Sample]
+    samples: Sequence[StatsSample]
     across: str
     trials: tuple[str, ...] = ()
 
@@ -85,7 +85,7 @@ def find(run: Run) -> Iterator[Finding]:
 def _processes(run: Run) -> Iterator[Process]:
     timeline = run.timeline
     own = timeline.driver_samples.samples
-    ends = [Sample(0.0, vitals, 0, 0) for vitals in timeline.start.earlier]
+    ends = [StatsSample(0.0, stats, 0, 0) for stats in timeline.start.earlier]
     ends += own[-1:] if timeline.is_over else []
     yield Process("The driver", ends, plural(len(ends), "experiment"))
     if own:
@@ -107,11 +107,11 @@ def _processes(run: Run) -> Iterator[Process]:
 
 def _leaks(gauge: Gauge, process: Process) -> bool:
     samples = process.samples
-    values = [gauge.read(sample.vitals) for sample in samples]
+    values = [gauge.read(sample.stats) for sample in samples]
     if gauge.resource == "threads":
-        pooled = [min(POOL_SIZE, sample.vitals.threads.get(POOL_THREADS, 0)) for sample in samples]
+        pooled = [min(POOL_SIZE, sample.stats.threads.get(POOL_THREADS, 0)) for sample in samples]
         values = [value - pool for value, pool in zip(values, pooled, strict=True)]
-    if steady_rise(values) < gauge.least:
+    if steady_rise(values) < gauge.minimum:
         return False
     if gauge.resource == "memory" and size(values[0]) == size(values[-1]):
         return False  # Too little, beside what it holds, to show in the finding's own figures.
@@ -120,11 +120,11 @@ def _leaks(gauge: Gauge, process: Process) -> bool:
     more_open = min(more_open, samples[-1].trials_open)
     more_done = samples[-1].trials_done - samples[0].trials_done
     allowed = gauge.per_open_trial * more_open + gauge.per_done_trial * more_done
-    return values[-1] - values[0] - allowed >= gauge.least
+    return values[-1] - values[0] - allowed >= gauge.minimum
 
 
 def _finding(gauge: Gauge, process: Process, topic: str) -> Finding:
-    first, last = process.samples[0].vitals, process.samples[-1].vitals
+    first, last = process.samples[0].stats, process.samples[-1].stats
     before, after = gauge.read(first), gauge.read(last)
     is_memory = gauge.resource == "memory"
     growth = (

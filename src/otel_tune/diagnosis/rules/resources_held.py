@@ -62,8 +62,8 @@ def _crowded(run: Run) -> Finding | None:
         Kind.RESOURCES_HELD,
         severity,
         f"For {duration(idle.seconds)} trials queued while something outside the experiment held "
-        f"about {amount(resource, rounded)}; {idle.most_possible} could have run at once, "
-        f"not {run.lanes}.{_suspects(run)}",
+        f"about {amount(resource, rounded)}; {idle.possible_concurrency} could have run at once, "
+        f"not {run.concurrency}.{_suspects(run)}",
         _advice(run),
         lost_seconds=lost,
         lost_resource_seconds=idle.resource_seconds,

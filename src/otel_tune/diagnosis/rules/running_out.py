@@ -7,11 +7,11 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.trend import steady_rise
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.evidence import Headroom
-from otel_tune.timeline.cluster import Room
+from otel_tune.timeline.cluster import HeadroomKey
 from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, size
 
-LEAST_SAMPLES = 6
+MIN_SAMPLES = 6
 # A trend is believed this many times as far ahead as it has been watched.
 REACH = 10
 # Spilling a quarter of the store is more than one stray object.
@@ -26,7 +26,7 @@ def find(run: Run) -> Iterator[Finding]:
     for room, series in run.cluster.headroom.items():
         # The whole run, then ever more recent parts, for what began to fill late.
         lengths = [len(series.samples) >> halvings for halvings in range(5)]
-        recent = (series.samples[-length:] for length in lengths if length >= LEAST_SAMPLES)
+        recent = (series.samples[-length:] for length in lengths if length >= MIN_SAMPLES)
         found = next(filter(None, (_shrinking(run, room, part) for part in recent)), None)
         if found and found[0] < soonest.get(room.resource, (float("inf"),))[0]:
             soonest[room.resource] = found
@@ -36,7 +36,7 @@ def find(run: Run) -> Iterator[Finding]:
 
 
 def _shrinking(
-    run: Run, room: Room, samples: list[tuple[float, Headroom]]
+    run: Run, room: HeadroomKey, samples: list[tuple[float, Headroom]]
 ) -> tuple[float, Finding] | None:
     (began, first), (ended, last) = samples[0], samples[-1]
     watched = ended - began
@@ -73,7 +73,9 @@ def _advice(run: Run, resource: str) -> str:
         )
     if resource == "memory":
         fewer = ", or run fewer at once with max_concurrent_trials"
-        return f"Find what grows in the trials{fewer * (run.lanes > 1 and not plan.standalone)}."
+        return (
+            f"Find what grows in the trials{fewer * (run.concurrency > 1 and not plan.standalone)}."
+        )
     saves = run.timeline.totals.checkpoints[Phase.SAVING]
     keeps_many = not plan.num_to_keep or plan.num_to_keep > KEEP
     if keeps_many and not plan.standalone and saves > KEEP * run.timeline.history.first_steps.count:
@@ -109,7 +111,7 @@ def _spilling(run: Run) -> Finding | None:
         f"{size(spilled)} to disk during this run{took}.",
         "Drop references to objects that are done with, and share one copy of the data through "
         "tune.with_parameters. Or raise object_store_memory, which leaves less for the trials.",
-        lost_seconds=seconds / run.lanes,
+        lost_seconds=seconds / run.concurrency,
         evidence={"resource": "object_store", "spilled_bytes": spilled},
         topic="object_store",
     )

@@ -24,8 +24,8 @@ def find(run: Run) -> Iterator[Finding]:
             is_save = phase is Phase.SAVING
             seconds -= pause_saves(run) if is_save else timeline.totals.resume_seconds[phase]
         # A restored run reads each checkpoint once at its start, which fades as it goes on.
-        too_early = run.is_live and count < (3 if phase is Phase.SAVING else 2 * run.lanes)
-        if too_early or (severity := run.grade(seconds / run.lanes)) is None:
+        too_early = run.is_live and count < (3 if phase is Phase.SAVING else 2 * run.concurrency)
+        if too_early or (severity := run.grade(seconds / run.concurrency)) is None:
             continue
         mean = timeline.totals.seconds[phase] / count
         weight = timeline.totals.checkpoint_bytes[phase] / count
@@ -37,7 +37,7 @@ def find(run: Run) -> Iterator[Finding]:
             f"{f', for {size(weight)}' if weight >= 1 else ''}.",
             _save_advice(run, mean) if phase is Phase.SAVING else _restore_advice(run),
             run.most_affected(phase),
-            seconds / run.lanes,
+            seconds / run.concurrency,
             run.resources_for(seconds),
             {"phase": name, "mean_seconds": mean, "mean_bytes": round(weight)},
             name,

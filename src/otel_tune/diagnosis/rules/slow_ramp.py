@@ -17,18 +17,25 @@ def find(run: Run) -> Iterator[Finding]:
     if idle.share < IDLE_SHARE or not run.first_wave_is_done:
         return
     limit = run.plan.max_pending or 1
-    if limit >= idle.most_possible or (severity := run.grade(lost := run.lost_to(idle))) is None:
+    if (
+        limit >= idle.possible_concurrency
+        or (severity := run.grade(lost := run.lost_to(idle))) is None
+    ):
         return
     yield Finding(
         Kind.SLOW_RAMP,
         severity,
         f"For {duration(idle.seconds)}, {percent(idle.share)} of the slots "
         "stood idle while work waited: "
-        f"Tune starts {plural(limit, 'trial')} at a time here, so at most {run.lanes} ran where "
-        f"{idle.most_possible} fit.",
-        f"Set TUNE_MAX_PENDING_TRIALS_PG={idle.most_possible}. A searcher that learns must then "
+        f"Tune starts {plural(limit, 'trial')} at a time here, so at most {run.concurrency} ran where "
+        f"{idle.possible_concurrency} fit.",
+        f"Set TUNE_MAX_PENDING_TRIALS_PG={idle.possible_concurrency}. A searcher that learns must then "
         "suggest more trials before it has results, which makes the search more random.",
         lost_seconds=lost,
         lost_resource_seconds=idle.resource_seconds,
-        evidence={"max_pending": limit, "slots": idle.most_possible, "searcher": run.plan.searcher},
+        evidence={
+            "max_pending": limit,
+            "slots": idle.possible_concurrency,
+            "searcher": run.plan.searcher,
+        },
     )

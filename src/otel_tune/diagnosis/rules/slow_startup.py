@@ -9,7 +9,7 @@ from otel_tune.diagnosis.rules.cluster_unhealthy import never_registers
 from otel_tune.diagnosis.rules.paused_pileup import churn_is_the_cause
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.model.events import Kind, Severity
-from otel_tune.timeline.durations import Pace
+from otel_tune.timeline.durations import DurationStats
 from otel_tune.timeline.idle import Cause
 from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, percent, times
@@ -49,7 +49,7 @@ def find(run: Run) -> Iterator[Finding]:
         return
     spent = _own_seconds(run)
     fix = max(_fixes(run, spent), key=lambda fix: fix.saves)
-    lost = fix.saves / run.lanes
+    lost = fix.saves / run.concurrency
     if (severity := run.grade(lost)) is None:
         return
     if lost < MIN_WARNING_SAVING and not _dwarfs_the_work(run, fix.phases):
@@ -95,7 +95,9 @@ def _fixes(run: Run, spent: dict[Phase, float]) -> Iterator[Fix]:
     yield Fix(excess * spent[Phase.STARTING], (Phase.STARTING,), _SHORTEN)
 
     # The first wave starts side by side, so doing it once is no quicker.
-    slots = max(run.lanes, run.timeline.idle.by_cause[Cause.PENDING_LIMIT].most_possible)
+    slots = max(
+        run.concurrency, run.timeline.idle.by_cause[Cause.PENDING_LIMIT].possible_concurrency
+    )
     if run.may_turn_on_reuse:
         # An actor is handed on only to a trial that asks for the same resources.
         actors = slots * len({repr(trial.request) for trial in run.timeline.trials.values()})
@@ -130,7 +132,7 @@ def _dwarfs_the_work(run: Run, phases: tuple[Phase, ...]) -> bool:
 
 
 def _starts_by_node(run: Run) -> dict[str, float]:
-    paces: defaultdict[str, Pace] = defaultdict(Pace)
+    paces: defaultdict[str, DurationStats] = defaultdict(DurationStats)
     for trial in run.timeline.trials.values():
         own = trial.history.by_phase[Phase.STARTING]
         if trial.worker and own.count == 1:
@@ -153,7 +155,7 @@ def _still_starting(run: Run) -> Iterator[Finding]:
         trial
         for trial in run.timeline.holding.values()
         if trial.phase is Phase.STARTING
-        and trial.watch is None
+        and trial.evidence is None
         and run.now - trial.since
         >= trial.expectation(Phase.STARTING, run.stall_after).overdue_after
         and not never_registers(run, trial)
@@ -167,7 +169,7 @@ def _still_starting(run: Run) -> Iterator[Finding]:
             "process has come up yet.",
             _SHORTEN,
             ids(late),
-            age * len(late) / run.lanes,
+            age * len(late) / run.concurrency,
             held_by(late, age),
             {"phase": "process"},
             "now",

@@ -20,7 +20,7 @@ LARGEST_SHARE = 0.4
 
 def find(run: Run) -> Iterator[Finding]:
     timeline = run.timeline
-    if run.plan.standalone or timeline.trials_to_come or timeline.queued or run.lanes < 2:
+    if run.plan.standalone or timeline.trials_to_come or timeline.queued or run.concurrency < 2:
         return
     work = {trial: done for trial in timeline.trials.values() if (done := _work(run, trial))}
     if len(work) < 3:
@@ -53,7 +53,7 @@ def find(run: Run) -> Iterator[Finding]:
         f"{cap}}}), which ends them unfinished.",
         ids(slow),
         lost,
-        placement.scaled(run.need, lost * max(0, run.lanes - len(slow))),
+        placement.scaled(run.need, lost * max(0, run.concurrency - len(slow))),
         {"step_seconds": pace, "usual_seconds": usual, "differs_by": marks},
     )
 
@@ -64,12 +64,12 @@ def _work(run: Run, trial: Trial) -> tuple[int, float] | None:
         return None
     steps = trial.history.first_steps.count + trial.history.by_phase[Phase.TRAINING].count
     seconds = trial.history.first_steps.total + trial.history.by_phase[Phase.TRAINING].total
-    watch = trial.watch
-    if trial.phase is Phase.TRAINING and watch and watch.silent_since is None:
+    evidence = trial.evidence
+    if trial.phase is Phase.TRAINING and evidence and evidence.silent_since is None:
         # Old recordings have "unknown" where the probe was failing.
-        if watch.sighting.advancing_by not in ("", "unknown"):
+        if evidence.sample.advancing_by not in ("", "unknown"):
             return steps + 1, seconds + run.now - trial.since
-        if watch.sighting.still_for >= run.stall_after:
+        if evidence.sample.still_for >= run.stall_after:
             return None
     return (steps, seconds) if steps else None
 

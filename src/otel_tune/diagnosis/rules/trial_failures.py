@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from otel_tune.diagnosis.deaths import Death, How, death_of, killed_by_memory_monitor
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.diagnosis.rules.cluster_unhealthy import LEAST_WASTE
+from otel_tune.diagnosis.rules.cluster_unhealthy import MIN_WASTE
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model.events import Failure, Kind, Severity, Status
 from otel_tune.model.summary import Crash
@@ -19,7 +19,7 @@ FAILED_SHARE = 0.1
 LOOP = 3
 # Ray takes a while to declare a node dead. Until then its trials' deaths look like their own.
 NODE_VERDICT_WITHIN = 20.0
-MOST_FINDINGS = 5
+MAX_FINDINGS = 5
 
 _DIED = {
     How.MEMORY_MONITOR: "killed by Ray's memory monitor",
@@ -56,7 +56,7 @@ def find(run: Run) -> Iterator[Finding]:
                 by_error[_error(crash.failure)].setdefault(trial, []).append(crash)
     findings = [
         _finding(run, error, by_error[error])
-        for error in sorted(by_error, key=lambda error: -len(by_error[error]))[:MOST_FINDINGS]
+        for error in sorted(by_error, key=lambda error: -len(by_error[error]))[:MAX_FINDINGS]
     ]
     failure = run.timeline.failure
     if failure and killed_by_memory_monitor(failure):
@@ -118,7 +118,7 @@ def _finding(run: Run, error: str, crashes: dict[Trial, list[Crash]]) -> Finding
     elif looping or many:
         severity = Severity.WARNING
     else:
-        severity = run.grade(wasted / run.lanes) or Severity.NOTE
+        severity = run.grade(wasted / run.concurrency) or Severity.NOTE
 
     failure = last.failure
     how = error
@@ -130,7 +130,7 @@ def _finding(run: Run, error: str, crashes: dict[Trial, list[Crash]]) -> Finding
         iteration = crashes[looping[0]][-1].iteration
         where = f"after iteration {iteration:,}" if iteration else "before the first result"
         summary += f", again and again {where}"
-    summary += f", which threw away {duration(wasted)} of work." if wasted >= LEAST_WASTE else "."
+    summary += f", which threw away {duration(wasted)} of work." if wasted >= MIN_WASTE else "."
     if gave_up and failures > gave_up:
         summary += f" Tune gave up on {'it' if len(crashes) == 1 else f'{gave_up:,} of them'}."
     return Finding(
@@ -139,7 +139,7 @@ def _finding(run: Run, error: str, crashes: dict[Trial, list[Crash]]) -> Finding
         summary,
         _advice(run, last, bool(looping)),
         ids(crashes),
-        wasted / run.lanes,
+        wasted / run.concurrency,
         run.resources_for(wasted),
         _evidence(failure, failures),
         error,
@@ -179,9 +179,9 @@ def _death_advice(run: Run, death: Death, host: str) -> str:
 
 
 def _memory_advice(run: Run, host: str) -> str:
-    if run.lanes > 1:
+    if run.concurrency > 1:
         change = (
-            f"Run fewer than {run.lanes:,} trials at once, with max_concurrent_trials or by asking "
+            f"Run fewer than {run.concurrency:,} trials at once, with max_concurrent_trials or by asking "
             "for `memory` in each trial's resources, or make each use less."
         )
     else:

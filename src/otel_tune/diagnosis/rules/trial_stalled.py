@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otel_tune.diagnosis.finding import Finding, brief_duration, frames, place, topic_of
+from otel_tune.diagnosis.finding import Finding, brief_duration, frames, location_in, topic_of
 from otel_tune.diagnosis.rules.nested_starvation import starved_trials
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.standstill import Cause, Standstill, State, standstill_of
@@ -13,7 +13,7 @@ from otel_tune.model.events import Kind, Severity
 from otel_tune.model.evidence import ChildStack, Stack
 from otel_tune.timeline.durations import Expectation
 from otel_tune.timeline.phases import Phase
-from otel_tune.timeline.trial import Trial, Watch
+from otel_tune.timeline.trial import CallEvidence, Trial
 from otel_tune.util.text import duration
 
 # The children's stacks usually come within this, and the alert is far better with them.
@@ -73,7 +73,7 @@ _CALLS = {
 
 class Case(NamedTuple):
     trial: Trial
-    watch: Watch
+    evidence: CallEvidence
     phase: Phase
     expected: Expectation
     standstill: Standstill
@@ -94,17 +94,21 @@ class Case(NamedTuple):
     @property
     def stack(self) -> Stack:
         """Where it is now, which a probe that is silent or failing can't tell."""
-        watch = self.watch
-        if watch.silent_since is not None:
-            return watch.look.stack if watch.look else ()
-        return () if self.cause is Cause.PROBE_FAILING else watch.sighting.stack
+        evidence = self.evidence
+        if evidence.silent_since is not None:
+            return evidence.inspection.stack if evidence.inspection else ()
+        return () if self.cause is Cause.PROBE_FAILING else evidence.sample.stack
 
 
 def find(run: Run) -> Iterator[Finding]:
     groups: defaultdict[tuple[str, bool], list[Case]] = defaultdict(list)
     starved = starved_trials(run)
     for trial in run.timeline.holding.values():
-        if trial.watch and trial.id not in starved and (case := _examine(run, trial, trial.watch)):
+        if (
+            trial.evidence
+            and trial.id not in starved
+            and (case := _examine(run, trial, trial.evidence))
+        ):
             groups[_topic(case), case.severity is Severity.NOTE].append(case)
     for case in _hung_teardowns(run):
         groups[_topic(case), case.severity is Severity.NOTE].append(case)
@@ -112,49 +116,51 @@ def find(run: Run) -> Iterator[Finding]:
         yield _finding(run, cases, topic + ":unsure" * is_note)
 
 
-def _examine(run: Run, trial: Trial, watch: Watch) -> Case | None:
+def _examine(run: Run, trial: Trial, evidence: CallEvidence) -> Case | None:
     phase, age = trial.current(run.now)
     stall = trial.open_stall
-    standstill = standstill_of(run, watch, is_announced=stall is not None)
+    standstill = standstill_of(run, evidence, is_announced=stall is not None)
     if phase not in _CALLS or standstill is None:
         return None
     # Once announced, it lasts until it moves, whatever its peers do, and while Tune stops it.
     if stall:
         phase = Phase(stall.alert.details.get("phase", phase))
-        if watch.silent_since is not None:
+        if evidence.silent_since is not None:
             standstill = standstill._replace(since=min(standstill.since, stall.since))
     expected = trial.expectation(phase, run.stall_after)
     severity = standstill.severity(expected, run.now)
     if stall:
         severity = max(severity, stall.alert.severity, key=lambda each: each.rank)
-        return Case(trial, watch, phase, expected, standstill, severity)
+        return Case(trial, evidence, phase, expected, standstill, severity)
     overdue_by = age - standstill.limit(expected)
     fresh = min(run.now - standstill.since - run.stall_after, overdue_by) < WAIT_FOR_STACKS
-    awaits_stacks = standstill.state is State.BLOCKED and watch.sighting.children and not watch.look
+    awaits_stacks = (
+        standstill.state is State.BLOCKED and evidence.sample.children and not evidence.inspection
+    )
     if overdue_by < 0 or (awaits_stacks and fresh):
         return None
-    return Case(trial, watch, phase, expected, standstill, severity)
+    return Case(trial, evidence, phase, expected, standstill, severity)
 
 
 def _hung_teardowns(run: Run) -> Iterator[Case]:
     """Actors that a paused or retried trial has left behind, and that still hold its place."""
-    for leaver in run.timeline.leaving.values():
-        watch, trial = leaver.watch, leaver.trial
-        if watch is None or watch.sighting.finished:
+    for stopping in run.timeline.leaving.values():
+        evidence, trial = stopping.evidence, stopping.trial
+        if evidence is None or evidence.sample.finished:
             continue
         expected = trial.expectation(Phase.STOPPING, run.stall_after)
-        standstill = standstill_of(run, watch)
-        if standstill and run.now - leaver.since >= standstill.limit(expected):
+        standstill = standstill_of(run, evidence)
+        if standstill and run.now - stopping.since >= standstill.limit(expected):
             # Never critical, because Tune kills such an actor in the end.
             is_note = standstill.severity(expected, run.now) is Severity.NOTE
             severity = Severity.NOTE if is_note else Severity.WARNING
-            yield Case(trial, watch, Phase.STOPPING, expected, standstill, severity)
+            yield Case(trial, evidence, Phase.STOPPING, expected, standstill, severity)
 
 
 def _topic(case: Case) -> str:
     """Trials in one place share a finding, and a trial keeps the one that it was announced in."""
     stall = case.trial.open_stall
-    if stall and stall.alert.kind is Kind.TRIAL_STALLED and case.watch is case.trial.watch:
+    if stall and stall.alert.kind is Kind.TRIAL_STALLED and case.evidence is case.trial.evidence:
         return topic_of(stall.alert.key)
     own = [frame for frame in case.stack if frame.is_users] or list(case.stack)
     path = [f"{frame.function}:{frame.line}" for frame in own[-3:]]
@@ -162,11 +168,11 @@ def _topic(case: Case) -> str:
 
 
 def _finding(run: Run, cases: list[Case], topic: str) -> Finding:
-    case = max(cases, key=lambda c: (c.severity.rank, c.watch.look is not None, -c.since))
+    case = max(cases, key=lambda c: (c.severity.rank, c.evidence.inspection is not None, -c.since))
     trials = [each.trial for each in cases]
     since = min(each.since for each in cases)
-    look, worker = case.watch.look, case.watch.sighting.worker
-    children = look.children if look else ()
+    inspection, worker = case.evidence.inspection, case.evidence.sample.worker
+    children = inspection.children if inspection else ()
     stood = sum(run.now - each.since for each in cases)
     holds_up_all = len(cases) == len(run.timeline.holding) and not run.timeline.queued
     return Finding(
@@ -175,7 +181,9 @@ def _finding(run: Run, cases: list[Case], topic: str) -> Finding:
         _summary(case, ids(trials), run.now - since, children) + _remark(run, case),
         f"{_advice(case, children)} {_way_out(run, case)}".strip(),
         ids(trials),
-        run.now - max(since, run.timeline.last_trial_event) if holds_up_all else stood / run.lanes,
+        run.now - max(since, run.timeline.last_trial_event)
+        if holds_up_all
+        else stood / run.concurrency,
         held_by(trials, stood / len(cases)),
         {
             "state": case.state.value,
@@ -188,9 +196,9 @@ def _finding(run: Run, cases: list[Case], topic: str) -> Finding:
             "children": [
                 {"pid": c.pid, "name": c.name, "stack": frames(c.stack)} for c in children
             ],
-            "native_frames": list(look.native) if look else [],
+            "native_frames": list(inspection.native) if inspection else [],
             "workers": [
-                {"trial": c.trial.id, **c.watch.sighting.worker._asdict()} for c in cases[:100]
+                {"trial": c.trial.id, **c.evidence.sample.worker._asdict()} for c in cases[:100]
             ],
         },
         topic,
@@ -205,7 +213,7 @@ def _summary(
     doing = _DOING.get(case.cause, "been blocked")
     text = f"{subject(names, 'has', 'have')} {doing} for {duration(seconds)}"
     if case.stack:
-        text += f" {place(case.stack)}"
+        text += f" {location_in(case.stack)}"
     calls, usual = _CALLS[case.phase], case.expected.usual
     if usual is None:
         text += f"; there are no finished {calls} to compare with."
@@ -215,27 +223,27 @@ def _summary(
         )
         text += f"; {whose} {calls} took {brief_duration(usual)}."
     for child in children[:1]:
-        where = f" {place(child.stack)}" if child.stack else ""
+        where = f" {location_in(child.stack)}" if child.stack else ""
         text += f" Its child process {child.pid} waits with no timeout{where}."
     return text
 
 
 def _remark(run: Run, case: Case) -> str:
-    seen, look = case.watch.sighting, case.watch.look
+    seen, inspection = case.evidence.sample, case.evidence.inspection
     match case.cause:
         case Cause.RAY_WAIT:
             return " The wait is for Ray tasks or actors, which may be at work."
         case Cause.TIMED_WAIT:
             left = seen.wait.seconds_left if seen.wait else None
-            left = 0.0 if left is None else left - (run.now - case.watch.seen_at)
+            left = 0.0 if left is None else left - (run.now - case.evidence.seen_at)
             within = f", at most {duration(left)} from now" if left >= 1 and run.is_live else ""
             return f" The wait has a deadline of its own{within}."
         case Cause.ANOTHER_THREADS_WAIT:
             return " A thread that may be working for it is in a wait with a deadline."
         case Cause.PROBE_FAILING:
             return f" Sampling its stack raises {seen.sampling_error}, so it may be advancing."
-        case Cause.PROBE_SILENT if look and look.state == "alive":
-            is_idle = look.cores is not None and look.cores < IDLE_CORES
+        case Cause.PROBE_SILENT if inspection and inspection.state == "alive":
+            is_idle = inspection.cores is not None and inspection.cores < IDLE_CORES
             use = "uses next to no CPU" if is_idle else "may be advancing"
             return f" Its probe has stopped posting; the process is alive, and {use}."
         case Cause.PROBE_SILENT:
@@ -244,7 +252,7 @@ def _remark(run: Run, case: Case) -> str:
 
 
 def _advice(case: Case, children: tuple[ChildStack, ...]) -> str:
-    worker = case.watch.sighting.worker
+    worker = case.evidence.sample.worker
     if case.cause is Cause.PROCESS_STOPPED:
         return f"Process {worker.pid} is stopped; `kill -CONT {worker.pid}` resumes it."
     if case.cause in (Cause.PROBE_SILENT, Cause.PROBE_FAILING):
@@ -259,7 +267,7 @@ def _advice(case: Case, children: tuple[ChildStack, ...]) -> str:
             'start children with "spawn" (for a DataLoader, multiprocessing_context="spawn"), '
             "which is slower to start."
         )
-    if (wait := case.watch.sighting.wait) and wait.has_timeout:  # It polls for a child that hangs.
+    if (wait := case.evidence.sample.wait) and wait.has_timeout:  # It polls for a child that hangs.
         return _ADVICE[Cause.WAIT_LOOP]
     return "Give that wait a timeout, so that the trial fails instead of hanging."
 
@@ -270,7 +278,7 @@ def _way_out(run: Run, case: Case) -> str:
         return ""
     if case.cause in _NOT_TO_KILL:
         return ""
-    worker, most = case.watch.sighting.worker, run.plan.max_failures
+    worker, most = case.evidence.sample.worker, run.plan.max_failures
     left = most - case.trial.failures
     if case.phase is Phase.STOPPING:
         outcome = (

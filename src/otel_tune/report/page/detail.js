@@ -5,7 +5,7 @@ import { clock, duration, label, largest, measure, plural, sum } from "./format.
 import { secondsIn } from "./model.js";
 import { legendEntry, shareBar, shares, stacks, traceLinks } from "./parts.js";
 
-const MOST_STEP_BARS = 150;
+const MAX_STEP_BARS = 150;
 
 export function showTrial(run, trial) {
   const dialog = byId("detail");
@@ -102,7 +102,7 @@ function stepsPart(run, trial) {
 
 /** Training time by step, or by run of steps where there are too many. */
 function stepGroups(run, trial) {
-  const least = Math.ceil(sum(trial.blocks.map((block) => block.steps)) / MOST_STEP_BARS) || 1;
+  const least = Math.ceil(sum(trial.blocks.map((block) => block.steps)) / MAX_STEP_BARS) || 1;
   const groups = [];
   let seconds = 0;
   for (const block of trial.blocks) {

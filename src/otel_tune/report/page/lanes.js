@@ -8,7 +8,7 @@ export const AXIS_HEIGHT = 20;
 export const TOP_HEIGHT = 46;
 const TEXT_HEIGHT = 13;
 // Blocks narrower than this are pooled, and drawn as bands by their share.
-const LEAST_PIXELS = 3;
+const MIN_PIXELS = 3;
 const TICK_STEPS = [
   ...[0.001, 0.01, 0.1, 1].flatMap((unit) => [unit, 2 * unit, 5 * unit]),
   ...[10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400],
@@ -97,8 +97,8 @@ class RowPainter {
 
   #add(trial, block, start, end) {
     if (end <= start) return;
-    const least = LEAST_PIXELS * this.view.secondsPerPixel;
-    if (this.#pool && start - this.#pool.end > least / LEAST_PIXELS) this.#drain(1);
+    const least = MIN_PIXELS * this.view.secondsPerPixel;
+    if (this.#pool && start - this.#pool.end > least / MIN_PIXELS) this.#drain(1);
     if (block.phase && end - start >= least) {
       this.#drain(0);
       const covered = trial.stalls.some((stall) => stall.start < end && stall.end > start);

@@ -8,7 +8,7 @@ import { culpritTable, trialTable } from "./tables.js";
 import { Timeline } from "./timeline.js";
 
 // With more, a lane each is a long thin staircase, and lanes by node show the pattern.
-const MOST_FOR_A_LANE_EACH = 50;
+const MAX_FOR_A_LANE_EACH = 50;
 
 function showRun(run) {
   const [filter, layout] = [byId("filter"), byId("layout")];
@@ -52,7 +52,7 @@ function showRun(run) {
 
 function bestLayout(trials) {
   const begun = trials.filter((trial) => trial.attemptCount);
-  return begun.length > MOST_FOR_A_LANE_EACH ? "node" : "trial";
+  return begun.length > MAX_FOR_A_LANE_EACH ? "node" : "trial";
 }
 
 function offerThemes(changed) {

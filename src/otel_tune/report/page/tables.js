@@ -7,7 +7,7 @@ import { shareBar, shares } from "./parts.js";
 import { sortableTable } from "./table.js";
 
 // A phase in which no trial spent this long is not worth a column.
-const LEAST_SECONDS = 0.05;
+const MIN_SECONDS = 0.05;
 const LONG_FRACTION = /^-?\d+\.\d{7,}(e-\d+)?$/;
 
 const numeric = (title, value, show) => ({
@@ -22,7 +22,7 @@ const timed = (title, value) => numeric(title, value, (spent) => (spent ? durati
 export function trialTable(run, open) {
   const held = timed("held for", (trial) => trial.held);
   const phases = run.phases.filter((phase) =>
-    run.trials.some((trial) => trial.seconds[phase] >= LEAST_SECONDS),
+    run.trials.some((trial) => trial.seconds[phase] >= MIN_SECONDS),
   );
   const columns = [
     {

@@ -29,7 +29,7 @@ from otel_tune.util.redaction import clean_text
 from otel_tune.util.text import plural
 
 if TYPE_CHECKING:
-    from otel_tune.telemetry.export.send_queue import Outbox
+    from otel_tune.telemetry.export.send_queue import SendQueue
     from otel_tune.telemetry.sdk.pipeline import Pipeline
 
 THREAD_NAME = "otel-tune-export"
@@ -42,9 +42,9 @@ SPANS_EVERY_TICKS = 5
 BURST = 512
 MAX_WAITING = 100_000
 # Opening takes milliseconds, unless a resource detector or credential provider asks a server.
-OPENING_PATIENCE = 3.0
+OPEN_TIMEOUT = 3.0
 # A collector that has just failed is unlikely to be back, so the user is not kept waiting.
-PATIENCE_WHEN_FAILING = 1.5
+CLOSE_TIMEOUT_WHEN_FAILING = 1.5
 IMPORT_ATTEMPTS = 3
 _DROPPED_AS = {
     SpanRecord: "spans",
@@ -91,7 +91,7 @@ class Exporter:
         self._unwritable = self._dropped.copy()
         self._ending = threading.Event()
         self._deadline = math.inf
-        self._outboxes: dict[str, Outbox] = {}
+        self._queues: dict[str, SendQueue] = {}
         self._pipeline: Pipeline | None = None
         self._prepare()
 
@@ -115,23 +115,23 @@ class Exporter:
     def start(self) -> None:
         if self.active:
             self._thread.start()
-            self._opened.wait(OPENING_PATIENCE)
+            self._opened.wait(OPEN_TIMEOUT)
 
     def samples(self, root: Root) -> bool | None:
         """Whether a trace is sampled, or None if our spans go nowhere and so make no parent."""
         if self._pipeline is None or "traces" not in self._destinations:
             return None
-        outbox = self._outboxes.get("traces")
+        queue = self._queues.get("traces")
         # What listens on the standard port has turned out to be no collector.
-        takes_nothing = outbox and outbox.dropped and not outbox.delivered
+        takes_nothing = queue and queue.dropped and not queue.delivered
         if takes_nothing and self._destinations["traces"].is_guess:
             return None
         return self._pipeline.is_sampled(root.trace_id)
 
     def close(self, timeout: float) -> Shortfall:
         """Send what is left, for at most `timeout` seconds."""
-        if any(map(_is_failing, self._outboxes.values())):
-            timeout = min(timeout, PATIENCE_WHEN_FAILING)
+        if any(map(_is_failing, self._queues.values())):
+            timeout = min(timeout, CLOSE_TIMEOUT_WHEN_FAILING)
         self._deadline = time.monotonic() + timeout
         self._ending.set()
         if self._thread.is_alive():
@@ -139,10 +139,10 @@ class Exporter:
         if not self.active or "traces" not in self._destinations:
             return Shortfall()
         lost = self.dropped()["spans"] + sum(type(r) is SpanRecord for r in self._waiting.copy())
-        if outbox := self._outboxes.get("traces"):
-            in_flight = outbox.in_flight
-            lost += max(0, outbox.waiting - in_flight)
-            return Shortfall(lost, outbox.unconfirmed + in_flight)
+        if queue := self._queues.get("traces"):
+            in_flight = queue.in_flight
+            lost += max(0, queue.waiting - in_flight)
+            return Shortfall(lost, queue.unconfirmed + in_flight)
         return Shortfall(lost)
 
     # On the recorder's thread
@@ -160,9 +160,9 @@ class Exporter:
 
     def dropped(self) -> dict[str, int]:
         dropped = {name: count + self._unwritable[name] for name, count in self._dropped.items()}
-        for signal, outbox in self._outboxes.items():
+        for signal, queue in self._queues.items():
             name = "spans" if signal == "traces" else signal
-            dropped[name] = dropped.get(name, 0) + outbox.dropped
+            dropped[name] = dropped.get(name, 0) + queue.dropped
         return dropped
 
     # On the export thread
@@ -180,35 +180,35 @@ class Exporter:
                     self._export(self._pipeline)
                     self._send_the_rest(self._pipeline)
             finally:
-                for outbox in self._outboxes.values():
-                    outbox.transport.close()
+                for queue in self._queues.values():
+                    queue.transport.close()
 
     def _open(self) -> None:
         from otel_tune.telemetry.sdk.compat import suppress_instrumentation
         from otel_tune.telemetry.sdk.pipeline import Pipeline
 
         suppress_instrumentation()
-        outboxes = {}
+        queues = {}
         for signal, destination in self._destinations.items():
             try:
                 if destination.protocol:
-                    outboxes[signal] = self._open_outbox(signal, destination.protocol)
+                    queues[signal] = self._open_queue(signal, destination.protocol)
             except BadSetting as error:
                 warn_once(f"can't export: {error}. The run is still recorded.")
-        self._outboxes = outboxes
+        self._queues = queues
         self._destinations = {
             signal: destination
             for signal, destination in self._destinations.items()
-            if signal in outboxes or destination.provider or destination.console
+            if signal in queues or destination.provider or destination.console
         }
         if self._destinations:
-            self._pipeline = Pipeline(self._start, self._destinations, outboxes)
+            self._pipeline = Pipeline(self._start, self._destinations, queues)
 
-    def _open_outbox(self, signal: str, protocol: str) -> "Outbox":
-        from otel_tune.telemetry.export.send_queue import Outbox
+    def _open_queue(self, signal: str, protocol: str) -> "SendQueue":
+        from otel_tune.telemetry.export.send_queue import SendQueue
 
         endpoint = read_endpoint(signal, protocol, os.environ, warn_once)
-        return Outbox(signal, open_transport(endpoint), self._complain)
+        return SendQueue(signal, open_transport(endpoint), self._complain)
 
     def _export(self, pipeline: "Pipeline") -> None:
         metrics_every, metrics_due, spans_due = _metrics_interval(), 0.0, 0.0
@@ -229,24 +229,24 @@ class Exporter:
 
     def _send_the_rest(self, pipeline: "Pipeline") -> None:
         self._write_waiting(pipeline)
-        for outbox in self._outboxes.values():
-            outbox.skip_backoff()
-        patient_until = min(self._deadline, time.monotonic() + PATIENCE_WHEN_FAILING)
+        for queue in self._queues.values():
+            queue.skip_backoff()
+        patient_until = min(self._deadline, time.monotonic() + CLOSE_TIMEOUT_WHEN_FAILING)
         unsent = []
         for signal in ("traces", "logs", "metrics"):
             if not self._flush(pipeline, signal, last=True):
-                unsent.append(self._outboxes[signal])
+                unsent.append(self._queues[signal])
         while unsent:
-            outbox = min(unsent, key=lambda outbox: outbox.next_attempt)
-            pause = max(0.0, outbox.next_attempt - time.monotonic())
+            queue = min(unsent, key=lambda queue: queue.next_attempt)
+            pause = max(0.0, queue.next_attempt - time.monotonic())
             # One that is merely slow still takes what it is sent.
-            is_away = outbox.last_reply.outcome is Outcome.RETRY and _is_failing(outbox)
+            is_away = queue.last_reply.outcome is Outcome.RETRY and _is_failing(queue)
             if time.monotonic() + pause >= (patient_until if is_away else self._deadline):
-                unsent.remove(outbox)
+                unsent.remove(queue)
                 continue
             time.sleep(pause)
-            if self._flush(pipeline, outbox.signal, last=True):
-                unsent.remove(outbox)
+            if self._flush(pipeline, queue.signal, last=True):
+                unsent.remove(queue)
 
     def _write_waiting(self, pipeline: "Pipeline") -> bool:
         """Returns whether the spans should leave at once."""
@@ -272,14 +272,14 @@ class Exporter:
                 return pipeline.flush(signal)
         return True
 
-    def _complain(self, outbox: "Outbox", reply: Reply) -> None:
+    def _complain(self, queue: "SendQueue", reply: Reply) -> None:
         # Whatever listens on the standard port need not be a collector, nor take every signal.
-        is_known = outbox.delivered or reply.rejected
-        if self._destinations[outbox.signal].is_guess and not is_known:
+        is_known = queue.delivered or reply.rejected
+        if self._destinations[queue.signal].is_guess and not is_known:
             return
         if time.monotonic() < self._deadline:
             warn_once(
-                f"can't export {outbox.signal}: {outbox.transport.name} {reply.reason}. The run is "
+                f"can't export {queue.signal}: {queue.transport.name} {reply.reason}. The run is "
                 f"still recorded, and {_CONSEQUENCES[reply.outcome]}.",
                 key=f"export {self._start.run_id} {reply.outcome} {reply.status}",
             )
@@ -305,9 +305,9 @@ def _cannot_open(error: Exception) -> None:
     warn_once(f"can't export ({reason}). The run is still recorded.")
 
 
-def _is_failing(outbox: "Outbox") -> bool:
+def _is_failing(queue: "SendQueue") -> bool:
     """An endpoint that says when to come back is alive, and worth waiting for."""
-    return outbox.failed_attempts > 0 and not outbox.last_reply.retry_after
+    return queue.failed_attempts > 0 and not queue.last_reply.retry_after
 
 
 def _size(record: Record) -> int:

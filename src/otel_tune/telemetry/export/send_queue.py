@@ -22,14 +22,14 @@ MAX_BACKOFF = 30.0
 MAX_RETRY_AFTER = 3600.0
 
 
-class Outbox:
+class SendQueue:
     """Every item ends up counted as delivered, dropped or unconfirmed, or is still waiting.
 
     One thread adds and sends. Others may read the counts.
     """
 
     def __init__(
-        self, signal: str, transport: Transport, on_trouble: Callable[["Outbox", Reply], None]
+        self, signal: str, transport: Transport, on_trouble: Callable[["SendQueue", Reply], None]
     ) -> None:
         self.signal = signal
         self.transport = transport

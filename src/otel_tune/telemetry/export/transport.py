@@ -1,4 +1,4 @@
-"""One attempt at one OTLP request, and what came of it. `outbox` decides what to do next.
+"""One attempt at one OTLP request, and what came of it. `queue` decides what to do next.
 
 The SDK's exporters are not used: they call any 2xx answer a success, a login page too, give no
 reason for a failure, and draw their jitter from the global `random`.

@@ -41,7 +41,7 @@ from otel_tune.util.redaction import clean_text
 
 # It brings protobuf, which a user's own provider does not need.
 if TYPE_CHECKING:
-    from otel_tune.telemetry.export.send_queue import Outbox
+    from otel_tune.telemetry.export.send_queue import SendQueue
 
 # A user's BatchSpanProcessor drops what passes 2,048 in its queue.
 FLUSH_USERS_EVERY = 1000
@@ -58,9 +58,9 @@ class Pipeline:
         self,
         start: RunStarted,
         destinations: Mapping[str, Destination],
-        outboxes: "Mapping[str, Outbox]",
+        queues: "Mapping[str, SendQueue]",
     ) -> None:
-        self._outboxes = outboxes
+        self._queues = queues
         self._start = start
         self._origin = round(start.started_unix * 1e6)
         self._common = common_attributes(start)
@@ -105,17 +105,17 @@ class Pipeline:
 
     def flush(self, signal: str) -> bool:
         """Send what our own provider for a signal holds. False if some of it has to wait."""
-        outbox = self._outboxes.get(signal)
-        if outbox and not outbox.send():
+        queue = self._queues.get(signal)
+        if queue and not queue.send():
             return False
         # Until the last sample has left, the SDK goes on adding up, so no delta is lost.
         if signal == "metrics" and self._reader and (data := self._reader.get_metrics_data()):
             self._tally.add_to(data)
             if self._destinations[signal].console:
                 ConsoleMetricExporter().export(data)
-            if outbox:
-                outbox.add_metrics(data)
-                return outbox.send()
+            if queue:
+                queue.add_metrics(data)
+                return queue.send()
         return True
 
     def flush_users(self, signal: str) -> None:
@@ -141,14 +141,14 @@ class Pipeline:
 
     def _own_tracers(self, destination: Destination) -> TracerProvider:
         provider = TracerProvider(resource=self._resource, shutdown_on_exit=False)
-        if outbox := self._outboxes.get("traces"):
-            provider.add_span_processor(Collect(outbox.add))
+        if queue := self._queues.get("traces"):
+            provider.add_span_processor(Collect(queue.add))
         if destination.console:
             provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter()))
         return provider
 
     def _own_meters(self) -> MeterProvider:
-        self._reader = InMemoryMetricReader(_temporality() if "metrics" in self._outboxes else {})
+        self._reader = InMemoryMetricReader(_temporality() if "metrics" in self._queues else {})
         # Fixed buckets also keep exemplars off the global `random`.
         buckets = ExplicitBucketHistogramAggregation(r.BUCKETS)
         return MeterProvider(
@@ -159,8 +159,8 @@ class Pipeline:
         )
 
     def _own_loggers(self, destination: Destination) -> Any:
-        outbox = self._outboxes.get("logs")
-        add = outbox.add if outbox else None
+        queue = self._queues.get("logs")
+        add = queue.add if queue else None
         return sdk_logs.make_provider(self._resource, add, console=destination.console)
 
 

@@ -21,9 +21,9 @@ DOUBLINGS = 24
 # trace that spends this share of its budget within this many seconds begins to merge at once.
 BURST_SHARE = 0.05
 BURST_SECONDS = 2.0
-SHORTEST_WINDOW = 2.0
+MIN_WINDOW = 2.0
 # One trace's budget in this many seconds: by default 100 spans a second.
-ALLOWANCE_SECONDS = 30.0
+REFILL_SECONDS = 30.0
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class Window(Generic[T]):
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def is_full(self) -> bool:
-        return self.spans >= self.room and self.end - self.start >= SHORTEST_WINDOW
+        return self.spans >= self.room and self.end - self.start >= MIN_WINDOW
 
     def add(self, label: str, seconds: float, spans: int = 1) -> None:
         self.spans += spans
@@ -47,17 +47,17 @@ class Window(Generic[T]):
         self.seconds[label] += seconds
 
 
-class Allowance:
+class TokenBucket:
     """A token bucket on the run's own clock, so that a replay makes the same spans."""
 
     def __init__(self, spans: int) -> None:
-        self._most = self._left = float(spans)
+        self._capacity = self._left = float(spans)
         self._at = 0.0
 
     def take(self, spans: int, at: float) -> bool:
         if at > self._at:
-            earned = (at - self._at) * self._most / ALLOWANCE_SECONDS
-            self._left, self._at = min(self._most, self._left + earned), at
+            earned = (at - self._at) * self._capacity / REFILL_SECONDS
+            self._left, self._at = min(self._capacity, self._left + earned), at
         if self._left < spans:
             return False
         self._left -= spans

@@ -7,8 +7,8 @@ from otel_tune.model.evidence import Stack
 from otel_tune.model.ids import trial_root
 from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.records import Attributes, LogRecord, Record, present
-from otel_tune.telemetry.spans.budget import Allowance
-from otel_tune.telemetry.spans.experiment import MOST_LINKS, ExperimentSpans
+from otel_tune.telemetry.spans.budget import TokenBucket
+from otel_tune.telemetry.spans.experiment import MAX_LINKS, ExperimentSpans
 from otel_tune.telemetry.spans.trace import INSTANT
 from otel_tune.telemetry.spans.trial import Merged, TrialSpans
 from otel_tune.telemetry.spans.wall_clock import WallClock
@@ -17,9 +17,9 @@ from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Observer, Timeline
 from otel_tune.timeline.trial import Trial
 
 # A finding about more trials than this is about the run, and goes in its trace alone.
-MOST_TRIALS_TOLD = 20
+MAX_TRIALS_WITH_SPAN = 20
 # Tempo cuts attributes at 2,048 bytes, and the innermost frames matter most.
-MOST_STACK = 2000
+MAX_STACK_LENGTH = 2000
 
 
 def common_attributes(start: e.RunStarted) -> Attributes:
@@ -34,7 +34,7 @@ class RecordBuilder(Observer):
         self._common = common_attributes(timeline.start)
         self._experiment = ExperimentSpans(timeline, self._common, self._send)
         self._trials: dict[int, TrialSpans] = {}
-        self._allowance = Allowance(timeline.start.span_budget)
+        self._rate_limit = TokenBucket(timeline.start.span_budget)
         self._merged = Merged()
         self._merged_calls = 0
 
@@ -97,7 +97,7 @@ class RecordBuilder(Observer):
 
     def _open(self, trial: Trial) -> TrialSpans:
         spans = self._trials[trial.number] = TrialSpans(
-            self._timeline, trial, self._common, self._send, self._merged, self._allowance
+            self._timeline, trial, self._common, self._send, self._merged, self._rate_limit
         )
         return spans
 
@@ -112,16 +112,16 @@ class RecordBuilder(Observer):
                 alert.at + INSTANT,
                 attributes,
                 error=alert.summary,
-                links=tuple(trial_root(run_id, trial) for trial in alert.trials[:MOST_LINKS]),
+                links=tuple(trial_root(run_id, trial) for trial in alert.trials[:MAX_LINKS]),
                 always_sampled=True,
             )
             tied_to = (trace.root, span_id)
         is_stall = alert.kind in TRIAL_STANDSTILLS
-        told = alert.trials if is_stall or len(alert.trials) <= MOST_TRIALS_TOLD else ()
+        told = alert.trials if is_stall or len(alert.trials) <= MAX_TRIALS_WITH_SPAN else ()
         for trial in map(self._timeline.by_id.__getitem__, reversed(told)):
             spans = self._trials.get(trial.number)
-            if spans and (told_in := spans.alert(alert, attributes)):
-                tied_to = (spans.trace.root, told_in)
+            if spans and (own_span := spans.alert(alert, attributes)):
+                tied_to = (spans.trace.root, own_span)
         self._send(
             LogRecord(alert.at, alert.severity, alert.summary, attributes | self._common, *tied_to)
         )
@@ -137,7 +137,7 @@ def _alert_attributes(alert: e.Alerted) -> Attributes:
             r.FINDING_ADVICE: alert.advice,
             r.FINDING_AGE: None if alert.since is None else round(alert.at - alert.since, 1),
             r.ERROR_TYPE: alert.kind.value,
-            r.STACK: _stack_text(alert.stack)[-MOST_STACK:],
+            r.STACK: _stack_text(alert.stack)[-MAX_STACK_LENGTH:],
             r.FUNCTION: own.function if own else None,
             r.FILE: own.file if own else None,
             r.LINE: own.line if own else None,

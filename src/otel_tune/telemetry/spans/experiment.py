@@ -11,10 +11,10 @@ from otel_tune.telemetry.records import Attributes, Record, SpanEvent, present, 
 from otel_tune.telemetry.spans.trace import INSTANT, Trace
 from otel_tune.timeline.timeline import Timeline
 
-SHORTEST_LOOP_SPAN = 5.0
+MIN_LOOP_SPAN = 5.0
 # Loop spans lengthen with the run, so that a month needs some 130 of them.
 LOOP_SPAN_GROWTH = 0.1
-MOST_LINKS = 100
+MAX_LINKS = 100
 # Past this many inside one call that has not ended, the earliest goes out with no parent.
 MAX_AWAITING_PARENT = 500
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
@@ -72,7 +72,7 @@ class ExperimentSpans:
         for row in beat.busy:
             calls, seconds = self._loop_busy.get(row.culprit, (0, 0.0))
             self._loop_busy[row.culprit] = (calls + row.calls, seconds + row.seconds)
-        if beat.at - self._loop_began >= max(SHORTEST_LOOP_SPAN, beat.at * LOOP_SPAN_GROWTH):
+        if beat.at - self._loop_began >= max(MIN_LOOP_SPAN, beat.at * LOOP_SPAN_GROWTH):
             self._send_loop(beat.at)
 
     def close(self, ended: e.RunEnded) -> None:
@@ -100,7 +100,7 @@ class ExperimentSpans:
             timeline.now,
             attributes,
             failure=ended.failure,
-            links=(*self._links(), *trials[:MOST_LINKS]),
+            links=(*self._links(), *trials[:MAX_LINKS]),
         )
 
     def _identity(self) -> Attributes:

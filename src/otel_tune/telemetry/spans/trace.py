@@ -14,7 +14,7 @@ T = TypeVar("T")
 # The length of a span that marks a moment. Jaeger puts a warning on one of no length.
 INSTANT = 1e-6
 # More than a trace has spans.
-IDS_OF_AN_EDITION = 2**32
+IDS_PER_GENERATION = 2**32
 ABRIDGED = 2**16
 """The edition of a journal that has gone over to sums. A compacted one counts its own from 1."""
 
@@ -30,12 +30,12 @@ class Trace(Generic[T]):
         self._sequence = 0
         self._latest = 0.0
 
-    def leave_live_ids(self, edition: int = ABRIDGED) -> None:
+    def leave_live_ids(self, generation: int = ABRIDGED) -> None:
         """The spans of a journal at its cap are not the live run's, so must not take their ids.
 
         Nor those of an export that was made before the journal was last compacted.
         """
-        self._sequence += edition * IDS_OF_AN_EDITION
+        self._sequence += generation * IDS_PER_GENERATION
 
     def child(
         self,

@@ -16,7 +16,7 @@ from otel_tune.telemetry.records import (
     present,
     tidy,
 )
-from otel_tune.telemetry.spans.budget import Allowance
+from otel_tune.telemetry.spans.budget import TokenBucket
 from otel_tune.telemetry.spans.trace import INSTANT, Trace
 from otel_tune.timeline.phases import Interval, Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
@@ -26,7 +26,7 @@ from otel_tune.timeline.trial import Trial
 FEW_STEPS = 5
 SLOW_STEP = 10.0
 # A full window waits for the allowance, but not for ever: a live trace should show progress.
-LONGEST_HELD_BACK = 120.0
+MAX_HELD_BACK = 120.0
 # A shorter wait is the round trip itself, and has no culprit.
 _WAIT_WITH_A_CULPRIT = 0.02
 _UNPLACED = (Phase.QUEUED, Phase.PAUSED)
@@ -60,7 +60,7 @@ class TrialSpans:
         common: Attributes,
         send: Callable[[Record], None],
         merged: Merged,
-        allowance: Allowance,
+        rate_limit: TokenBucket,
     ) -> None:
         start = timeline.start
         self.trace: Trace[Interval] = Trace(
@@ -73,13 +73,13 @@ class TrialSpans:
         self._trial = trial
         self._send = send
         self._merged = merged
-        self._allowance = allowance
+        self._rate_limit = rate_limit
         self._steps_kept = 0
         self._crowded_out = False
         """The allowance ran out, so it merges until its next window is sent."""
         self._experiment = experiment_root(start.run_id)
-        self._stall_drawn_until = self._told_at = 0.0
-        self._told: tuple[object, ...] = ()
+        self._stall_drawn_until = self._alerted_at = 0.0
+        self._last_alert: tuple[object, ...] = ()
 
     def _config(self) -> Attributes:
         items = self._trial.config.items()
@@ -102,10 +102,10 @@ class TrialSpans:
         """Returns the span's id, if it made one."""
         news = (alert.key, alert.severity, alert.stack)
         # A finding is told again whenever a trial joins it, which is no news to the others.
-        is_recent = alert.at - self._told_at < self._timeline.start.stall_after
-        if (news == self._told and is_recent) or not self.trace.budget.admits(vital=True):
+        is_recent = alert.at - self._alerted_at < self._timeline.start.stall_after
+        if (news == self._last_alert and is_recent) or not self.trace.budget.admits(vital=True):
             return None
-        self._told, self._told_at = news, alert.at
+        self._last_alert, self._alerted_at = news, alert.at
         name, start = r.TRIAL_FINDING, alert.at
         if is_stall := alert.kind in TRIAL_STANDSTILLS:
             # The open step has no span yet, so these, end to end, are what draws the stall.
@@ -159,13 +159,13 @@ class TrialSpans:
             window.add(span.phase, span.seconds)
             self._merged.durations[span.phase].append(span.seconds)
         if window.is_full() and (
-            self._allowance.take(2, interval.end) or window.end - window.start >= LONGEST_HELD_BACK
+            self._rate_limit.take(2, interval.end) or window.end - window.start >= MAX_HELD_BACK
         ):
             self._flush_window()
 
     def _send_whole(self, interval: Interval) -> None:
         self.trace.budget.pace(interval.end)
-        affordable = self._allowance.take(1 + len(interval.parts), interval.end)
+        affordable = self._rate_limit.take(1 + len(interval.parts), interval.end)
         if interval.iteration is not None:
             self._steps_kept += 1
             is_routine = self._steps_kept >= FEW_STEPS and interval.seconds < SLOW_STEP

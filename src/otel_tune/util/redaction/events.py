@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, TypeVar, cast
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Frame, Headroom, Look, Worker
+from otel_tune.model.evidence import Frame, Headroom, Inspection, Worker
 from otel_tune.util.redaction.text import clean_address, hide_known_secrets, hide_secrets
 
 AnEvent = TypeVar("AnEvent", bound=e.Event)
@@ -29,7 +29,7 @@ _IDENTIFIERS: dict[type, tuple[str, ...]] = {
     e.Demand: ("inside_group",),
     e.Sum: ("phase",),
     e.Decided: ("decision",),
-    Look: ("state",),
+    Inspection: ("state",),
     e.Alerted: ("key", "trials"),
     e.AlertCleared: ("key",),
     Worker: ("host", "node_id"),

@@ -24,17 +24,17 @@ def hide_known_secrets(text: str) -> str:
     return _without(text, [*find_userinfo(text), *find_by_value(text)])
 
 
-def clean_text(text: str, most: int = MAX_CHARACTERS) -> str:
+def clean_text(text: str, limit: int = MAX_CHARACTERS) -> str:
     """Remove credentials, cut to length, and make sure that the text encodes as UTF-8."""
-    kept = hide_secrets(text[: most + _MARGIN])
-    if len(kept) > most or len(text) > most + _MARGIN:
-        kept = kept[: most - 1] + "…"
+    kept = hide_secrets(text[: limit + _MARGIN])
+    if len(kept) > limit or len(text) > limit + _MARGIN:
+        kept = kept[: limit - 1] + "…"
     return _encodable(kept)
 
 
-def clean_end(text: str, most: int) -> str:
+def clean_end(text: str, limit: int) -> str:
     """As `clean_text`, keeping the end, where a traceback has its cause."""
-    return _encodable(hide_secrets(text[-most - _MARGIN :])[-most:])
+    return _encodable(hide_secrets(text[-limit - _MARGIN :])[-limit:])
 
 
 def clean_address(text: str) -> str:
