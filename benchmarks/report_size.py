@@ -19,11 +19,12 @@ from tests.support.stories import sweep
 
 
 def main(trials: int = 10_000, steps: int = 20) -> None:
-    timeline = sweep(trials, steps).play(observe=lambda timeline: [RunHistory(timeline)])
+    story = sweep(trials, steps)
+    timeline = story.play(observe=lambda timeline: [RunHistory(timeline)])
     findings = diagnose(timeline)
     gc.freeze()  # The events that built the run would not be in a driver's memory.
     began = time.perf_counter()
-    page = report_html(timeline.observers[0], findings, read_settings({}, print))
+    page = report_html(story.feed.views[0], findings, read_settings({}, print))
     written_in = time.perf_counter() - began
 
     opened_in = []

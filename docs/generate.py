@@ -1,13 +1,29 @@
 """Write the reference pages from the code: `python -m docs.generate`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
+from enum import Enum
 from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from otel_tune.diagnosis.diagnose import RULES
+from otel_tune.report.as_json import ReportJson
 from otel_tune.telemetry import registry
 from otel_tune.util.settings import Settings, variable
 
 FOLDER = Path(__file__).parent
+JSON_TYPES = {
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    dict: "object",
+    list: "array",
+    tuple: "array",
+    NoneType: "null",
+}
+MAX_LISTED_VALUES = 12
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -17,6 +33,44 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def names(title: str, meanings: dict[str, str]) -> str:
     return table([title, "Meaning"], ([f"`{name}`", text] for name, text in meanings.items()))
+
+
+def json_type(hint: Any) -> str:
+    origin, parts = get_origin(hint) or hint, get_args(hint)
+    if origin in (UnionType, Union):
+        return " or ".join(dict.fromkeys(map(json_type, parts)))
+    if origin is Annotated:
+        return json_type(parts[0])
+    if origin is dict and issubclass(parts[0], Enum):
+        return "object, by " + ", ".join(f"`{key}`" for key in parts[0])
+    if issubclass(origin, Enum) and len(origin) <= MAX_LISTED_VALUES:
+        return ", ".join(f"`{member}`" for member in origin)
+    return next(name for kind, name in JSON_TYPES.items() if issubclass(origin, kind))
+
+
+def meaning(hint: Any) -> str:
+    annotated = hint if get_origin(hint) is Annotated else get_args(hint)[0]
+    return annotated.__metadata__[0]
+
+
+def report_keys(shape: type, path: str = "") -> Iterator[list[str]]:
+    for name, hint in get_type_hints(shape, include_extras=True).items():
+        if get_origin(hint) is Annotated:
+            yield [f"`{path}{name}`", json_type(hint), meaning(hint)]
+        elif get_origin(hint) is list:
+            yield from report_keys(get_args(hint)[0], f"{path}{name}[].")
+        else:
+            yield from report_keys(hint, f"{path}{name}.")
+
+
+def evidence_keys() -> Iterator[list[str]]:
+    for kind, rule in RULES.items():
+        hints = get_type_hints(rule.evidence, include_extras=True)
+        for index, field in enumerate(fields(rule.evidence)):
+            key, kind_of_value = f"`{field.name.removesuffix('_')}`", json_type(hints[field.name])
+            if field.default is None:
+                key, kind_of_value = f"{key}?", kind_of_value.removesuffix(" or null")
+            yield ["" if index else f"`{kind}`", key, kind_of_value, meaning(hints[field.name])]
 
 
 def tables() -> dict[str, dict[str, str]]:
@@ -41,6 +95,10 @@ def tables() -> dict[str, dict[str, str]]:
     )
     return {
         "settings.md": {"settings": table(["Variable", "Default", "Meaning"], settings)},
+        "json.md": {
+            "report": table(["Key", "Type", "Meaning"], report_keys(ReportJson)),
+            "evidence": table(["Kind", "Key", "Type", "Meaning"], evidence_keys()),
+        },
         "telemetry.md": {
             "spans": names("Span", registry.SPANS),
             "events": names("Event", registry.SPAN_EVENTS),

@@ -15,6 +15,7 @@ os.environ["OTEL_TUNE_STRICT"] = "1"
 
 def pytest_addoption(parser):
     parser.addoption("--all-scenarios", action="store_true", help="about 25 minutes more")
+    parser.addoption("--record", action="store_true", help="keep the scenarios' recordings")
 
 
 @pytest.fixture

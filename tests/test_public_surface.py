@@ -18,7 +18,7 @@ def evidence_keys():
         for story in stories
         for until in (None, 0.95 * max(event.at for event in story.told))
         for finding in diagnose(story.play(until, live=True))
-        for key in finding.evidence
+        for key in finding.evidence.as_json()
     }
 
 

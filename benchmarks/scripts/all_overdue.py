@@ -6,13 +6,15 @@ import time
 import ray
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Frame, ProbeSample, Worker
+from otel_tune.model.evidence import Activity, Frame, Peak, ProbeSample, Signal, Worker
 from otel_tune.probe.kv_store import NAMESPACE, actor_key, gcs_client
 from otel_tune.runtime.recorder import Recorder
 from otel_tune.telemetry.export.destinations import Providers
 
 TRIALS, SETTLE, MEASURED = 1000, 25, 90
 STACK = tuple(Frame(f"layer_{depth}", "/app/train.py", depth, True) for depth in range(8))
+# What an idle process leaves in its signals: a few small peaks each.
+NOISE = {s.value: tuple(Peak(9.0 - n, 1e-3 / n) for n in (1, 2, 3)) for s in list(Signal)[:6]}
 
 
 @ray.remote
@@ -20,7 +22,7 @@ def post_for_every_trial(run_id, serial, age):
     """In another process, since it stands for the workers."""
     worker = Worker("node", 2**22 + 1, ray.get_runtime_context().get_node_id())  # No such pid.
     post = json.dumps(
-        ProbeSample(serial, worker, age, 6.0, still_for=age - 1, stack=STACK)
+        ProbeSample(serial, worker, age, 6.0, stack=STACK, activity=Activity(age - 1, NOISE))
     ).encode()
     for trial in range(TRIALS):
         gcs_client().internal_kv_put(actor_key(run_id, trial), post, True, NAMESPACE)

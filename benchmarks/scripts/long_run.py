@@ -33,10 +33,10 @@ class Recorder(recording.Recorder):
                 self.emit(event)
             self._tick()
             # A real run leaves the exporter ten minutes for what a round makes.
-            while len(self._exporter._waiting) > MAX_BACKLOG:
+            while len(self._telemetry.exporter._waiting) > MAX_BACKLOG:
                 time.sleep(0.05)
             number += 1
-            self.largest = max(self.largest, self._journal.size)
+            self.largest = max(self.largest, self._storage.journal.size)
         self.rounds = number
         self._stopped.wait()
         self._conclude()

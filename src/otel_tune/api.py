@@ -1,13 +1,12 @@
-"""Switching tracing on and off. Imports nothing heavy: every Ray worker may load this."""
+"""The public functions. Imports nothing heavy: every Ray worker may load this."""
 
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from otel_tune.util.import_hook import after_import
+from otel_tune.startup.switch import is_on, switch_off, switch_on, switch_on_unless_on
 
 if TYPE_CHECKING:
     from opentelemetry._logs import LoggerProvider
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
     from otel_tune.report.loaded import Report
-
-_wanted: dict[str, Any] | None = None
 
 
 def instrument(
@@ -29,15 +26,12 @@ def instrument(
     A signal with no provider is exported as the `OTEL_*` variables say. The global providers are
     neither read nor set. Calling again replaces the providers.
     """
-    _switch_on(tracer=tracer_provider, meter=meter_provider, logger=logger_provider)
+    switch_on(tracer=tracer_provider, meter=meter_provider, logger=logger_provider)
 
 
 def uninstrument() -> None:
     """Trace no further experiment. One that is running is traced to its end."""
-    global _wanted
-    _wanted = None
-    if install := sys.modules.get("otel_tune.hooks.install"):
-        install.uninstall()
+    switch_off()
 
 
 def load(run: str | os.PathLike[str] | None = None) -> Report:
@@ -53,17 +47,11 @@ def load(run: str | os.PathLike[str] | None = None) -> Report:
 
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext otel_tune`."""
-    # An earlier instrument() call may have brought providers of its own.
-    if not is_on():
-        instrument()
+    switch_on_unless_on()
 
 
 def unload_ipython_extension(shell: object) -> None:
     uninstrument()
-
-
-def is_on() -> bool:
-    return _wanted is not None
 
 
 class TuneInstrumentor:
@@ -80,7 +68,7 @@ class TuneInstrumentor:
         return is_on()
 
     def instrument(self, **options: Any) -> None:
-        _switch_on(
+        switch_on(
             tracer=options.get("tracer_provider"),
             meter=options.get("meter_provider"),
             logger=options.get("logger_provider"),
@@ -89,24 +77,3 @@ class TuneInstrumentor:
 
     def uninstrument(self, **options: Any) -> None:
         uninstrument()
-
-
-def _switch_on(**providers: Any) -> None:
-    global _wanted
-    _wanted = providers
-    after_import("ray.tune", _install)
-
-
-def _install() -> None:
-    from otel_tune.util.guard import guard
-
-    if _wanted is None:
-        return
-    with guard("switching on"):
-        from functools import partial
-
-        from otel_tune.hooks.install import install
-        from otel_tune.runtime.recorder import Recorder
-        from otel_tune.telemetry.export.destinations import Providers
-
-        install(partial(Recorder, Providers(**_wanted)))

@@ -77,7 +77,7 @@ def test_it_says_why_trials_are_pending(tell, options, until, reason):
 
 def test_trials_that_do_not_fit_on_the_screen_are_counted():
     timeline, console = sweep(30, 5).play(6), Console(width=80)
-    lines = console.render_lines(live.trials(timeline, [], most=10))
+    lines = console.render_lines(live.trials(timeline, [], limit=10))
     assert len(lines) == 10
     assert lines[-1][0].text == f"and {len(timeline.live) - 7} more trials"
 

@@ -39,7 +39,7 @@ def test_a_slow_callback_is_blamed_for_about_the_time_that_it_costs():
     for call in range(200):
         story.driver_busy("Upload.on_trial_result", e.Work.CALLBACK, call, call + 0.99)
     finding = only(story.findings(), "driver_backlog")
-    assert finding.evidence["culprit"] == "Upload.on_trial_result"
+    assert finding.evidence.as_json()["culprit"] == "Upload.on_trial_result"
     assert finding.lost_seconds == pytest.approx(150, rel=0.05)
     assert finding.lost_resource_seconds["CPU"] == pytest.approx(600, rel=0.05)
 
@@ -95,7 +95,7 @@ def test_forced_snapshots_are_traced_to_num_to_keep(saves):
 def test_reuse_is_advised_only_where_trials_share_slots(trials, suggests_reuse):
     story = in_lanes(Story(), trials, 4, lambda trial: trial.steps(1, 10), process=20)
     finding = only(story.findings(), "slow_startup")
-    assert finding.evidence["phase"] == "process"
+    assert finding.evidence.as_json()["phase"] == "process"
     assert ("reuse_actors" in finding.advice) is suggests_reuse
 
 
@@ -111,7 +111,10 @@ def test_checkpoints_inside_report_count_by_their_share(seconds, alarmed):
     in_lanes(story, 4, 4, lambda trial: trial.steps(10, 40 + seconds, transfers=save))
     if alarmed:
         finding = only(story.findings(), "slow_checkpoint")
-        assert (finding.evidence["phase"], finding.lost_seconds) == ("save", pytest.approx(300))
+        assert (finding.evidence.as_json()["phase"], finding.lost_seconds) == (
+            "save",
+            pytest.approx(300),
+        )
         assert "tune.report only every 8 steps" in finding.advice
     else:
         assert story.findings() == []
@@ -134,7 +137,7 @@ def test_a_pile_of_paused_checkpoints_is_a_note():
         trial.steps(10, 40).call(e.Call.SAVE, 1, size=10**9).pause().wait(5).begin().steps(10, 40)
 
     finding = only(in_lanes(Story(beat=10), 4, 4, life).findings(), "paused_pileup")
-    assert (finding.severity, finding.evidence["paused_bytes"]) == ("note", 4 * 10**9)
+    assert (finding.severity, finding.evidence.as_json()["paused_bytes"]) == ("note", 4 * 10**9)
 
 
 @pytest.mark.parametrize(("slower", "alarmed"), [(10, True), (3, False)])
@@ -143,7 +146,7 @@ def test_a_straggler_is_far_slower_and_what_sets_it_apart_is_named(slower, alarm
     in_lanes(story, 4, 4, lambda trial: trial.steps(10, 40 * (slower if trial.number == 2 else 1)))
     if alarmed:
         finding = only(story.findings(), "straggler")
-        assert (finding.trials, finding.evidence["differs_by"]) == (("t00002",), ["n=2"])
+        assert (finding.trials, finding.evidence.as_json()["differs_by"]) == (("t00002",), ["n=2"])
         assert finding.lost_seconds == pytest.approx(3600)
     else:
         assert story.findings() == []
@@ -165,7 +168,7 @@ def test_a_scarce_resource_caps_concurrency(resource, severity):
     story = Story([{"CPU": 6.0, resource: 1.0}])
     in_lanes(story, 6, 1, lambda t: t.steps(10, 10), e.Request(({"CPU": 1.0, resource: 1.0},)))
     finding = only(story.findings(), "concurrency_capped")
-    assert (finding.severity, finding.evidence["resource"]) == (severity, resource)
+    assert (finding.severity, finding.evidence.as_json()["resource"]) == (severity, resource)
     assert finding.lost_seconds == pytest.approx(500, rel=0.01)
 
 
@@ -174,7 +177,9 @@ def test_a_limit_caps_concurrency_if_it_leaves_much_idle(limit, alarmed):
     story = Story(max_concurrent=limit, total_trials=12)
     for number in range(12):
         story.trial(at=number // limit * 100.2).begin().steps(10, 10).end()
-    assert [f.evidence["limit"] for f in story.alarms()] == ["max_concurrent_trials"] * alarmed
+    assert [f.evidence.as_json()["limit"] for f in story.alarms()] == [
+        "max_concurrent_trials"
+    ] * alarmed
 
 
 @pytest.mark.parametrize(("life", "alarmed"), [(20, True), (3000, False)])
@@ -238,7 +243,7 @@ def stats(threads=0, **fields):
 def test_threads_leak_across_experiments_only_if_they_keep_growing(counts, leaks):
     story = Story(start={"earlier": tuple(map(stats, counts[:-1]))})
     story.tell(e.StatsTaken(10, stats(counts[-1])))
-    assert [f.evidence["threads"] for f in story.findings()] == [{"Writer": 18}] * leaks
+    assert [f.evidence.as_json()["threads"] for f in story.findings()] == [{"Writer": 18}] * leaks
 
 
 def test_a_thread_for_each_running_trial_is_no_leak():
@@ -279,14 +284,18 @@ def test_a_disk_runs_out_only_if_it_keeps_filling_and_soon(free, alarmed):
     for left in free:
         room = Headroom("disk", "/results", left * 10**9, 10**13)
         trial.steps(1, 60).stats(stats(headroom=(room,)))
-    assert [f.evidence["resource"] for f in story.findings(until=trial.at)] == ["disk"] * alarmed
+    assert [f.evidence.as_json()["resource"] for f in story.findings(until=trial.at)] == [
+        "disk"
+    ] * alarmed
 
 
 @pytest.mark.parametrize(("later", "alarmed"), [(9 * 10**9, True), (5 * 10**9, False)])
 def test_only_what_spills_during_the_run_counts(later, alarmed):
     story = Story()
     story.tell(e.SpillSeen(1, 5 * 10**9, 9.0, 10**9), e.SpillSeen(60, later, 12.0, 10**9))
-    assert [f.evidence["resource"] for f in story.findings()] == ["object_store"] * alarmed
+    assert [f.evidence.as_json()["resource"] for f in story.findings()] == [
+        "object_store"
+    ] * alarmed
 
 
 def test_a_limit_that_leaves_room_for_nested_workers_is_no_cap():

@@ -63,7 +63,7 @@ def test_deaths_of_different_causes_are_counted_apart_however_many():
         for message in (SYS_EXIT, SYS_EXIT.replace("3", "137"), MONITOR, MONITOR):
             die(trial, message, retry=True)
     findings = (f for f in story.findings() if f.kind is e.Kind.TRIAL_FAILURES)
-    assert {f.topic: f.evidence["failures"] for f in findings} == {
+    assert {f.topic: f.evidence.as_json()["failures"] for f in findings} == {
         "process exited with code 3": 30,
         "process exited with code 137": 30,
         "killed by Ray's memory monitor": 60,

@@ -34,7 +34,7 @@ def test_a_still_step_is_a_stall_only_once_it_is_overdue_for_its_own_pace(step):
 
 def test_an_overdue_step_that_advances_is_no_finding():
     story = Story()
-    trial = stuck_after(story, 5, 1, 600, still_for=0.0, advancing_by="computing")
+    trial = stuck_after(story, 5, 1, 600, still_for=0.0, advancing=True)
     assert story.findings(until=trial.at) == []
 
 
@@ -92,7 +92,9 @@ def test_a_busy_loop_gets_more_patience_than_a_wait():
 def test_silence_is_a_finding_unless_the_process_is_gone(inspection, state):
     story = Story()
     trial = story.trial().begin().steps(5, 1).send().silent(5, inspection)
-    states = [finding.evidence["state"] for finding in story.findings(until=trial.began + 60)]
+    states = [
+        finding.evidence.as_json()["state"] for finding in story.findings(until=trial.began + 60)
+    ]
     assert states == [state] * bool(state)
 
 
@@ -129,7 +131,7 @@ def test_a_stall_that_recovers_is_announced_as_over_and_becomes_a_note():
     story = Story()
     stuck_after(story, 5, 1, 31).answer(90).steps(5, 1).end()
     (finding,) = story.findings(live=True)
-    assert (finding.severity, finding.evidence["recovered"]) == ("note", True)
+    assert (finding.severity, finding.evidence.as_json()["recovered"]) == ("note", True)
     assert story.printed[-1] == "otel-tune: over: trial_stalled for t00000 has ended."
 
 
@@ -137,7 +139,7 @@ def test_a_stall_that_ends_in_a_kill_stays_a_warning_without_advice_to_kill():
     story = Story()
     stuck_after(story, 5, 1, 31).wait(60).fail(died=True)
     (finding,) = [f for f in story.alarms(live=True) if f.kind is e.Kind.TRIAL_STALLED]
-    assert finding.evidence["recovered"] is False
+    assert finding.evidence.as_json()["recovered"] is False
     assert "kill -9" not in finding.advice
 
 
@@ -155,7 +157,7 @@ def test_a_blocked_driver_is_one_finding_and_its_trials_are_not_stalled():
     story.driver_busy("Upload.on_trial_result", e.Work.CALLBACK, 6, 9999, STACK)
     (finding,) = story.findings(until=200)
     assert verdicts([finding]) == [("driver_backlog", "critical")]
-    assert finding.evidence["culprit"] == "Upload.on_trial_result"
+    assert finding.evidence.as_json()["culprit"] == "Upload.on_trial_result"
 
 
 @pytest.mark.parametrize(
@@ -202,7 +204,7 @@ def test_an_unschedulable_request_is_explained(nodes, wanted, resource, reason):
     story.trial(request=wanted)
     assert story.findings(until=29) == []
     (finding,) = story.findings(until=31)
-    assert (finding.kind, finding.evidence["resource"]) == ("unschedulable", resource)
+    assert (finding.kind, finding.evidence.as_json()["resource"]) == ("unschedulable", resource)
     assert reason in finding.summary
 
 
@@ -218,7 +220,7 @@ def test_resources_held_outside_are_named_with_their_holder():
     story.trial()
     story.tell(e.HoldersSeen(5, ("actor Cache (pid 7, job 01)",)))
     (finding,) = story.findings(until=40)
-    assert (finding.kind, finding.evidence["resource"]) == ("resources_held", "CPU")
+    assert (finding.kind, finding.evidence.as_json()["resource"]) == ("resources_held", "CPU")
     assert "actor Cache" in finding.summary
 
 
@@ -228,14 +230,14 @@ def test_a_scheduler_that_resumes_nothing_is_stuck_but_not_while_a_trial_runs():
     story.trial().begin().steps(100, 1).pause()
     assert story.findings(until=125) == []
     (finding,) = story.findings(until=135)
-    assert finding.evidence["culprit"] == "Cohorts.choose_trial_to_run"
+    assert finding.evidence.as_json()["culprit"] == "Cohorts.choose_trial_to_run"
 
 
 def test_trials_left_with_no_order_are_the_schedulers_fault():
     story = Story(scheduler="Cohorts", total_trials=1)
     story.trial().begin().steps(3, 1)
     (finding,) = story.findings(until=40)
-    assert finding.evidence["culprit"] == "Cohorts.on_trial_result"
+    assert finding.evidence.as_json()["culprit"] == "Cohorts.on_trial_result"
 
 
 @pytest.mark.parametrize(("groups", "starved"), [(1, False), (2, True)])
@@ -253,7 +255,10 @@ def test_a_searcher_that_gives_nothing_is_stuck():
     story.tell(e.StatusChanged(trial.at, 0, e.Status.TERMINATED))
     trial.send(e.Call.STOP)
     (finding,) = story.findings(until=40)
-    assert (finding.kind, finding.evidence["culprit"]) == ("scheduler_stuck", "Shortlist.suggest")
+    assert (finding.kind, finding.evidence.as_json()["culprit"]) == (
+        "scheduler_stuck",
+        "Shortlist.suggest",
+    )
 
 
 def test_a_worker_that_does_not_come_up_is_a_note_and_later_an_unhealthy_cluster():
@@ -277,7 +282,7 @@ def test_a_hang_that_tune_stops_is_never_said_to_have_recovered():
     story.tell(e.StatusChanged(trial.at, 0, e.Status.TERMINATED))
     trial.send(e.Call.STOP).wait(10).end()
     (finding,) = story.findings(live=True)
-    assert (finding.severity, finding.evidence["recovered"]) == ("warning", False)
+    assert (finding.severity, finding.evidence.as_json()["recovered"]) == ("warning", False)
     assert len(story.printed) == 1
 
 
@@ -331,4 +336,4 @@ def test_the_teardown_of_a_paused_trials_old_actor_is_watched():
     )
     trial.seen(40, still_for=39.0, deadlocked=True)
     (finding,) = story.findings(until=trial.at, live=True)
-    assert (finding.kind, finding.evidence["phase"]) == ("trial_stalled", "stopping")
+    assert (finding.kind, finding.evidence.as_json()["phase"]) == ("trial_stalled", "stopping")

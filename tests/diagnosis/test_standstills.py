@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from otel_tune.diagnosis.diagnose import RULES, diagnose
+from otel_tune.diagnosis.diagnose import RULES, Rule, diagnose
 from otel_tune.diagnosis.standstill import Cause
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, Wait
@@ -68,7 +68,7 @@ def finding_for(cause, steps, age, step_seconds=1.0, trials=1):
         else:
             trial = stuck_after(story, steps, step_seconds, age, **seen[cause])
     (finding,) = story.findings(until=trial.began + age)
-    assert finding.evidence["cause"] == cause.name.lower()
+    assert finding.evidence.as_json()["cause"] == cause.name.lower()
     return finding
 
 
@@ -89,7 +89,7 @@ def test_a_hang_is_not_called_over_because_its_rule_fails(monkeypatch):
     stuck_after(story, 5, 1, 40, deadlocked=True)
     timeline = story.play(until=110, live=True)
     monkeypatch.delenv("OTEL_TUNE_STRICT")
-    monkeypatch.setitem(RULES, e.Kind.TRIAL_STALLED, lambda run: 1 / 0)
+    monkeypatch.setitem(RULES, e.Kind.TRIAL_STALLED, Rule(lambda run: 1 / 0, None))
     (finding,) = diagnose(timeline)
     assert (finding.severity, finding.is_past) == ("critical", False)
 

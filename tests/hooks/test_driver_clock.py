@@ -110,8 +110,8 @@ def test_a_suspension_is_charged_to_no_call(loop):
     loop.leave(0.5)
     loop.result(0.25)
     assert loop.busy()["upload"] == (2, pytest.approx(0.75 + run_clock.RAN_BEFORE_STOP, abs=0.8))
-    ((_, seconds, suspended),) = loop.shifts
-    assert (seconds, suspended) == (pytest.approx(600, abs=1), True)
+    (shift,) = loop.shifts
+    assert (shift.seconds, shift.suspended) == (pytest.approx(600, abs=1), True)
 
 
 @pytest.mark.parametrize("step", [3600, -3600])

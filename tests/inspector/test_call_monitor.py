@@ -5,6 +5,7 @@ import pytest
 from otel_tune.inspector.call_monitor import CallMonitor, WatchedCall
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, Wait, Worker
+from tests.support.samples import sample
 
 WORKER = Worker("node", 7, "n0")
 
@@ -15,11 +16,11 @@ def follow(post_at, until, has_history=True, worker=None):
 
 
 def every_five_seconds(**seen):
-    return lambda now: ProbeSample(now // 5, WORKER, now // 5 * 5.0, 6.0, **seen)
+    return lambda now: sample(now // 5, WORKER, now // 5 * 5.0, 6.0, **seen)
 
 
 def test_a_long_healthy_call_costs_the_journal_a_few_records():
-    monitor, events = follow(every_five_seconds(advancing_by="computing"), until=9 * 3600)
+    monitor, events = follow(every_five_seconds(advancing=True), until=9 * 3600)
     assert {type(event) for event in events} == {e.ProbeSampled}
     assert len(events) < 15
     assert not monitor.needs_inspection(9 * 3600)

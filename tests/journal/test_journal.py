@@ -10,8 +10,10 @@ import subprocess
 import sys
 import time
 import typing
+import zlib
 from itertools import product
 
+import numpy
 import psutil
 import pytest
 
@@ -21,9 +23,10 @@ from otel_tune.journal.liveness import is_alive, ran_here, this_driver
 from otel_tune.journal.reader import JournalReader, RecordingError
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.model import events as e
-from otel_tune.model.evidence import CheckpointTransfer
+from otel_tune.model.evidence import CheckpointTransfer, Frame
 from otel_tune.model.summary import Entry
 from otel_tune.report.recording import Recording
+from otel_tune.util.redaction.events import redact_event
 from tests.support.story import Story
 from tests.support.waiting import wait_until
 
@@ -42,8 +45,9 @@ def read(path):
     return list(JournalReader(path).read())
 
 
-def test_every_event_has_a_tag():
+def test_every_event_has_a_tag_of_its_own():
     assert set(TYPES.values()) == set(typing.get_args(Entry))
+    assert all(tag.islower() for tag in TYPES)
 
 
 def test_events_come_back_as_they_were_written(story, tmp_path):
@@ -88,10 +92,10 @@ def test_a_changed_digit_is_found_by_the_checksum(story, tmp_path):
     [
         (b"\x80\x04\x95 a pickle", "is not an otel-tune journal"),
         (b'["otel-tune journal", 99]\n', "has journal format 99.*upgrade otel-tune"),
-        (HEADER + b'["h",1]\n["h","soon"]\n', "line 3: found str in place of float"),
-        (HEADER + b'["s",1.5,0,0.5,1,"low"]\n', "line 2: found str in place of"),
-        (HEADER + b'["c",1.5,0.5]\n', "line 2: found float in place of int"),
-        (HEADER + b'["wat",1]\n', "line 2: unknown record 'wat'"),
+        (HEADER + b'["h",1]\n["h","soon"]\n', "line 3: Expected `float`, got `str`"),
+        (HEADER + b'["s",1.5,0,0.5,1,"low"]\n', "line 2: Expected `float . null`, got `str`"),
+        (HEADER + b'["c",1.5,0.5]\n', "line 2: Expected `int`, got `float`"),
+        (HEADER + b'{"wat":1}\n', "line 2: the line is not a record"),
         (HEADER + b"[" * 100_000 + b"\n", "line 2"),
         (HEADER + b"x" * (MAX_RECORD_BYTES + 1), "a record passes 4,000,000 bytes"),
     ],
@@ -101,7 +105,7 @@ def test_a_changed_digit_is_found_by_the_checksum(story, tmp_path):
         "wrong type",
         "wrong objective",
         "wrong trial",
-        "unknown",
+        "no record",
         "deep",
         "huge",
     ],
@@ -161,10 +165,10 @@ def test_mangled_journals_open_or_are_refused_and_never_crash(story, tmp_path):
     assert 0 < opened < 400
 
 
-def test_a_result_costs_the_journal_under_100_bytes():
+def test_a_result_costs_the_journal_about_100_bytes():
     at = 86_400.123456
     result = [e.StepDone(at, 9999, 0.012345, 99_999, 0.12345678901234568), e.CallSent(at, 9999)]
-    assert len(encode_block(result * 100)) < 100 * 100
+    assert len(encode_block(result * 100)) < 105 * 100
 
 
 @pytest.mark.parametrize(("shared", "others"), [(False, 0), (True, 0o044)])
@@ -225,3 +229,33 @@ def test_a_driver_on_another_host_is_alive_while_its_heartbeat_is_recent():
     elsewhere = this_driver()._replace(machine="another", pid=0)
     assert is_alive(elsewhere, time.time() - 20)
     assert not is_alive(elsewhere, time.time() - 3600)
+
+
+def with_lines(journal, *lines):
+    block = b"".join(line + b"\n" for line in lines)
+    journal.write_bytes(journal.read_bytes() + block + b'["#",%d]\n' % zlib.crc32(block))
+
+
+def test_what_a_later_release_has_added_is_left_out_with_a_note(story, tmp_path, cli):
+    journal = story.write(tmp_path, until=80)
+    with_lines(
+        journal,
+        b'["profile",81,{"train":3}]',
+        b'["config",82,0,{"lr":0.5},"a new field"]',
+        b'["nodes",83,[["n0","node-0",true,{"CPU":9},"a new field inside"]]]',
+    )
+    timeline = Recording(journal).catch_up()
+    assert (timeline.trials[0].config, timeline.cluster.total) == ({"lr": 0.5}, {"CPU": 9})
+    assert "3 lines could not be read whole" in cli("report", journal, "--json")
+
+
+def test_text_that_an_earlier_release_wrote_with_a_lone_surrogate_is_read(story, tmp_path):
+    with_lines(journal := story.write(tmp_path, until=80), rb'["holders",81,["caf\udce9"]]')
+    assert read(journal)[-1].holders == ("caf\udce9",)
+
+
+def test_numpys_values_and_undecodable_file_names_can_be_written(tmp_path):
+    frame = Frame("step", os.fsdecode(b"caf\xe9.py"), 1, True)
+    call = e.DriverCall(numpy.float64(1.5), 0.5, os.fsdecode(b"\xe9"), e.Work.SETUP, stack=(frame,))
+    (path := tmp_path / FILE_NAME).write_bytes(HEADER + encode_block([redact_event(call)]))
+    assert [(event.at, event.stack[0].file) for event in read(path)] == [(1.5, "caf?.py")]

@@ -1,4 +1,4 @@
-"""The probe's judgement of real threads and processes. Time is passed in, so nothing is timed."""
+"""What the probe measures of real threads and processes, and how that is judged."""
 
 import contextlib
 import subprocess
@@ -9,8 +9,9 @@ import time
 import psutil
 import pytest
 
-from otel_tune.probe import activity as motion
-from otel_tune.probe import procfs, syscalls
+from otel_tune.diagnosis.progress import PROGRESS_LEVELS, progress_of
+from otel_tune.model.evidence import ProbeSample, Signal, Worker
+from otel_tune.probe import activity, procfs, syscalls
 from otel_tune.probe.activity import ActivityMeter
 from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.loops import users_loops
@@ -27,7 +28,7 @@ def running(*bodies):
     for thread in threads:
         thread.start()
     try:
-        yield ActivityMeter(threads[0], time.monotonic(), GpuMeter())
+        yield ActivityMeter(threads[0], time.monotonic(), GpuMeter(), PROGRESS_LEVELS)
     finally:
         done.set()
         for thread in threads:
@@ -38,19 +39,30 @@ def comes_to(meter, condition, times=3):
     """Sample until `condition` has held several times running, or fail."""
     deadline, streak = time.monotonic() + 60, 0
     while streak < times:
-        assert time.monotonic() < deadline, meter.advancing_by
+        assert time.monotonic() < deadline, meter.signals(deadline)
         time.sleep(0.05)
         meter.sample(now := time.monotonic())
         streak = streak + 1 if condition(now) else 0
     return True
 
 
-def is_still(meter):
-    return comes_to(meter, lambda now: meter.still_since < now)
+def progress(meter, now):
+    wait, other_waits = meter.waits(now)
+    facts = {"activity": meter.activity(now), "wait": wait, "other_waits": other_waits}
+    return progress_of(ProbeSample(1, Worker("", 0, ""), 0.0, 0.0, **facts))
 
 
-def advances_by(meter, reason):
-    return comes_to(meter, lambda _: meter.advancing_by == reason)
+def is_still(meter, times=3):
+    return comes_to(meter, lambda now: progress(meter, now).still_for > 0, times)
+
+
+def advances_by(meter, signal, times=3):
+    level = [(signal.value, PROGRESS_LEVELS[signal.value])]
+
+    def advances(now):
+        return progress(meter, now).is_advancing and not meter.signals(now).quiet_for(level)
+
+    return comes_to(meter, advances, times)
 
 
 def waits(done):
@@ -118,33 +130,33 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_a_wait_is_still_and_a_deadlock_only_if_nobody_will_wake(bodies, deadlocked):
     with running(*bodies) as meter:
         assert is_still(meter)
-        assert meter.is_deadlocked() is deadlocked
+        assert progress(meter, time.monotonic()).is_deadlocked is deadlocked
         assert to_stack(meter.call_path)[0].function == bodies[0].__name__
 
 
 @pytest.mark.parametrize(
-    ("bodies", "reason"),
+    ("bodies", "signal"),
     [
-        ((computes,), "computing"),
-        ((runs_commands,), "moving through its code"),
-        ((waits, runs_commands), "its threads"),
+        ((computes,), Signal.THREAD_CPU),
+        ((runs_commands,), Signal.MOVED_ON),
+        ((waits, runs_commands), Signal.OTHER_THREAD_MOVED_ON),
     ],
 )
-def test_work_of_any_sort_is_progress(bodies, reason):
+def test_work_of_any_sort_is_progress(bodies, signal):
     with running(*bodies) as meter:
-        assert advances_by(meter, reason)
+        assert advances_by(meter, signal)
 
 
 def test_a_busy_while_loop_is_spinning_and_not_still():
     with running(spins) as meter:
-        assert comes_to(meter, lambda now: meter.spinning_since < meter.still_since == now)
+        assert comes_to(meter, lambda now: progress(meter, now).spinning_for > 0)
 
 
 def test_a_busy_child_is_progress():
     with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as child:
         try:
             with running(waits) as meter:
-                assert advances_by(meter, "its child processes")
+                assert advances_by(meter, Signal.CHILDREN_CPU)
         finally:
             child.kill()
 
@@ -157,7 +169,7 @@ def without_proc(request, monkeypatch):
     monkeypatch.setattr(procfs, "thread_ids", lambda pid: [])
     monkeypatch.setattr(psutil.Process, "threads", lambda process: [])
     if request.param == "macOS":
-        monkeypatch.setattr(motion, "cpu_by_thread", lambda: None)
+        monkeypatch.setattr(activity, "cpu_by_thread", lambda: None)
 
 
 def ticks(done):
@@ -171,14 +183,14 @@ def ticks(done):
 )
 def test_without_proc_a_hang_beside_a_ticking_thread_is_still(without_proc, body, has_timeout):
     with running(body, ticks) as meter:
-        assert comes_to(meter, lambda now: meter.still_since < now, times=6)
-        assert not meter.is_deadlocked()
+        assert is_still(meter, times=6)
+        assert not progress(meter, time.monotonic()).is_deadlocked
         assert meter.waits(time.monotonic())[0].has_timeout is has_timeout
 
 
 def test_without_proc_work_is_still_progress(without_proc):
     with running(computes) as meter:
-        assert advances_by(meter, "computing")
+        assert comes_to(meter, lambda now: progress(meter, now).is_advancing)
 
 
 def test_loops_are_found_through_calls_and_handlers():

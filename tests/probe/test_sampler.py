@@ -9,12 +9,13 @@ import threading
 import time
 
 import pytest
+from msgspec import convert
 
+from otel_tune.diagnosis.progress import PROGRESS_LEVELS, progress_of
 from otel_tune.model.evidence import Inspection, ProbeSample, Worker
-from otel_tune.probe import sampler as watching
+from otel_tune.probe import sampler as sampling
 from otel_tune.probe.activity import ActivityMeter
 from otel_tune.probe.inspection import inspect_worker
-from otel_tune.util.decoding import decode
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -24,25 +25,26 @@ PAUSE = 3
 TRIAL = """
 import ctypes, json, sys, time
 from otel_tune.model.evidence import Worker
+from otel_tune.diagnosis.progress import PROGRESS_LEVELS
 from otel_tune.probe.sampler import Sampler
 
-def post(sighting):
-    print(json.dumps([time.monotonic(), sighting]), flush=True)
+def post(sample):
+    print(json.dumps([time.monotonic(), sample]), flush=True)
 
-watcher = Sampler(Worker("", 0, ""), 0.8, post)
-watcher.begin(is_step=False)
-watcher.thread.start()
+sampler = Sampler(Worker("", 0, ""), 0.8, PROGRESS_LEVELS, post)
+sampler.begin(is_step=False)
+sampler.thread.start()
 for line in sys.stdin:
     ctypes.PyDLL(None).sleep(int(line))
 """
 
 
 def uncounted(interrupt):
-    """How much of the time around `interrupt` is missing from the call's age, and the sightings."""
+    """How much of the time around `interrupt` is missing from the call's age, and the samples."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", TRIAL], text=True, **pipes) as trial:
-        posts = ((at, decode(ProbeSample, seen)) for at, seen in map(json.loads, trial.stdout))
-        began, before = next(post for post in posts if post[1].still_for >= 0.8)
+        posts = ((at, convert(seen, ProbeSample)) for at, seen in map(json.loads, trial.stdout))
+        began, before = next(post for post in posts if progress_of(post[1]).still_for >= 0.8)
         interrupt(trial)
         ended, after = next(post for post in posts if post[0] > began + PAUSE + 0.5)
         trial.kill()
@@ -60,7 +62,7 @@ class TestALateProbe:
         missing, before, after = uncounted(suspend)
         assert missing > PAUSE - 1
         # Neither has waking up passed for progress.
-        grown = after.still_for - before.still_for
+        grown = progress_of(after).still_for - progress_of(before).still_for
         assert grown == pytest.approx(after.seconds - before.seconds, abs=0.01)
 
     def test_time_in_which_c_code_held_the_gil_counts(self):
@@ -73,14 +75,15 @@ def test_the_probes_thread_imports_nothing():
     source = """if True:
         import json, socket, sys, threading
         from otel_tune.model.evidence import Worker
+        from otel_tune.diagnosis.progress import PROGRESS_LEVELS
         from otel_tune.probe.sampler import Sampler
 
         imported, (ours, theirs) = [], socket.socketpair()
-        watcher = Sampler(Worker("", 0, ""), 0.2, lambda seen: seen.vitals and theirs.send(b"x"))
-        watcher.folders = (".",)
+        sampler = Sampler(Worker("", 0, ""), 0.2, PROGRESS_LEVELS, lambda seen: seen.stats and theirs.send(b"x"))
+        sampler.folders = (".",)
         sys.addaudithook(lambda event, args: event == "import" and imported.append(args[0]))
-        watcher.begin(is_step=True)
-        watcher.thread.start()
+        sampler.begin(is_step=True)
+        sampler.thread.start()
         ours.recv(1)
         assert not imported, imported"""
     done = subprocess.run([sys.executable, "-c", source], capture_output=True)
@@ -91,8 +94,8 @@ def test_the_probes_thread_imports_nothing():
 def test_a_busy_process_whose_probe_has_died_is_not_said_to_hold_the_gil():
     with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as trial:
         seen = ProbeSample(1, Worker("", trial.pid, ""), 0.0, 0.0, thread_ids=(trial.pid, 0))
-        inspection = decode(
-            Inspection, json.loads(inspect_worker(seen, silent=True, may_signal=False))
+        inspection = convert(
+            json.loads(inspect_worker(seen, silent=True, may_signal=False)), Inspection
         )
         trial.kill()
     assert inspection.state == "alive"
@@ -102,7 +105,7 @@ def test_a_busy_process_whose_probe_has_died_is_not_said_to_hold_the_gil():
 @pytest.fixture
 def posts():
     posted, done = [], threading.Event()
-    sampler = watching.Sampler(Worker("", 0, ""), 0.2, posted.append)
+    sampler = sampling.Sampler(Worker("", 0, ""), 0.2, PROGRESS_LEVELS, posted.append)
     trial = threading.Thread(target=lambda: (sampler.begin(is_step=False), done.wait()))
     trial.start()
     sampler.thread.start()
@@ -114,18 +117,20 @@ def posts():
 
 
 def test_a_probe_that_keeps_failing_says_so_and_takes_back_nothing(posts, monkeypatch):
-    wait_until(lambda: posts and posts[-1].still_for >= 0.2, "a standstill")
+    wait_until(lambda: posts and progress_of(posts[-1]).still_for >= 0.2, "a standstill")
     monkeypatch.setattr(ActivityMeter, "sample", lambda *_: 1 / 0)
     wait_until(lambda: posts[-1].failing_for >= 0.2, "a failing probe")
     last = posts[-1]
-    assert (last.sampling_error, last.advancing_by) == ("ZeroDivisionError", "")
-    assert last.still_for >= 0.2
+    assert (last.sampling_error, progress_of(last).is_advancing) == ("ZeroDivisionError", False)
+    assert progress_of(last).still_for >= 0.2
 
 
-def test_vitals_that_cannot_be_read_do_not_hide_a_hang(posts, monkeypatch):
+def test_stats_that_cannot_be_read_do_not_hide_a_hang(posts, monkeypatch):
     tries = []
-    monkeypatch.setattr(watching, "read_process_stats", lambda folders: tries.append(folders) + 1)
-    wait_until(lambda: tries, "a try at vitals")
+    monkeypatch.setattr(sampling, "read_process_stats", lambda folders: tries.append(folders) + 1)
+    wait_until(lambda: tries, "a try at stats")
     since = len(posts)
-    wait_until(lambda: any(post.still_for >= 0.2 for post in posts[since:]), "a standstill")
+    wait_until(
+        lambda: any(progress_of(post).still_for >= 0.2 for post in posts[since:]), "a standstill"
+    )
     assert not any(post.sampling_error for post in posts)

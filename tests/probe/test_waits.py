@@ -19,10 +19,11 @@ import filelock
 import pytest
 import urllib3
 
+from otel_tune.model.evidence import Signal
 from otel_tune.probe import loops
 from otel_tune.probe.stacks import Position
 from otel_tune.probe.syscalls import current_syscall
-from tests.probe.test_activity import advances_by, comes_to, running
+from tests.probe.test_activity import advances_by, comes_to, is_still, progress, running
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")]
@@ -76,15 +77,19 @@ def test_a_wait_on_a_socket_shows_its_timeout_and_the_socket(wait, timeout):
     assert (call.has_timeout, call.timeout) == (bool(timeout), pytest.approx(timeout, abs=1))
 
 
+def still_since(meter):
+    return (now := time.monotonic()) - progress(meter, now).still_for
+
+
 def wait_seen(meter, condition):
     """The thread's wait, once it has stood still for some samples and `condition` holds of it."""
 
     def holds(now):
-        wait, _ = meter.waits(now)
-        return meter.still_since < now and wait and condition(wait)
+        seen = progress(meter, now)
+        return seen.still_for > 0 and seen.wait and condition(seen.wait)
 
     assert comes_to(meter, holds, times=5)
-    return meter.waits(time.monotonic())[0]
+    return progress(meter, time.monotonic()).wait
 
 
 def test_one_long_wait_has_a_deadline_and_does_not_repeat():
@@ -98,11 +103,11 @@ def test_a_signal_that_wakes_a_hung_thread_is_no_progress():
     previous = signal.signal(signal.SIGUSR1, lambda *_: None)
     try:
         with running(lambda done: done.wait()) as meter:
-            assert comes_to(meter, lambda now: meter.still_since < now, times=10)
-            since = meter.still_since
+            assert is_still(meter, times=10)
+            since = still_since(meter)
             signal.pthread_kill(meter.thread.ident, signal.SIGUSR1)
             assert wait_seen(meter, lambda wait: wait.repeats)
-            assert meter.still_since == since
+            assert still_since(meter) == pytest.approx(since, abs=0.002)
     finally:
         signal.signal(signal.SIGUSR1, previous)
 
@@ -118,7 +123,7 @@ def test_waiting_for_a_child_with_a_timeout_is_one_wait():
     child = subprocess.Popen(["sleep", "500"])
     with child, running(lambda _: child.wait(500)) as meter:
         try:
-            assert comes_to(meter, lambda now: meter.still_since < now, times=8)
+            assert is_still(meter, times=8)
             assert wait_seen(meter, lambda wait: wait.has_timeout).repeats < 3
         finally:
             child.kill()
@@ -139,7 +144,7 @@ def test_a_call_with_a_timeout_that_its_library_waits_out_in_slices_is_one_wait(
     holder.acquire()
     with running(for_ever if in_a_loop else once) as meter:
         try:
-            assert comes_to(meter, lambda now: meter.still_since < now, times=8)
+            assert is_still(meter, times=8)
             wait = wait_seen(meter, lambda wait: wait.has_timeout)
         finally:
             holder.release()
@@ -250,7 +255,7 @@ def test_calls_that_are_answered_are_progress(server, no_children):
             opener.open(f"{server}/200", timeout=50).close()
 
     with running(asks) as meter:
-        assert comes_to(meter, lambda _: meter.advancing_by == "network traffic", times=2)
+        assert advances_by(meter, Signal.ANSWERED_ON_SOCKET, times=2)
 
 
 @pytest.mark.parametrize("arrives", [True, False])
@@ -271,7 +276,7 @@ def test_short_timeouts_on_a_socket_are_progress_only_if_bytes_arrive(arrives):
 
     with ours, theirs, running(reads, feeds) as meter:
         if arrives:
-            assert advances_by(meter, "network traffic")
+            assert advances_by(meter, Signal.ANSWERED_ON_SOCKET)
         else:
             assert wait_seen(meter, lambda wait: wait.repeats >= 3)
 

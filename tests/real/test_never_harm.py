@@ -56,8 +56,7 @@ def test_a_fault_in_every_hook_and_a_missing_target_cost_the_run_nothing(workspa
             dataclasses.replace(patch, before=broken(patch.before), after=broken(patch.after))
             for patch in install.PATCHES
         ]
-        first = install.PATCHES[0]
-        install.PATCHES.append(dataclasses.replace(first, target=first.target + "_renamed"))
+        install.capabilities.FETCHING.names += ("ray.tune:Tuner.renamed",)
         otel_tune.instrument()
 
         ray.init(num_cpus=1, include_dashboard=False)
@@ -69,7 +68,7 @@ def test_a_fault_in_every_hook_and_a_missing_target_cost_the_run_nothing(workspa
         OTEL_TUNE_STRICT=None,
     )
     assert sum("internal error" in line for line in script.our_lines) == 1
-    assert sum("has no RayActorManager.next_renamed" in line for line in script.our_lines) == 1
+    assert sum("has no Tuner.renamed" in line for line in script.our_lines) == 1
 
 
 SEEDED = """
@@ -123,7 +122,9 @@ def test_a_seeded_search_is_unchanged_and_restores_where_we_are_not(workspace, r
 def test_an_unusable_folder_costs_one_line_and_export_goes_on(workspace, receiver, trouble):
     source = """
         from ray import tune
-        tune.Trainable().stop()
+        model = type("Model", (tune.Trainable,), {"step": lambda self: {"loss": 1}})()
+        model.train()
+        model.stop()
     """
     if trouble == "a file in the way":
         workspace.runs.touch()

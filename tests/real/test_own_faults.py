@@ -16,10 +16,10 @@ IN_THE_PROBE = [
     "Sampler._tick",
 ]
 IN_THE_DRIVER = [
-    "recorder:Recorder.__init__",
-    "recorder:Recorder.start",
-    "recorder:Recorder.parent_of",
-    "recorder:Recorder.finish",
+    "runtime.recorder:Recorder.__init__",
+    "runtime.recorder:Recorder.start",
+    "runtime.recorder:Recorder.probe_config",
+    "runtime.recorder:Recorder.finish",
     "timeline.timeline:Timeline.apply",
     "journal.writer:JournalWriter.append",
 ]

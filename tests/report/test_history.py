@@ -11,9 +11,8 @@ from tests.support.story import Story
 
 
 def history_of(story, until=None, **options):
-    return story.play(until, observe=lambda timeline: [RunHistory(timeline, **options)]).observers[
-        0
-    ]
+    story.play(until, observe=lambda timeline: [RunHistory(timeline, **options)])
+    return story.feed.views[0]
 
 
 @pytest.mark.parametrize("max_blocks", [0, 200, 100_000])

@@ -243,8 +243,9 @@ def test_users_text_stays_text_and_fits_a_narrow_window(page, show):
 
 def test_a_thinned_run_says_so_and_keeps_its_totals(page, tmp_path):
     def shown(max_blocks):
-        timeline = sweep(200, 10).play(observe=lambda t: [RunHistory(t, max_blocks)])
-        html = report_html(timeline.observers[0], diagnose(timeline), read_settings({}, print))
+        story = sweep(200, 10)
+        timeline = story.play(observe=lambda t: [RunHistory(t, max_blocks)])
+        html = report_html(story.feed.views[0], diagnose(timeline), read_settings({}, print))
         (tmp_path / "r.html").write_text(html, encoding="utf-8")
         page.goto((tmp_path / "r.html").as_uri())
         page.wait_for_selector(READY)

@@ -7,8 +7,10 @@ from enum import Enum
 from pathlib import Path
 
 import pytest
+from msgspec.structs import astuple, replace
 
 from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.diagnosis.progress import has_moved
 from otel_tune.journal.format import FILE_NAME, HEADER, encode_block
 from otel_tune.journal.inventory import inventory, remove
 from otel_tune.journal.reader import RecordingError
@@ -38,7 +40,7 @@ pytestmark = pytest.mark.slow
 
 # What a summary leaves out. It bears on spans and memory, and on no report.
 NOT_SUMMARIZED = {
-    *("compacted", "observers", "_listeners", "_handlers", "_peers", "_totals"),
+    *("compacted", "changes", "_changes", "_has_moved", "_handlers", "_peers", "_totals"),
     *("marks", "_recent", "_tracebacks"),
 }
 
@@ -71,6 +73,8 @@ def state(value):
         return value
     if isinstance(value, e.Failure):
         return value._replace(traceback=None)
+    if isinstance(value, e.Fact):
+        return state(astuple(value))
     if isinstance(value, tuple | list | deque):
         return [state(each) for each in value]
     if isinstance(value, Counter):
@@ -97,7 +101,9 @@ def totals(timeline):
 
 def spans_of(journal):
     records = []
-    Recording(journal, lambda timeline: [RecordBuilder(timeline, records.append)]).catch_up()
+    recording = Recording(journal)
+    recording.attach(lambda timeline: RecordBuilder(timeline, records.append))
+    recording.catch_up()
     return [record for record in records if isinstance(record, SpanRecord)]
 
 
@@ -106,7 +112,7 @@ class Capped:
 
     def __init__(self, folder, max_mb, run):
         self.run, self.said, self.rounds = run, [], 0
-        self.timeline = Timeline(Story().start._replace(plan=run.plan))
+        self.timeline = Timeline(Story(**run.plan._asdict()).start, has_moved)
         folder /= folder_name(self.timeline.start)
         self.path = folder / FILE_NAME
         self.writer = JournalWriter(folder, shared=False, once_open=lambda: None)
@@ -154,7 +160,7 @@ def test_a_summary_holds_all_that_the_timeline_does(tmp_path):
     story.play(190, live=True)
     long_run = [story.start, *run.opening(), *(x for n in range(4) for x in run.round(n))]
     for start, *events in (story.events, long_run):
-        timeline = Timeline(start)
+        timeline = Timeline(start, has_moved)
         for count, event in enumerate(events):
             timeline.apply(event)
             if count % 67 == 0:
@@ -243,7 +249,7 @@ def test_an_export_counts_every_step_and_takes_no_other_spans_id(tmp_path):
     story = eventful_run()
     story.play(live=True)
     start, opening, *rest = story.compact(150)
-    editions = story.events, story.compact(60), [start, opening._replace(times=2), *rest]
+    editions = story.events, story.compact(60), [start, replace(opening, times=2), *rest]
     meanings = {}
     for events in editions:
         spans = spans_of(save(events, tmp_path / "journal"))

@@ -140,6 +140,8 @@ def test_a_troubled_run_fills_the_panel(scene: Scene, panel: grafana.Panel) -> N
     above_zero = [any(sample.value > 0 for sample in answer) for answer in answers]
 
     assert all(answers)
+    if str(panel) == "experiment: Suspended":  # This run never is.
+        above_zero = [not above for above in above_zero]
     # A brief phase may fall between two scrapes, and leave one line of a graph flat.
     assert any(above_zero) if panel.is_graph else all(above_zero)
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from itertools import count
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Frame, Headroom, Inspection, ProbeSample, ProcessStats, Worker
+from otel_tune.model.evidence import Frame, Headroom, Inspection, ProcessStats, Worker
+from tests.support.samples import sample
 
 REQUEST = e.Request(({"CPU": 1.0},))
 SLOTS_A_NODE = 10
@@ -99,14 +100,16 @@ class LongRun:
         """Only a live run's announcer makes alerts, so they are made here."""
         began, stack = self.now, (Frame("load", "/app/train.py", number, True, "lock.acquire()"),)
         yield from self._wait(40.0)
-        seen = ProbeSample(number, self._worker(0), 40.0, 5.0, still_for=39.0, stack=stack)
+        seen = sample(number, self._worker(0), 40.0, 5.0, still_for=39.0, stack=stack)
         yield e.ProbeSampled(self.now, 0, began, seen)
         yield e.WorkerInspected(self.now, 0, began, Inspection("alive", stack))
         key, kind = f"trial_stalled:load:{number}", e.Kind.TRIAL_STALLED
         told = (e.Severity.WARNING, ("t00000",), "It is blocked.", "Look.", stack, began)
         yield e.Alerted(self.now, key, kind, *told, {"phase": "training"})
         yield from self._wait(10.0 + number % 7)
-        yield e.ProbeSampled(self.now, 0, began, seen._replace(still_for=0.0, advancing_by="CPU"))
+        yield e.ProbeSampled(
+            self.now, 0, began, sample(number, seen.worker, 40.0, 5.0, advancing=True, stack=stack)
+        )
         yield e.AlertCleared(self.now, key)
 
     def _calls(self, call, seconds):

@@ -4,6 +4,8 @@ import heapq
 import random
 import time
 
+from msgspec.structs import replace
+
 from otel_tune.journal.liveness import this_driver
 from otel_tune.model import events as e
 from otel_tune.model.evidence import ChildStack, Frame, Inspection, Worker
@@ -67,7 +69,7 @@ def hostile(**options):
     failing.end(e.Status.ERROR)
     story.driver_busy(HOSTILE, e.Work.CALLBACK, 5.0, 9.0)
     story.told = [
-        event._replace(id=HOSTILE + event.id) if isinstance(event, e.TrialAdded) else event
+        replace(event, id=HOSTILE + event.id) if isinstance(event, e.TrialAdded) else event
         for event in story.told
     ]
     return story

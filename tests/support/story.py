@@ -1,15 +1,20 @@
 """Build the events of a run without Ray: say what each trial does, and when."""
 
+from msgspec.structs import replace
+
 from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.diagnosis.progress import has_moved
 from otel_tune.journal.format import FILE_NAME, HEADER, encode_block
 from otel_tune.journal.store import folder_name
 from otel_tune.model import events as e
 from otel_tune.model import placement
-from otel_tune.model.evidence import Frame, ProbeSample, Worker
+from otel_tune.model.evidence import Frame, Worker
 from otel_tune.model.summary import Compacted
 from otel_tune.runtime.alerts import Alerter
 from otel_tune.timeline.summarize import summarize
 from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.views import Feed
+from tests.support.samples import sample
 
 ONE_CPU = e.Request(({"CPU": 1.0},))
 STACK = (
@@ -26,7 +31,7 @@ class Story:
         plan = {"name": "cifar", "path": "/results/cifar", "max_pending": 200} | plan
         driver = e.Driver("head", 4242, 0.0, "another machine")
         self.start = e.RunStarted(0.0, "5eed00000001", 1.7e9, driver, e.Plan(**plan))
-        self.start = self.start._replace(**dict(start))
+        self.start = replace(self.start, **dict(start))
         self.nodes = [e.Node(f"n{i}", f"node-{i}", True, total) for i, total in enumerate(nodes)]
         self.told = [e.NodesSeen(0.0, tuple(self.nodes), autoscaling)]
         self.trials = []
@@ -51,14 +56,14 @@ class Story:
     def play(self, until=None, *, observe=None, live=False):
         """Fold up to `until`, or to a clean end. `live` also announces, as a recorder would."""
         end = max(event.at for event in self.told) if until is None else until
-        timeline = Timeline(self.start)
-        timeline.observers += observe(timeline) if observe else []
+        timeline = Timeline(self.start, has_moved)
+        self.feed = feed = Feed(timeline, observe(timeline) if observe else [])
         alerter = Alerter(timeline, self.printed.append)
         self.events = [self.start]
 
         def apply(event):
             self.events.append(event)
-            timeline.apply(event)
+            feed.apply(event)
 
         told = sorted((event for event in self.told if event.at <= end), key=lambda x: x.at)[::-1]
         before = 0.0
@@ -83,7 +88,7 @@ class Story:
 
     def compact(self, at):
         """The events of the last playing, with a summary in place of those up to `at`."""
-        timeline, later = Timeline(self.start), self.events[:0:-1]
+        timeline, later = Timeline(self.start, has_moved), self.events[:0:-1]
         while later and later[-1].at <= at:
             timeline.apply(later.pop())
         return [self.start, Compacted(timeline.now, 1), *summarize(timeline), *reversed(later)]
@@ -169,10 +174,10 @@ class TrialStory:
         self._tell(e.CallDone, call, seconds, size)
         return self
 
-    def seen(self, age, **sample):
+    def seen(self, age, **facts):
         """What the probe posts when the open call is `age` old."""
         self.at = self.began + age
-        seen = ProbeSample(1, self.worker, age, 5.0, **{"stack": STACK} | sample)
+        seen = sample(1, self.worker, age, 5.0, **{"stack": STACK} | facts)
         self._tell(e.ProbeSampled, self.began, seen)
         return self
 

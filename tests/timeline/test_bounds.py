@@ -7,6 +7,7 @@ from types import FunctionType, MethodType, ModuleType
 import pytest
 
 from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.diagnosis.progress import has_moved
 from otel_tune.model import events as e
 from otel_tune.model.evidence import ProcessStats
 from otel_tune.report import history as history
@@ -18,6 +19,7 @@ from otel_tune.telemetry.spans.builder import RecordBuilder
 from otel_tune.timeline import actors, crashes
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.views import Feed
 from tests.support.long_run import LongRun
 from tests.support.story import Story
 
@@ -45,7 +47,7 @@ def weight(*roots):
 
 
 def begin(run):
-    timeline = Timeline(Story().start._replace(plan=run.plan))
+    timeline = Timeline(Story(**run.plan._asdict()).start, has_moved)
     deque(map(timeline.apply, run.opening()), 0)
     return timeline
 
@@ -73,15 +75,15 @@ def test_a_run_four_times_as_long_holds_no_more(way, monkeypatch):
     monkeypatch.setattr(Series, "__init__", lambda series, most=0: make_series(series, 4))
 
     run = LongRun(2, **WAYS[way])
-    timeline = Timeline(Story().start._replace(plan=run.plan))
-    timeline.observers += [RecordBuilder(timeline, lambda _: None), RunHistory(timeline, 50)]
+    timeline = Timeline(Story(**run.plan._asdict()).start, has_moved)
+    feed = Feed(timeline, [RecordBuilder(timeline, lambda _: None), RunHistory(timeline, 50)])
     gauges, weights = Gauges(timeline), []
-    deque(map(timeline.apply, run.opening()), 0)
+    deque(map(feed.apply, run.opening()), 0)
     for number in range(320):
-        deque(map(timeline.apply, run.round(number)), 0)
+        deque(map(feed.apply, run.round(number)), 0)
         if 50 <= number < 80 or number >= 290:
             gauges.read([], 0, {})
-            weights.append(weight(timeline, gauges))
+            weights.append(weight(feed, gauges))
     # One more reference in each round would add 240.
     assert max(weights[30:]) < max(weights[:30]) + 120
 
@@ -99,8 +101,8 @@ def test_a_trial_that_is_told_much_while_it_waits_keeps_few_marks():
 def test_a_retry_loop_keeps_its_counts_and_its_latest_traceback():
     timeline = play(LongRun(3, fails=True), 100)
     errors = finding(timeline, e.Kind.TRIAL_FAILURES, "ValueError")
-    assert errors.evidence["failures"] == 150
-    assert errors.evidence["traceback"].startswith("pid=")
+    assert errors.evidence.as_json()["failures"] == 150
+    assert errors.evidence.as_json()["traceback"].startswith("pid=")
     report = report_data(timeline, [])
     for trial in report["trials"]:
         assert len(trial["errors"]) < 20
@@ -122,7 +124,7 @@ def test_deaths_stay_with_their_nodes_after_both_are_forgotten():
     timeline = play(LongRun(3, fails=True, nodes_come_and_go=True), 100)
     assert len(timeline.cluster.lost) < 50
     lost = finding(timeline, e.Kind.CLUSTER_UNHEALTHY)
-    assert (lost.evidence["nodes_lost"], len(lost.trials)) == (100, 3)
+    assert (lost.evidence.as_json()["nodes_lost"], len(lost.trials)) == (100, 3)
     assert "and 97 more" in lost.summary
     topics = {f.topic for f in diagnose(timeline) if f.kind is e.Kind.TRIAL_FAILURES}
     assert topics == {"ValueError"}

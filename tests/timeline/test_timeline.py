@@ -1,15 +1,14 @@
-from itertools import product
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from otel_tune.diagnosis.progress import has_moved
 from otel_tune.model import events as e
 from otel_tune.model.evidence import CheckpointTransfer, ProbeSample, Worker
-from otel_tune.timeline.phases import Interval, Phase
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.series import Series
-from otel_tune.timeline.timeline import Observer, Timeline
-from otel_tune.timeline.trial import Trial
+from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.views import Feed, View
 from tests.support.story import ONE_CPU, Story
 
 
@@ -80,7 +79,7 @@ def test_paused_trials_and_their_bytes_are_counted_at_their_peak():
 
 
 def test_a_series_stays_small_and_keeps_both_ends():
-    series = Series(most=16)
+    series = Series(limit=16)
     for value in range(10_000):
         series.add(value)
         assert (series.samples[0], series.samples[-1]) == (0, value)
@@ -119,20 +118,20 @@ happenings = st.one_of(
 def test_whatever_happens_phases_never_overlap_and_always_add_up(script):
     pieces = []
 
-    class Collect(Observer):
-        def interval_closed(self, trial, interval):
-            pieces.extend(interval.pieces())
+    class Collect(View):
+        def interval_closed(self, closed):
+            pieces.extend(closed.interval.pieces())
 
-    timeline = Timeline(Story().start)
-    timeline.observers.append(Collect())
-    timeline.apply(e.TrialAdded(0.0, 0, "t", {}, request=ONE_CPU))
+    timeline = Timeline(Story().start, has_moved)
+    feed = Feed(timeline, [Collect()])
+    feed.apply(e.TrialAdded(0.0, 0, "t", {}, request=ONE_CPU))
     trial, now = timeline.trials[0], 0.0
     for pause, (shape, *fields) in script:
         now += pause
-        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.ProbeSampled), *fields))
+        feed.apply(shape(now, 0, *[trial.since] * (shape is e.ProbeSampled), *fields))
         assert min(trial.seconds(now).values()) >= 0
         assert sum(trial.seconds(now).values()) == pytest.approx(now)
-    timeline.apply(e.RunEnded(now, e.RunStatus.FINISHED))
+    feed.apply(e.RunEnded(now, e.RunStatus.FINISHED))
     cursor = 0.0
     for _, start, end in pieces:
         assert cursor == start <= end
@@ -141,61 +140,21 @@ def test_whatever_happens_phases_never_overlap_and_always_add_up(script):
     assert set(trial.seconds(now)) == set(Phase)
 
 
-def everything_folded(script):
-    told = []
+def test_a_views_fault_reaches_neither_the_fold_nor_another_view(monkeypatch, capsys):
+    class Broken(View):
+        def interval_closed(self, closed):
+            raise RuntimeError("planted")
 
-    class Collect(Observer):
-        def interval_closed(self, trial, interval):
-            fields = [getattr(interval, name) for name in Interval.__slots__ if name != "parts"]
-            told.append((fields, list(interval.pieces()), trial.marks[:], trial.iterations))
+    class Counting(View):
+        steps = 0
 
-    story = Story()
-    story.trial().begin().steps(3, 1)
-    timeline = story.play(until=4)
-    timeline.observers.append(Collect())
-    trial, now = timeline.trials[0], 4.0
-    for shape, *fields in script:
-        now += 2
-        timeline.apply(shape(now, 0, *[trial.since] * (shape is e.ProbeSampled), *fields))
-    state = {name: value for name, value in vars(trial).items() if name != "_listeners"}
-    return told, state | {"_totals": vars(timeline.totals)}
+        def interval_closed(self, closed):
+            self.steps += closed.interval.iteration is not None
 
-
-INTERRUPTIONS = [
-    [],
-    [(e.CallSent, e.Call.SAVE)],
-    [(e.Decided, "NOOP")],
-    [(e.CallSent,), (e.StepDone, 1.9, 4)],
-    [(e.ProbeSampled, ProbeSample(1, Worker("h", 1, "n"), 1.0, 1.0))],
-    [(e.StatusChanged, e.Status.PAUSED)],
-    [(e.StatusChanged, e.Status.PAUSED), (e.CallSent,), (e.CallDone, e.Call.TRAIN)],
-    [(e.ActorAssigned, 9, True), (e.ActorReady,)],
-]
-RESULTS = [
-    (0.5, 4),
-    (0.5, 4, 0.25),
-    (1.5, 4),
-    (2.1, 4),
-    (-1.0, 4),
-    (None, 4),
-    (0.5, None),
-    (0.5, 4, None, (CheckpointTransfer(True, 0.1, 0.2, 7),)),
-    (0.5, 4, None, (), True),
-]
-
-
-def test_the_short_cut_for_routine_results_changes_nothing():
-    scripts = [
-        [*before, (e.CallSent,), *during, (e.StepDone, *result), (e.CallSent,)]
-        for before, during, result in product(INTERRUPTIONS, INTERRUPTIONS, RESULTS)
-    ]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Trial, "step_done", Trial._any_step_done)
-        patch.setattr(
-            Trial,
-            "_close_routine",
-            lambda trial, phase, end: trial._close(Interval(phase, trial.since, end)),
-        )
-        the_long_way = list(map(everything_folded, scripts))
-    for script, expected in zip(scripts, the_long_way, strict=True):
-        assert everything_folded(script) == expected, script
+    monkeypatch.delenv("OTEL_TUNE_STRICT")
+    monkeypatch.setattr("otel_tune.util.guard._said", set())
+    story, counting = Story(), Counting()
+    story.trial().begin().steps(5, 1).end()
+    timeline = story.play(observe=lambda _: [Broken(), counting])
+    assert timeline.trials[0].iterations == counting.steps == 5
+    assert capsys.readouterr().err.count("internal error while updating Broken") == 1

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from enum import Enum
 
 import pytest
+from msgspec.structs import replace
 
 from otel_tune.model import events as e
 from otel_tune.util.guard import report_fault, warn_once
@@ -157,12 +158,12 @@ def test_an_address_loses_only_its_credentials():
 def test_what_ties_events_together_survives_a_password_that_is_part_of_it():
     learn_config({"password": "3f2a1_00004"})
     added = e.TrialAdded(1.0, 0, "3f2a1_00004", {"after": "3f2a1_00004"})
-    assert redact_event(added) == added._replace(config={"after": REDACTED})
+    assert redact_event(added) == replace(added, config={"after": REDACTED})
 
 
 def test_the_events_that_skip_the_gate_have_no_place_for_text():
     def leaves(shape):
-        is_record = hasattr(shape, "_fields")
+        is_record = hasattr(shape, "__match_args__")
         parts = typing.get_type_hints(shape).values() if is_record else typing.get_args(shape)
         return {leaf for part in parts for leaf in leaves(part)} or {shape}
 
@@ -212,5 +213,5 @@ def test_a_password_that_is_one_of_our_words_leaves_an_alerts_evidence_usable():
     learn_environment({"POSTGRES_PASSWORD": "training"})
     details = {"phase": "training", "message": "training"}
     alert = e.Alerted(1.0, "k", e.Kind.TRIAL_STALLED, e.Severity.WARNING, (), "", "")
-    redacted = redact_event(alert._replace(details=details))
+    redacted = redact_event(replace(alert, details=details))
     assert redacted.details == {"phase": "training", "message": REDACTED}

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import site
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from otel_tune.telemetry.export.destinations import (
 )
 from otel_tune.telemetry.export.endpoint import HTTP, BadSetting, Endpoint, read_endpoint
 from otel_tune.telemetry.export.transport import Outcome, Reply, Transport, open_transport
+from otel_tune.util.capability import declared_in
 from otel_tune.util.redaction import clean_text
 from otel_tune.util.settings import read_settings
 
@@ -38,13 +39,9 @@ EXPORT_DEADLINE = 20.0
 _REHEARSAL = """
 import json, sys
 import ray, ray.tune
-fired = "otel_tune.api" in sys.modules and sys.modules["otel_tune.api"].is_on()
-import otel_tune
-otel_tune.instrument()
-from otel_tune.hooks import install, patches
-missing = [(patch.target, patch.lost) for patch in install.missing_patches()]
-count = len([patches.BEGIN, patches.STEP, patches.END, *patches.PREPARING, *patches.PATCHES])
-print("\\n" + json.dumps([fired, ray.__version__, patches.OLDEST_RAY, count, missing]))
+fired = "otel_tune.hooks.install" in sys.modules
+from otel_tune.cli.doctor_checks import check_libraries
+print("\\n" + json.dumps([fired, list(check_libraries())]))
 """
 
 
@@ -92,19 +89,33 @@ def _rehearse() -> Iterator[Check]:
         fix = f'{sys.executable} -m pip install "ray[tune]"'
         yield Check(Grade.PROBLEM, f"Ray Tune can't be imported and traced ({reason})", fix)
         return
-    fired, version, oldest, count, missing = json.loads(done.stdout.splitlines()[-1])
+    fired, checks = json.loads(done.stdout.splitlines()[-1])
     yield Check(Grade.OK, "OTEL_TUNE=1 switches tracing on") if fired else _why_not_fired()
-    if list(map(int, re.findall(r"\d+", version)[:2])) < oldest:
-        least = ".".join(map(str, oldest))
-        yield Check(Grade.PROBLEM, f"Ray {version} is too old", f"Upgrade Ray to {least} or later.")
-        return
-    yield Check(Grade.OK, f"Ray {version}: {count - len(missing)} of {count} hooks attach")
-    for target, lost in missing:
+    yield from (Check(Grade(grade), found, fix) for grade, found, fix in checks)
+
+
+def check_libraries() -> Iterator[Check]:
+    """Runs in the new interpreter, since importing Ray may hang."""
+    from otel_tune.ray_compat import capabilities
+    from otel_tune.telemetry.sdk import compat
+
+    if capabilities.is_too_old():
+        oldest = ".".join(map(str, capabilities.OLDEST_RAY))
         yield Check(
-            Grade.PROBLEM,
-            f"This Ray has no {target.partition(':')[2]}; lost from recordings: {lost}",
-            "Upgrade otel-tune, or use an earlier Ray.",
+            Grade.PROBLEM, f"Ray {version('ray')} is too old", f"Upgrade Ray to {oldest} or later."
         )
+        return
+    libraries = (("Ray", "ray", capabilities), ("OpenTelemetry SDK", "opentelemetry-sdk", compat))
+    for title, package, module in libraries:
+        every = list(declared_in(module))
+        available = sum(capability.is_available for capability in every)
+        yield Check(
+            Grade.OK, f"{title} {version(package)}: {available} of {len(every)} features work"
+        )
+        for capability in every:
+            if capability.missing:
+                fix = f"Upgrade otel-tune, or use an earlier {title}."
+                yield Check(Grade.PROBLEM, f"This {title} {capability.describe_loss()}", fix)
 
 
 def _why_not_fired() -> Check:

@@ -78,13 +78,12 @@ def replay(journal: Path, queues: Mapping[str, SendQueue]) -> Replayed:
         if records % MAX_BATCH_ITEMS == 0:
             flush("traces", "logs")
 
-    builder = RecordBuilder(timeline, write)
-    timeline.observers.append(builder)
+    builder = recording.attach(lambda timeline: RecordBuilder(timeline, write))
     recording.catch_up()
     # Before the ending below, which would hide what a killed run was stuck on.
     findings = diagnose(timeline)
     if timeline.status is RunStatus.KILLED:
-        timeline.apply(RunEnded(timeline.now, RunStatus.KILLED))
+        recording.feed.apply(RunEnded(timeline.now, RunStatus.KILLED))
     flush("traces", "logs")
     # One sample of a run that goes on would look like a driver that has gone silent.
     if timeline.status is not RunStatus.RUNNING:

@@ -1,8 +1,11 @@
 """Apply every rule, and rank what they find."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
-from otel_tune.diagnosis.finding import Finding, topic_of
+from otel_tune.diagnosis.evidence import Evidence, RecordedEvidence
+from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.past import past_standstills
 from otel_tune.diagnosis.rules import (
     cluster_unhealthy,
@@ -28,34 +31,40 @@ from otel_tune.model.events import Kind
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.guard import report_fault
 
+
+class Rule(NamedTuple):
+    find: Callable[[Run], Iterable[Finding]]
+    evidence: type[Evidence]
+
+
 RULES = {
-    Kind.TRIAL_STALLED: trial_stalled.find,
-    Kind.NESTED_STARVATION: nested_starvation.find,
-    Kind.STRAGGLER: straggler.find,
-    Kind.UNSCHEDULABLE: unschedulable.find,
-    Kind.RESOURCES_HELD: resources_held.find,
-    Kind.CONCURRENCY_CAPPED: concurrency_capped.find,
-    Kind.SLOW_RAMP: slow_ramp.find,
-    Kind.SLOW_STARTUP: slow_startup.find,
-    Kind.DRIVER_BACKLOG: driver_backlog.find,
-    Kind.SLOW_CHECKPOINT: slow_checkpoint.find,
-    Kind.PAUSED_PILEUP: paused_pileup.find,
-    Kind.SCHEDULER_STUCK: scheduler_stuck.find,
-    Kind.TRIAL_FAILURES: trial_failures.find,
-    Kind.CLUSTER_UNHEALTHY: cluster_unhealthy.find,
-    Kind.RESOURCE_LEAK: resource_leak.find,
-    Kind.CPU_CONTENTION: cpu_contention.find,
-    Kind.RUNNING_OUT: running_out.find,
+    Kind.TRIAL_STALLED: Rule(trial_stalled.find, trial_stalled.StallEvidence),
+    Kind.NESTED_STARVATION: Rule(nested_starvation.find, nested_starvation.StarvationEvidence),
+    Kind.STRAGGLER: Rule(straggler.find, straggler.StragglerEvidence),
+    Kind.UNSCHEDULABLE: Rule(unschedulable.find, unschedulable.UnschedulableEvidence),
+    Kind.RESOURCES_HELD: Rule(resources_held.find, resources_held.HeldEvidence),
+    Kind.CONCURRENCY_CAPPED: Rule(concurrency_capped.find, concurrency_capped.CapEvidence),
+    Kind.SLOW_RAMP: Rule(slow_ramp.find, slow_ramp.RampEvidence),
+    Kind.SLOW_STARTUP: Rule(slow_startup.find, slow_startup.StartupEvidence),
+    Kind.DRIVER_BACKLOG: Rule(driver_backlog.find, driver_backlog.BacklogEvidence),
+    Kind.SLOW_CHECKPOINT: Rule(slow_checkpoint.find, slow_checkpoint.CheckpointEvidence),
+    Kind.PAUSED_PILEUP: Rule(paused_pileup.find, paused_pileup.PileupEvidence),
+    Kind.SCHEDULER_STUCK: Rule(scheduler_stuck.find, scheduler_stuck.StuckSchedulerEvidence),
+    Kind.TRIAL_FAILURES: Rule(trial_failures.find, trial_failures.FailureEvidence),
+    Kind.CLUSTER_UNHEALTHY: Rule(cluster_unhealthy.find, cluster_unhealthy.ClusterEvidence),
+    Kind.RESOURCE_LEAK: Rule(resource_leak.find, resource_leak.LeakEvidence),
+    Kind.CPU_CONTENTION: Rule(cpu_contention.find, cpu_contention.ContentionEvidence),
+    Kind.RUNNING_OUT: Rule(running_out.find, running_out.ShortageEvidence),
 }
 
 
 def diagnose(timeline: Timeline) -> list[Finding]:
     run = Run(timeline)
     findings: list[Finding] = []
-    for kind, find in RULES.items():
+    for kind, rule in RULES.items():
         if kind not in timeline.start.ignore:
             try:
-                findings += list(find(run))
+                findings += list(rule.find(run))
             except Exception as fault:
                 report_fault(f"looking for {kind}", fault)
                 findings += _as_last_announced(timeline, kind)
@@ -77,8 +86,8 @@ def _as_last_announced(timeline: Timeline, kind: Kind) -> list[Finding]:
             alert.summary,
             alert.advice,
             alert.trials,
-            evidence=alert.details,
-            topic=topic_of(alert.key),
+            evidence=RecordedEvidence(alert.details),
+            continues=alert.key,
             since=alert.since,
             stack=alert.stack,
         )

@@ -1,9 +1,9 @@
 """What a rule returns."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.model.events import Kind, Resources, Severity
 from otel_tune.model.evidence import Frame, Stack
 from otel_tune.util.text import duration
@@ -14,28 +14,36 @@ class Finding:
     kind: Kind
     severity: Severity
     summary: str
-    advice: str
+    fix: str
     trials: tuple[str, ...] = ()
     lost_seconds: float = 0.0
     """How much sooner the experiment would have ended without this."""
     lost_resource_seconds: Resources = field(default_factory=dict)
-    evidence: Mapping[str, object] = field(default_factory=dict)
-    """Values that JSON can hold."""
+    evidence: Evidence = field(default_factory=Evidence)
     topic: str = ""
     """Tells findings of one kind apart, and stays the same from one moment to the next."""
     since: float | None = None
     """When the standstill began, if it is one."""
     stack: Stack = ()
+    way_out: str = ""
+    """How to free the run right now. Unlike the fix, it holds only while the process lives."""
+    continues: str | None = None
+    """An alert's key to go by, in place of one made from the topic."""
     is_past: bool = False
-    """It is history, and no longer something to announce."""
+    """The standstill has ended, so it is reported and no longer alerted."""
+
+    @property
+    def advice(self) -> str:
+        return f"{self.fix} {self.way_out}".strip()
 
     @property
     def key(self) -> str:
-        return f"{self.kind}:{self.topic}"
+        return self.continues or alert_key(self.kind, self.topic)
 
 
-def topic_of(key: str) -> str:
-    return key.partition(":")[2]
+def alert_key(kind: Kind, topic: str) -> str:
+    """Keys are only ever compared, never taken apart."""
+    return f"{kind}:{topic}"
 
 
 def location_in(stack: Stack) -> str:
@@ -53,7 +61,3 @@ def locate(frame: Frame) -> str:
 def brief_duration(seconds: float) -> str:
     """For what may take next to no time, such as an empty step."""
     return duration(seconds) if seconds >= 0.001 else "under 1 ms"
-
-
-def frames(stack: Stack) -> list[dict[str, object]]:
-    return [frame._asdict() for frame in stack]

@@ -9,14 +9,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
 
-from otel_tune.diagnosis.finding import Finding, frames, location_in, topic_of
+from otel_tune.diagnosis.evidence import RecordedEvidence
+from otel_tune.diagnosis.finding import Finding, location_in
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.standstill import Standstill, standstill_of
 from otel_tune.model.events import Alerted, Kind, RunStatus, Severity, Status
 from otel_tune.model.evidence import Stack
 from otel_tune.timeline.phases import Phase
+from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Alert
-from otel_tune.timeline.trial import Stall, Trial
+from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import duration
 
 _NOTHING_STARTS = (Kind.UNSCHEDULABLE, Kind.RESOURCES_HELD, Kind.SCHEDULER_STUCK)
@@ -42,14 +44,20 @@ _HOW_IT_ENDED = {
 def past_standstills(run: Run, current: Sequence[Finding]) -> Iterator[Finding]:
     yield from _of_trials(run)
     yield from _unannounced(run)
-    keys = {finding.key for finding in current}
+    # A stall that is only a note has not been announced, though it may share an alert's key.
+    keys = {f.key for f in current if f.severity is not Severity.NOTE or f.since is None}
+    backlogs = [f for f in current if f.kind is Kind.DRIVER_BACKLOG]
     for key, alert in run.timeline.alerts.items():
         alerted = alert.last
         if alerted.since is None or key in keys:
             continue
         outcome = _outcome_of_alert(run, alert, alerted.since)
-        # A driver that was stuck and is also slow, in one place, is one finding.
-        if outcome is not Outcome.CUT_OFF and key.removesuffix(":stuck") in keys:
+        # A driver that was stuck is one finding with its being stuck, or slow, in that place now.
+        if alerted.kind is Kind.DRIVER_BACKLOG and any(
+            f.since is not None or outcome is not Outcome.CUT_OFF
+            for f in backlogs
+            if f.evidence.subject == alerted.details.get("culprit")
+        ):
             continue
         if alerted.kind in TRIAL_STANDSTILLS and not _is_old_actors(run, alert):
             continue
@@ -159,7 +167,7 @@ def _unannounced(run: Run) -> Iterator[Finding]:
             ids(trials),
             sum(lengths) / run.concurrency,
             held_by(trials, sum(lengths) / len(trials)),
-            {"state": members[0][1].state.value, "stack": frames(stack), "recovered": False},
+            RecordedEvidence({"state": members[0][1].state.value}, stack, recovered=False),
             f"unannounced-{number}",
             stack=stack,
             is_past=True,
@@ -180,19 +188,16 @@ def _finding(
     alerted: Alerted, outcome: Outcome, summary: str, trials: tuple[str, ...], lost: float
 ) -> Finding:
     passed = outcome is Outcome.PASSED
-    stack = {"stack": frames(alerted.stack)} if alerted.stack else {}
-    # The process is gone or has moved on, so the rest of the advice, on killing it, is not true.
-    cause = alerted.advice.partition(" To free ")[0]
     severities = {Outcome.PASSED: Severity.NOTE, Outcome.ENDED: Severity.WARNING}
     return Finding(
         alerted.kind,
         severities.get(outcome, alerted.severity),
         summary,
-        _PASSED if passed else cause,
+        _PASSED if passed else alerted.lasting_advice,
         trials,
         lost,
-        evidence={**alerted.details, **stack, "recovered": passed},
-        topic=f"{topic_of(alerted.key)}:{outcome.value}",
+        evidence=RecordedEvidence(alerted.details, alerted.stack or None, recovered=passed),
+        continues=alerted.key,
         stack=alerted.stack,
         is_past=True,
     )

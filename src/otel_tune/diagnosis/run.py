@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
+from otel_tune.diagnosis.finding import alert_key
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Resources, RunStatus, Severity
 from otel_tune.timeline.driver import DRIVER_BOUND
@@ -54,7 +55,7 @@ class Run:
         return not (self.plan.reuse_actors or self.plan.is_rllib or self.plan.standalone)
 
     def is_announced(self, kind: Kind, topic: str = "") -> bool:
-        alert = self.timeline.alerts.get(f"{kind}:{topic}")
+        alert = self.timeline.alerts.get(alert_key(kind, topic))
         return alert is not None and alert.cleared_at is None
 
     def driver_may_be_why(self, kind: Kind, topic: str = "") -> bool:

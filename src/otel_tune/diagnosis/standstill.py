@@ -1,12 +1,12 @@
 """From the evidence on one open call: whether it stands still, why, and how serious that is."""
 
 import math
-from enum import Enum, auto
 from typing import NamedTuple
 
+from otel_tune.diagnosis.progress import Progress, progress_of
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Name, Severity
-from otel_tune.model.evidence import ProbeSample, Wait
+from otel_tune.model.evidence import Wait
 from otel_tune.timeline.durations import Expectation
 from otel_tune.timeline.trial import CallEvidence
 
@@ -27,21 +27,21 @@ class State(Name):
     UNREACHABLE = "unreachable"
 
 
-class Cause(Enum):
-    DEADLOCK = auto()
-    UNTIMED_WAIT = auto()
-    WAIT_LOOP = auto()
-    FOR_LOOP_OF_WAITS = auto()
-    TIMED_WAIT = auto()
-    ANOTHER_THREADS_WAIT = auto()
-    UNKNOWN_WAIT = auto()
-    RAY_WAIT = auto()
-    BUSY_LOOP = auto()
-    GIL_HELD = auto()
-    PROCESS_STOPPED = auto()
-    NODE_SILENT = auto()
-    PROBE_SILENT = auto()
-    PROBE_FAILING = auto()
+class Cause(Name):
+    DEADLOCK = "deadlock"
+    UNTIMED_WAIT = "untimed_wait"
+    WAIT_LOOP = "wait_loop"
+    FOR_LOOP_OF_WAITS = "for_loop_of_waits"
+    TIMED_WAIT = "timed_wait"
+    ANOTHER_THREADS_WAIT = "another_threads_wait"
+    UNKNOWN_WAIT = "unknown_wait"
+    RAY_WAIT = "ray_wait"
+    BUSY_LOOP = "busy_loop"
+    GIL_HELD = "gil_held"
+    PROCESS_STOPPED = "process_stopped"
+    NODE_SILENT = "node_silent"
+    PROBE_SILENT = "probe_silent"
+    PROBE_FAILING = "probe_failing"
 
 
 _STATES = {
@@ -100,10 +100,12 @@ def standstill_of(
         return Standstill(cause, evidence.silent_since) if cause else None
     # What a failing probe tells of the call is as old as its failure.
     sampled_at = evidence.seen_at - seen.failing_for
-    if seen.still_for >= run.stall_after:
-        return Standstill(_why_blocked(seen), sampled_at - seen.still_for)
-    if seen.spinning_for >= (SPIN_FACTOR - 1) * run.stall_after:
-        return Standstill(Cause.BUSY_LOOP, sampled_at - seen.spinning_for)
+    progress = progress_of(seen)
+    if progress.still_for >= run.stall_after:
+        cause = Cause.RAY_WAIT if seen.waits_on_ray else _why_blocked(progress)
+        return Standstill(cause, sampled_at - progress.still_for)
+    if progress.spinning_for >= (SPIN_FACTOR - 1) * run.stall_after:
+        return Standstill(Cause.BUSY_LOOP, sampled_at - progress.spinning_for)
     if seen.failing_for >= run.stall_after:
         return Standstill(Cause.PROBE_FAILING, sampled_at)
     return None
@@ -124,13 +126,12 @@ def _why_silent(run: Run, evidence: CallEvidence, silent_for: float) -> Cause | 
     return Cause.PROBE_SILENT if silent_for >= patience else None
 
 
-def _why_blocked(seen: ProbeSample) -> Cause:
-    if seen.waits_on_ray:
-        return Cause.RAY_WAIT
-    own = _kind_of(seen.wait) if seen.wait else Cause.UNTIMED_WAIT  # Old recordings have none.
-    if seen.deadlocked and own is not Cause.TIMED_WAIT:
+def _why_blocked(progress: Progress) -> Cause:
+    # Old recordings do not say what the wait was.
+    own = _kind_of(progress.wait) if progress.wait else Cause.UNTIMED_WAIT
+    if progress.is_deadlocked and own is not Cause.TIMED_WAIT:
         return Cause.DEADLOCK
-    others = set(map(_kind_of, seen.other_waits))
+    others = set(map(_kind_of, progress.other_waits))
     if own is Cause.UNTIMED_WAIT and not others.isdisjoint(MAY_END_BY_ITSELF):
         return Cause.ANOTHER_THREADS_WAIT
     return own

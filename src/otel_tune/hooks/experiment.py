@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 import ray
+from msgspec.structs import replace
 
 from otel_tune.hooks import reading
 from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
@@ -13,9 +14,17 @@ from otel_tune.hooks.plugins import PluginTimers
 from otel_tune.hooks.sink import Sink
 from otel_tune.model import events as e
 from otel_tune.model.evidence import CheckpointTransfer, Timing
-from otel_tune.probe.actor import PROBE_CONFIG, REPLY, TRIAL_INFO, install_probe
-from otel_tune.probe.kv_store import actor_key
-from otel_tune.probe.probe import ProbeConfig
+from otel_tune.probe.actor import PROBE_CONFIG, REPLY, install_probe
+from otel_tune.ray_compat import capabilities
+from otel_tune.ray_compat.controller import (
+    TRIAL_INFO,
+    Controller,
+    class_sent_to_workers,
+    is_repeat,
+    last_result,
+)
+from otel_tune.ray_compat.plugins import plugins_of
+from otel_tune.util.capability import Capability
 from otel_tune.util.redaction import flatten_config, learn_config
 
 _CALLS = {
@@ -25,21 +34,19 @@ _CALLS = {
     "restore": e.Call.RESTORE,
 }
 _ENDED = ("TERMINATED", "ERROR")
-# For the two events of every result: it skips the Python code of a named tuple's constructor.
-_make = tuple.__new__
 
 
 class TracedExperiment:
-    def __init__(self, sink: Sink, controller: Any, plan: e.Plan, probing: bool) -> None:
+    def __init__(self, sink: Sink, controller: Controller, plan: e.Plan) -> None:
         self.sink = sink
         self.controller = controller
         self.numbers: dict[str, int] = {}
         self.clock = DriverClock(sink.clock, self.numbers)
-        self.accounts: dict[str, TimeAccount] = {}
+        self.accounts: dict[Capability, TimeAccount] = {}
         """Of the timed patches, by target."""
         self._emit, self._now = sink.emit, sink.now
         self._metric, self._is_function = plan.metric, plan.is_function
-        self._probing = probing
+        self._probing = capabilities.PROBE.is_available
         self._plugins = PluginTimers(sink, self.clock, self.numbers)
         self._emitted_status: dict[int, str] = {}
         self._emitted_config: dict[int, int] = {}
@@ -59,15 +66,16 @@ class TracedExperiment:
 
     def begin(self) -> None:
         self.sink.start(self.clock.heartbeat, None, self.clock.take_calls)
-        for trial in self.controller.get_trials():
+        for trial in self.controller.tunes.get_trials():
             self.trial_added(None, trial)
-        self._plugins.watch(self.controller)
+        if capabilities.PLUGINS.is_available:
+            self._plugins.watch(plugins_of(self.controller.tunes))
 
     def cleaning_up(self) -> None:
         error = sys.exc_info()[1]
         if error is not None and error is not self._error_outside:
             self.raised(error)
-        elif self.controller.is_finished():
+        elif self.controller.tunes.is_finished():
             self.ending = (e.RunStatus.FINISHED, None)
         self._is_cut_short = self.ending[0] is not e.RunStatus.FINISHED
 
@@ -79,10 +87,8 @@ class TracedExperiment:
         self._plugins.release()
         self.sink.finish(*self.ending)
 
-    def loop_turns(self, *_: Any, **__: Any) -> None:
-        manager = self.controller._actor_manager
-        actors = manager._live_actors_to_ray_actors_resources or manager._pending_actors_to_attrs
-        self.clock.turn(not actors)
+    def loop_iterates(self, *_: Any, **__: Any) -> None:
+        self.clock.turn(spins=not self.controller.has_actors)
 
     # Trials
 
@@ -101,13 +107,13 @@ class TracedExperiment:
                 trial.trial_id,
                 config,
                 e.Status(trial.status),
-                reading.iteration_of(trial.run_metadata.last_result or {}),
+                reading.iteration_of(last_result(trial)),
                 reading.request_of(trial.placement_group_factory),
             )
         )
 
     def queue_updated(self, *_: Any, **__: Any) -> None:
-        if not self._search_finished and self.controller._search_alg.is_finished():
+        if not self._search_finished and self.controller.search_is_finished:
             self._search_finished = True
             self._emit(e.SearchFinished(self._now()))
 
@@ -133,7 +139,7 @@ class TracedExperiment:
 
     def trial_failed(self, trial: Any, exception: BaseException) -> None:
         self._emit_failure(trial, exception)
-        if self.controller._fail_fast == "RAISE":  # Tune lets the error out, and marks nothing.
+        if self.controller.raises_on_failure:
             self._emit_status(trial, "ERROR")
 
     def _emit_failure(self, trial: Any, exception: BaseException) -> None:
@@ -146,13 +152,13 @@ class TracedExperiment:
     def stopping_trial(self, trial: Any, exception: BaseException | None = None) -> None:
         if exception is not None:
             self._emit_failure(trial, exception)
-        self._leaving, self._stop_sent_at = self.controller._trial_to_actor.get(trial), None
+        self._leaving, self._stop_sent_at = self.controller.actor_of(trial), None
 
     def stopped_trial(self, _: None, trial: Any, exception: object = None) -> None:
         actor, self._leaving, self._last_error = self._leaving, None, None
         if trial is self._passing_through or trial.status not in _ENDED:
             return
-        if actor in self.controller._stopping_actors:
+        if self.controller.is_stopping(actor):
             self._stopping[actor] = trial
             sent_at = self._stop_sent_at or self._now()
             self._emit(e.CallSent(sent_at, self.numbers[trial.trial_id], e.Call.STOP))
@@ -160,7 +166,7 @@ class TracedExperiment:
             self._trial_ended(trial)
 
     def _trial_ended(self, trial: Any) -> None:
-        result = trial.run_metadata.last_result or {}
+        result = last_result(trial)
         iterations, objective = (
             reading.iteration_of(result),
             reading.objective_of(result, self._metric),
@@ -190,7 +196,7 @@ class TracedExperiment:
         self._emit(e.PlacementRequested(self._now(), self.numbers[info.trial_id], request))
         self._plugins.attach()  # Tune has just unpickled the trainable.
         if self._probing:
-            install_probe(cls.__ray_metadata__.modified_class)
+            install_probe(class_sent_to_workers(cls))
             self._configure_probe(info, actor)
 
     def awaits_placement(self) -> bool:
@@ -199,15 +205,15 @@ class TracedExperiment:
     def actors_placed(self, started: int, *_: Any, **__: Any) -> None:
         if not started:
             return
-        living = self.controller._actor_manager._live_actors_to_ray_actors_resources
-        for actor in sorted(living.keys() & self._unplaced, key=self._actor_numbers.__getitem__):
+        placed = self.controller.placed(self._unplaced)
+        for actor in sorted(placed, key=self._actor_numbers.__getitem__):
             self._unplaced.remove(actor)
-            trial = self.controller._actor_to_trial[actor]
-            group = getattr(living[actor][1], "placement_group", None)
-            self._assign(trial, actor, reused=False, group_id=group.id.hex() if group else "")
+            self._assign(
+                self.controller.trial_of(actor), actor, reused=False, group_id=placed[actor]
+            )
 
     def actor_alive(self, tracked_actor: Any, future: Any) -> None:
-        trial = self.controller._actor_to_trial.get(tracked_actor)
+        trial = self.controller.trial_of(tracked_actor)
         if trial is None:
             return
         timing = reading.timing_of(_fetch(future))
@@ -225,14 +231,13 @@ class TracedExperiment:
     def actor_removed(self, _: None, tracked_actor: Any) -> None:
         self._unplaced.discard(tracked_actor)
         trial_ends_with_it = tracked_actor is self._leaving and self._passing_through is None
-        if tracked_actor in self.controller._stopping_actors and not trial_ends_with_it:
+        if self.controller.is_stopping(tracked_actor) and not trial_ends_with_it:
             self._emit(e.ActorDismissed(self._now(), self._actor_numbers[tracked_actor]))
 
     def actor_ended(self, tracked_actor: Any) -> None:
         actor = self._actor_numbers.pop(tracked_actor)
         if trial := self._stopping.pop(tracked_actor, None):
-            futures = self.controller._actor_manager._tracked_actors_to_state_futures
-            for future in futures.get(tracked_actor, ()):
+            for future in self.controller.stop_futures(tracked_actor):
                 if timing := reading.timing_of(_fetch(future)):
                     self._note_stats(timing, actor)
                     number = self.numbers[trial.trial_id]
@@ -248,20 +253,17 @@ class TracedExperiment:
         )
 
     def _configure_probe(self, info: Any, actor: Any) -> None:
-        settings = self.sink.settings
-        key = actor_key(self.sink.run_id, self._actor_numbers[actor])
-        parent = self.sink.parent_of(info.trial_id)
         setattr(
-            info, PROBE_CONFIG, ProbeConfig(key, settings.stall_after, settings.signals, parent)
+            info, PROBE_CONFIG, self.sink.probe_config(info.trial_id, self._actor_numbers[actor])
         )
 
     # Calls into trainables
 
     def task_sent(self, trial: Any, method_name: str, args: Any = None, *_: Any, **__: Any) -> None:
         if call := _CALLS.get(method_name):
-            self._emit(_make(e.CallSent, (self._now(), self.numbers[trial.trial_id], call)))
+            self._emit(e.CallSent(self._now(), self.numbers[trial.trial_id], call))
         elif method_name == "reset":
-            actor = self.controller._trial_to_actor[trial]
+            actor = self.controller.actor_of(trial)
             self._assign(trial, actor, reused=True)
             if self._probing:
                 self._configure_probe(args[0][TRIAL_INFO], actor)
@@ -283,27 +285,27 @@ class TracedExperiment:
             seconds = reply
         elif timing := self._heard(trial, reply):
             seconds, transfers = timing.seconds, timing.transfers
-        iteration = None if "__duplicate__" in result else reading.iteration_of(result)
+        iteration = None if is_repeat(result) else reading.iteration_of(result)
         objective = reading.objective_of(result, self._metric)
         number = self.numbers[trial.trial_id]
-        self._emit(_make(e.StepDone, (now, number, seconds, iteration, objective, transfers, more)))
+        self._emit(e.StepDone(now, number, seconds, iteration, objective, transfers, more))
 
     def save_came(self, trial: Any, checkpoint_value: Any) -> Any:
         timing = self._heard(trial, getattr(checkpoint_value, "__dict__", {}).pop(REPLY, None))
         done = e.CallDone(self._now(), self.numbers[trial.trial_id], e.Call.SAVE)
         if timing and timing.transfers:
-            done = done._replace(seconds=timing.seconds, size=timing.transfers[-1].size)
+            done = replace(done, seconds=timing.seconds, size=timing.transfers[-1].size)
         elif timing:  # A function has saved already, and only hands over the address.
-            done = done._replace(seconds=0.0)
+            done = replace(done, seconds=0.0)
         self._emit(done)
         return trial
 
     def restore_came(self, trial: Any, result: Any) -> None:
         done = e.CallDone(self._now(), self.numbers[trial.trial_id], e.Call.RESTORE)
         if (timing := self._heard(trial, result)) and self._is_function:
-            done = done._replace(seconds=0.0)  # It is handed an address, and reads it in a step.
+            done = replace(done, seconds=0.0)  # It is handed an address, and reads it in a step.
         elif timing:
-            done = done._replace(seconds=timing.seconds, size=result[2])
+            done = replace(done, seconds=timing.seconds, size=result[2])
         self._emit(done)
 
     def reset_came(self, trial: Any, success: Any) -> None:
@@ -314,7 +316,7 @@ class TracedExperiment:
 
     def _heard(self, trial: Any, reply: object) -> Timing | None:
         timing = reading.timing_of(reply)
-        actor = self._actor_numbers.get(self.controller._trial_to_actor.get(trial))
+        actor = self._actor_numbers.get(self.controller.actor_of(trial))
         if timing and actor is not None:
             self._note_stats(timing, actor)
         return timing

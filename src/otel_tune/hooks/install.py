@@ -2,13 +2,11 @@
 
 import atexit
 import os
-import re
 import sys
 from collections.abc import Callable
 from functools import partial, wraps
 from threading import get_ident
 from time import monotonic
-from types import FunctionType
 from typing import Any
 
 import ray
@@ -18,22 +16,27 @@ from otel_tune.hooks import preparation, standalone
 from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
 from otel_tune.hooks.experiment import TracedExperiment
 from otel_tune.hooks.patcher import Patcher
-from otel_tune.hooks.patches import BEGIN, END, OLDEST_RAY, PATCHES, PREPARING, STEP, Patch, Timed
-from otel_tune.hooks.reading import plan_of
+from otel_tune.hooks.patches import END, PATCHES, Patch, Timed
+from otel_tune.hooks.shipping import ship_by_value
 from otel_tune.hooks.sink import OpenSink
-from otel_tune.probe.shipping import ship_by_value
+from otel_tune.ray_compat import capabilities
+from otel_tune.ray_compat.controller import Controller
+from otel_tune.ray_compat.plan import plan_of
+from otel_tune.util.capability import Capability, declared_in
 from otel_tune.util.guard import guard, report_fault, warn_once
 
-Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+Args = tuple[Any, ...]
+Wrapper = Callable[[Any, Any, Args, dict[str, Any]], Any]
 
-_CLIENT_ENTRANCES = (
-    "ray.tune.tune:_prepare_progress_reporter_for_ray_client",
-    "ray.tune.tuner:_prepare_progress_reporter_for_ray_client",
+# Each is called early in a function that prepares a run, which is then sampled.
+_PREPARATION_STAGES = (
+    capabilities.BUILDING_A_TUNER,
+    capabilities.FITTING_A_TUNER,
+    capabilities.PREPARING_A_RUN,
 )
 
 _patcher = Patcher()
 _open_sink: OpenSink | None = None
-_missing: list[Patch] = []
 # A controller lives on one thread. A Tuner run from a callback hides the outer one for a while.
 _running: dict[int, TracedExperiment] = {}
 _hidden: list[TracedExperiment] = []
@@ -41,25 +44,28 @@ _hidden: list[TracedExperiment] = []
 
 def install(open_sink: OpenSink) -> None:
     global _open_sink
-    if tuple(map(int, re.findall(r"\d+", ray.__version__)[:2])) < OLDEST_RAY:
-        oldest = ".".join(map(str, OLDEST_RAY))
+    if capabilities.is_too_old():
+        oldest = ".".join(map(str, capabilities.OLDEST_RAY))
         warn_once(f"Ray {ray.__version__} is older than {oldest}, so nothing is recorded.")
         return
     _open_sink = open_sink
-    ship_by_value()
-    applied = [
-        (BEGIN, _wrap(BEGIN.target, _begin)),
-        (STEP, _wrap_hot(STEP.target, _ending_if_interrupted, _step)),
-        (END, _wrap(END.target, _end)),
-        *((patch, _patcher.patch(patch.target, _preparing)) for patch in PREPARING),
-        *((patch, _apply(patch)) for patch in PATCHES),
-    ]
-    _missing[:] = [patch for patch, found in applied if not found]
-    for patch in _missing:
-        warn_once(f"Ray {ray.__version__} has no {patch.name}; lost from recordings: {patch.lost}.")
-    for target in _CLIENT_ENTRANCES:
-        _wrap(target, _under_ray_client)
-    standalone.install(_patcher, open_sink)
+    for capability in declared_in(capabilities):
+        if capability.missing:
+            warn_once(f"Ray {ray.__version__} {capability.describe_loss()}.")
+    if capabilities.PROBE.is_available:
+        ship_by_value()
+    _wrap(capabilities.BEGIN, _begin)
+    _wrap(capabilities.STEP, _step)
+    _wrap(capabilities.END, _end)
+    for patch in PATCHES:
+        _wrap(patch.target, partial(_traced, patch))
+    for entrance in (capabilities.CLIENT_RUN, capabilities.CLIENT_TUNER):
+        _wrap(entrance, _under_ray_client)
+    for stage in _PREPARATION_STAGES:
+        if stage.is_available:
+            _patcher.patch(stage.names[0], _preparing)
+    if capabilities.STANDALONE.is_available:
+        standalone.install(_patcher, open_sink)
 
 
 def uninstall() -> None:
@@ -70,69 +76,42 @@ def uninstall() -> None:
         _patcher.undo()
 
 
-def missing_patches() -> list[Patch]:
-    return list(_missing)
+def _wrap(target: Capability, wrapper: Wrapper) -> None:
+    if target.is_available:
+        _patcher.patch(target.names[0], partial(wrapt.FunctionWrapper, wrapper=wrapper))
 
 
-def _wrap(target: str, wrapper: Wrapper) -> bool:
-    return _patcher.patch(target, partial(wrapt.FunctionWrapper, wrapper=wrapper))
-
-
-def _apply(patch: Patch) -> bool:
-    def wrapper(bound: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return _traced(patch, bound)(*args, **kwargs)
-
-    if patch.hot:
-        return _wrap_hot(patch.target, partial(_traced, patch, first=1), wrapper)
-    return _wrap(patch.target, wrapper)
-
-
-def _wrap_hot(target: str, around: Callable[[Any], Any], wrapper: Wrapper) -> bool:
-    def wrap(original: Any) -> Any:
-        # Another library's wrapper may only pass for a function, and need binding as wrapt does it.
-        if type(original) is FunctionType:
-            return wraps(original)(around(original))
-        return wrapt.FunctionWrapper(original, wrapper)
-
-    return _patcher.patch(target, wrap)
-
-
-def _traced(patch: Patch, function: Any, first: int = 0) -> Callable[..., Any]:
-    """Hooks are given the arguments from `first` on, which leaves out `self`."""
-
-    def traced(*args: Any, **kwargs: Any) -> Any:
-        run = _running.get(get_ident())
-        if run is None or (patch.only_if and not patch.only_if(run)):
-            return function(*args, **kwargs)
-        trial = None
-        # Plain try blocks cost nothing, where `with guard` would cost a microsecond.
-        if patch.before:
-            try:
-                trial = patch.before(run, *args[first:], **kwargs)
-            except Exception as fault:
-                report_fault(f"tracing {patch.name}", fault)
-        if patch.timed is None:
-            value = function(*args, **kwargs)
-        else:
-            log = run.clock.log
-            log.extend((run.accounts[patch.target], trial, monotonic()))
-            try:
-                value = function(*args, **kwargs)
-            except BaseException as error:
-                log.append(monotonic())
-                # Tune does not clean up after these, and they may strike outside `step`.
-                if not isinstance(error, Exception):
-                    _finish_if_outermost(run)
-                raise
+def _traced(patch: Patch, wrapped: Any, _: Any, args: Args, kwargs: dict[str, Any]) -> Any:
+    run = _running.get(get_ident())
+    if run is None or (patch.only_if and not patch.only_if(run)):
+        return wrapped(*args, **kwargs)
+    trial = None
+    # Plain try blocks cost nothing, where `with guard` would cost a microsecond.
+    if patch.before:
+        try:
+            trial = patch.before(run, *args, **kwargs)
+        except Exception as fault:
+            report_fault(f"tracing {patch.name}", fault)
+    if patch.timed is None:
+        value = wrapped(*args, **kwargs)
+    else:
+        log = run.clock.log
+        log.extend((run.accounts[patch.target], trial, monotonic()))
+        try:
+            value = wrapped(*args, **kwargs)
+        except BaseException as error:
             log.append(monotonic())
-        if patch.after:
-            try:
-                patch.after(run, value, *args[first:], **kwargs)
-            except Exception as fault:
-                report_fault(f"tracing {patch.name}", fault)
-        return value
-
-    return traced
+            # Tune does not clean up after these, and they may strike outside `step`.
+            if not isinstance(error, Exception):
+                _finish_if_outermost(run)
+            raise
+        log.append(monotonic())
+    if patch.after:
+        try:
+            patch.after(run, value, *args, **kwargs)
+        except Exception as fault:
+            report_fault(f"tracing {patch.name}", fault)
+    return value
 
 
 def _preparing(function: Any) -> Any:
@@ -148,7 +127,7 @@ def _preparing(function: Any) -> Any:
     return marked
 
 
-def _begin(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _begin(wrapped: Any, controller: Any, args: Args, kwargs: dict[str, Any]) -> Any:
     if _open_sink is not None:
         with guard("starting to record"):
             _start_run(_open_sink, controller, *args, **kwargs)
@@ -164,13 +143,12 @@ def _start_run(
 ) -> None:
     prepared = preparation.take_events()
     plan = plan_of(controller, experiments[0], total_num_samples)
-    probing = not any(patch.carries_replies for patch in _missing)
     lead = prepared[-1].at if prepared else 0.0
-    sink = open_sink(plan, controller._storage.storage_filesystem, lead)
+    sink = open_sink(plan, Controller(controller).filesystem, lead)
     for event in prepared:
         sink.emit(event)
     standalone.note_experiment()
-    run = TracedExperiment(sink, controller, plan, probing)
+    run = TracedExperiment(sink, Controller(controller), plan)
     run.accounts = {p.target: _account_of(p, run.clock) for p in (*PATCHES, END) if p.timed}
     if outer := _running.get(get_ident()):
         if outer.clock.is_inside_a_call():
@@ -187,30 +165,21 @@ def _account_of(patch: Patch, clock: DriverClock) -> TimeAccount:
     return clock.account(patch.culprit or patch.name, patch.work, patch.timed is Timed.SPAN)
 
 
-def _ending_if_interrupted(function: Any, controller: Any = None) -> Any:
-    """`controller` is given if the function is already bound to it."""
-
-    def step(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return function(*args, **kwargs)
-        except (KeyboardInterrupt, SystemExit) as error:
-            # After any other exception Tune cleans up, and that ends the run.
-            _finish_with(error, controller or args[0])
-            raise
-
-    return step
+def _step(wrapped: Any, controller: Any, args: Args, kwargs: dict[str, Any]) -> Any:
+    try:
+        return wrapped(*args, **kwargs)
+    except (KeyboardInterrupt, SystemExit) as error:
+        # After any other exception Tune cleans up, and that ends the run.
+        _finish_with(error, controller)
+        raise
 
 
-def _step(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return _ending_if_interrupted(wrapped, controller)(*args, **kwargs)
-
-
-def _end(wrapped: Any, controller: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _end(wrapped: Any, controller: Any, args: Args, kwargs: dict[str, Any]) -> Any:
     if run := _run_of(controller):
         with guard("ending the recording"):
             run.cleaning_up()
     try:
-        value = _traced(END, wrapped)(*args, **kwargs)
+        value = _traced(END, wrapped, controller, args, kwargs)
     except BaseException as error:
         _finish_with(error, controller)
         raise
@@ -234,7 +203,7 @@ def _finish_if_outermost(run: TracedExperiment) -> None:
 
 def _run_of(controller: Any) -> TracedExperiment | None:
     run = _running.get(get_ident())
-    return run if run and run.controller is controller else None
+    return run if run and run.controller.tunes is controller else None
 
 
 def _finish(run: TracedExperiment) -> None:
@@ -250,7 +219,7 @@ def _finish(run: TracedExperiment) -> None:
         _patcher.undo()
 
 
-def _under_ray_client(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _under_ray_client(wrapped: Any, _: Any, args: Args, kwargs: dict[str, Any]) -> Any:
     if _open_sink is not None:
         warn_once(
             "under Ray Client the experiment runs on the cluster, and is recorded only if "

@@ -1,32 +1,25 @@
 """Make patches, and undo them."""
 
-import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any
+
+from otel_tune.util.capability import resolve
 
 
 class Patcher:
     def __init__(self) -> None:
         self._made: dict[str, tuple[object, str, object, object]] = {}
 
-    def patch(self, target: str, wrap: Callable[[Any], object]) -> bool:
-        """Replace `module:attribute.path` with `wrap` of it. False if there is no such thing."""
+    def patch(self, target: str, wrap: Callable[[Any], object]) -> None:
+        """Replace `module:attribute.path` with `wrap` of it, unless that has been done."""
         if target in self._made:
-            return True
-        module, _, path = target.partition(":")
-        *parents, name = path.split(".")
-        try:
-            owner: object = importlib.import_module(module)
-            for parent in parents:
-                owner = getattr(owner, parent)
-            original = inspect.getattr_static(owner, name)
-        except (ImportError, AttributeError):
-            return False
+            return
+        owner, name = resolve(target)
+        original = inspect.getattr_static(owner, name)
         wrapper = wrap(original)
         setattr(owner, name, wrapper)
         self._made[target] = (owner, name, original, wrapper)
-        return True
 
     def undo(self) -> None:
         """A patch that someone has since wrapped stays, doing nothing, so that theirs does too."""

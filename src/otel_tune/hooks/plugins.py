@@ -1,6 +1,6 @@
 """Time the searcher, scheduler, stopper and callbacks, under their own class names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from threading import get_ident
 from time import monotonic
@@ -11,6 +11,15 @@ from otel_tune.hooks.driver_clock import CallNote, DriverClock, TimeAccount
 from otel_tune.hooks.sink import Sink
 from otel_tune.model.events import Decided, Work
 from otel_tune.probe.ownership import claim_package_of
+from otel_tune.ray_compat.plugins import (
+    Plugins,
+    function_inside,
+    is_rays,
+    layers,
+    scheduler_of,
+    searcher_of,
+    stoppers_inside,
+)
 
 _SEARCHER_METHODS = ("next_trial", "on_trial_result", "on_trial_complete")
 _SCHEDULER_METHODS = (
@@ -25,35 +34,6 @@ _MODULES_OF_NO_OPS = ("ray.tune.callback", "ray.tune.search.search_algorithm")
 _CONTINUED = CallNote(notable=False, decision="CONTINUE")
 
 
-def is_rays(thing: object) -> bool:
-    return type(thing).__module__.startswith("ray.")
-
-
-def layers(thing: Any, *attributes: str) -> Iterator[Any]:
-    """A wrapper such as `ConcurrencyLimiter`, then what it wraps, and so on."""
-    for _ in range(8):
-        yield thing
-        inner = (vars(thing).get(name) for name in attributes if hasattr(thing, "__dict__"))
-        thing = next((found for found in inner if found is not None), None)
-        if thing is None:
-            return
-
-
-def searcher_of(search_algorithm: Any) -> Any:
-    """The outermost layer that is the user's, or else the one that does the searching."""
-    found = [
-        layer
-        for layer in layers(search_algorithm, "searcher")
-        if hasattr(layer, "on_trial_complete")
-    ]
-    return next((layer for layer in found if not is_rays(layer)), found[-1])
-
-
-def scheduler_of(scheduler: Any) -> Any:
-    found = layers(scheduler, "_base_scheduler")
-    return next((layer for layer in found if not is_rays(layer)), scheduler)
-
-
 class PluginTimers:
     def __init__(self, sink: Sink, clock: DriverClock, numbers: dict[str, int]) -> None:
         self._sink = sink
@@ -61,11 +41,11 @@ class PluginTimers:
         self._numbers = numbers
         self._timers: list[CallTimer] = []
 
-    def watch(self, controller: Any) -> None:
-        self._searcher(controller._search_alg)
-        self._scheduler(controller._scheduler_alg)
-        self._stopper(controller._stopper)
-        for callback in controller._callbacks._callbacks:
+    def watch(self, plugins: Plugins) -> None:
+        self._searcher(plugins.search_algorithm)
+        self._scheduler(plugins.scheduler)
+        self._stopper(plugins.stopper)
+        for callback in plugins.callbacks:
             self._callback(callback)
         self.attach()
 
@@ -97,11 +77,10 @@ class PluginTimers:
         label = type(stopper).__name__
         if label == "NoopStopper" and is_rays(stopper):
             return
-        for inner in stopper._stoppers if label == "CombinedStopper" and is_rays(stopper) else ():
+        for inner in stoppers_inside(stopper):
             self._stopper(inner)
-        names = {"__call__": "__call__", "stop_all": "stop_all"}
-        if label == "FunctionStopper" and is_rays(stopper):
-            names["__call__"] = getattr(stopper._fn, "__name__", "__call__")
+        shown = getattr(function_inside(stopper), "__name__", "__call__")
+        names = {"__call__": shown, "stop_all": "stop_all"}
         self._time(stopper, label, Work.STOPPER, names)
 
     def _callback(self, callback: Any) -> None:
@@ -114,7 +93,7 @@ class PluginTimers:
 
     def _time(self, target: Any, label: str, work: Work, names: dict[str, str]) -> None:
         """`names` has each method's name, and the name that it is shown by."""
-        for layer in layers(target, "searcher", "_base_scheduler"):
+        for layer in layers(target):
             claim_package_of(layer)
         for name, shown in names.items():
             account = self._clock.account(f"{label}.{shown}", work)

@@ -13,6 +13,7 @@ from types import CodeType
 from otel_tune.model.events import Busy, DriverCall, Event, Heartbeat, Kind, Work
 from otel_tune.model.evidence import Stack
 from otel_tune.probe.stacks import Position, current_frames, positions, to_stack, users_part
+from otel_tune.ray_compat.process import STARTS_RAY
 from otel_tune.util.guard import guard, say, warn_once
 from otel_tune.util.run_clock import RunClock
 from otel_tune.util.settings import read_settings
@@ -80,7 +81,7 @@ class Preparation:
                 if depth is None:
                     return
                 now, self._sampled_at = clock.now(), time.monotonic()
-                if not any(each.code.co_name == "_ray_auto_init" for each in call_path[:depth]):
+                if not any(each.code.co_name == STARTS_RAY for each in call_path[:depth]):
                     self._charge(call_path[: depth + 1], now - before)
                 before, spent = now, sum(self._seconds.values())
                 if may_alert and spent >= ALERT_AFTER * settings.stall_after:

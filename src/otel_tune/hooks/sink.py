@@ -5,30 +5,32 @@ from typing import Any, Protocol
 
 from otel_tune.model.events import DriverCall, Event, Failure, Heartbeat, Plan, RunStatus
 from otel_tune.model.evidence import ProbeSample
-from otel_tune.probe.span_parent import Parent
+from otel_tune.probe.probe import ProbeConfig
 from otel_tune.util.run_clock import RunClock
 from otel_tune.util.settings import Settings
 
 HeartbeatSource = Callable[[bool], Heartbeat]
 """Gives the driver's time since it was last asked. Its argument says that this is the last."""
+LocalPosts = Callable[[int], ProbeSample | None]
+"""Gives an actor's latest sample in place of the GCS, when trials run in this process."""
 
 
 class Sink(Protocol):
     run_id: str
+    progress_levels: dict[str, float]
     settings: Settings
     clock: RunClock
     emit: Callable[[Event], None]
     now: Callable[[], float]
 
-    def parent_of(self, trial_id: str) -> Parent | None: ...
+    def probe_config(self, trial_id: str, actor: int) -> ProbeConfig: ...
 
     def start(
         self,
         heartbeat: HeartbeatSource,
-        local_post: Callable[[int], ProbeSample | None] | None,
+        local_post: LocalPosts | None,
         take_calls: Callable[[], list[DriverCall]] = list,
-    ) -> None:
-        """`local_post` stands in for the cluster's mailbox when trials run in this process."""
+    ) -> None: ...
 
     def finish(self, status: RunStatus, failure: Failure | None) -> None: ...
 

@@ -26,6 +26,9 @@ from otel_tune.probe.checkpoints import checkpoint_bytes
 from otel_tune.probe.ownership import claim_package_of
 from otel_tune.probe.process_stats import read_process_stats
 from otel_tune.probe.sampler import OpenCall, Sampler
+from otel_tune.ray_compat import capabilities
+from otel_tune.ray_compat.plan import is_rllib
+from otel_tune.ray_compat.process import is_worker
 from otel_tune.util.guard import guard
 from otel_tune.util.redaction import clean_text, flatten_config, learn_config
 
@@ -59,7 +62,9 @@ class StandaloneRun:
         self._worker = Worker(socket.gethostname(), os.getpid(), "")
         self._watched: int | None = None
         self._latest: ProbeSample | None = None
-        self._sampler = Sampler(self._worker, self._sink.settings.stall_after, self._post)
+        self._sampler = Sampler(
+            self._worker, sink.settings.stall_after, sink.progress_levels, self._post
+        )
         self._sampler.thread.start()
 
     @property
@@ -163,9 +168,8 @@ _has_run_experiment = False
 def install(patcher: Patcher, open_sink: OpenSink) -> None:
     global _open_sink
     _open_sink = open_sink
-    for name, call in _CALLS.items():
-        target = f"ray.tune.trainable.trainable:Trainable.{name}"
-        patcher.patch(target, functools.partial(_traced, call))
+    for target in capabilities.STANDALONE.names:
+        patcher.patch(target, functools.partial(_traced, _CALLS[target.rpartition(".")[2]]))
 
 
 def note_experiment() -> None:
@@ -204,7 +208,7 @@ def _traced(call: e.Call, original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _open_run(trainable: Any) -> StandaloneRun | None:
     global _run
-    if _open_sink is None or ray._private.worker.global_worker.mode == ray.WORKER_MODE:
+    if _open_sink is None or is_worker():
         return None
     with _opening:
         if _run and _run.is_abandoned:
@@ -213,7 +217,7 @@ def _open_run(trainable: Any) -> StandaloneRun | None:
             kind = clean_text(type(trainable).__name__)
             script = Path(getattr(sys.modules.get("__main__"), "__file__", kind)).stem
             plan = e.Plan(clean_text(script), kind, standalone=True, ray_version=ray.__version__)
-            plan = plan._replace(is_rllib=reading.is_rllib(type(trainable)))
+            plan = plan._replace(is_rllib=is_rllib(type(trainable)))
             _run = StandaloneRun(_open_sink(plan, None, 0.0))
     return _run
 

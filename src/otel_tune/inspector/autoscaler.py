@@ -1,10 +1,10 @@
 """Follow the autoscaler's reports: whether there is one, and whether it is adding nodes."""
 
 import contextlib
-from typing import Any
 
 from otel_tune.model import events as e
 from otel_tune.ray_compat.cluster import AutoscalerReport, ClusterState, read_autoscaler_v1
+from otel_tune.ray_compat.gcs import Gcs
 
 # Until then a new cluster is taken to be autoscaling, which raises fewer findings.
 REPORTS_WITHIN = 12.0
@@ -22,7 +22,7 @@ class AutoscalerReader:
         self._v1_read_at = 0.0
         self._v1_is_readable = True
 
-    def read(self, gcs: Any, state: ClusterState, now: float) -> None:
+    def read(self, gcs: Gcs, state: ClusterState, now: float) -> None:
         if state.autoscaler_v2 is None and self._v1_is_due(state, now):
             self._v1_read_at, self._v1_is_readable = now, False
             # This leans on more of Ray's internals, and the cluster's state is of use without it.

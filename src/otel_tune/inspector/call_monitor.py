@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from otel_tune.diagnosis.progress import progress_of
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, Stack, Wait, Worker
 from otel_tune.probe.sampler import first_post_after, tick_of
@@ -58,7 +59,9 @@ class CallMonitor:
         if fresh:
             self._due, self._next_inspection = now + post.next_in, 0.0
             was_silent, self.silent_since = self.silent_since is not None, None
-            self.inspected = self.inspected and not post.advancing_by and not was_silent
+            self.inspected = (
+                self.inspected and not progress_of(post).is_advancing and not was_silent
+            )
             if was_silent or self._is_news(post):
                 self._recorded = post
                 recorded = post._replace(stack=with_source(post.stack))
@@ -71,7 +74,10 @@ class CallMonitor:
 
     @property
     def is_known_still(self) -> bool:
-        return self._recorded is not None and self._recorded.still_for >= self._stall_after
+        return (
+            self._recorded is not None
+            and progress_of(self._recorded).still_for >= self._stall_after
+        )
 
     def needs_inspection(self, now: float) -> bool:
         """Only for what would be called a stall, since a look starts a process and may signal."""
@@ -80,9 +86,11 @@ class CallMonitor:
             return False
         if self.silent_since is not None:
             return now - self.silent_since >= self._stall_after and now >= self._next_inspection
-        suspect = post.deadlocked or (call.has_history and not post.waits_on_ray)
-        suspect = suspect and not (post.wait and post.wait.has_timeout and not post.wait.repeats)
-        return self._recorded is not None and suspect and post.still_for >= self._stall_after
+        progress = progress_of(post)
+        wait = progress.wait
+        suspect = progress.is_deadlocked or (call.has_history and not post.waits_on_ray)
+        suspect = suspect and not (wait and wait.has_timeout and not wait.repeats)
+        return self._recorded is not None and suspect and progress.still_for >= self._stall_after
 
     def saw(self, inspection: Inspection, now: float) -> None:
         """A silence that a look did not explain gets another, each time that it has doubled."""
@@ -99,13 +107,15 @@ class CallMonitor:
         )
 
     def _signature(self, post: ProbeSample) -> tuple[object, ...]:
-        still = post.still_for >= self._stall_after
-        spins = int(post.spinning_for / self._stall_after)
+        """All that a rule would go by. A post is recorded if this has changed."""
+        progress = progress_of(post)
+        still = progress.still_for >= self._stall_after
+        spins = int(progress.spinning_for / self._stall_after)
         failing = post.failing_for >= self._stall_after
-        waits = {_wait_signature(wait) for wait in post.other_waits if still}
-        own = _wait_signature(post.wait) if still and post.wait else None
+        waits = {_wait_signature(wait) for wait in progress.other_waits if still}
+        own = _wait_signature(progress.wait) if still and progress.wait else None
         spinning = min(spins, 6), spins.bit_length()
-        return post.finished, still, post.deadlocked, spinning, failing, own, waits
+        return post.finished, still, still and progress.is_deadlocked, spinning, failing, own, waits
 
 
 def _wait_signature(wait: Wait) -> tuple[object, ...]:

@@ -5,7 +5,9 @@ import json
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 from otel_tune.inspector.autoscaler import AutoscalerReader
 from otel_tune.inspector.call_monitor import CallMonitor, WatchedCall, inspection_with_source
@@ -13,10 +15,10 @@ from otel_tune.inspector.pending_inspection import PendingInspection
 from otel_tune.model import events as e
 from otel_tune.model import placement
 from otel_tune.model.evidence import ProbeSample, Stack
-from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, actor_key, gcs_client, run_prefix
-from otel_tune.ray_compat import cluster
+from otel_tune.probe.kv_store import NAMESPACE, actor_key, run_prefix
+from otel_tune.ray_compat import capabilities, cluster
+from otel_tune.ray_compat.gcs import Gcs
 from otel_tune.ray_compat.preload import preload
-from otel_tune.util.decoding import decode
 from otel_tune.util.guard import guard, warn_once
 from otel_tune.util.settings import Settings
 
@@ -61,7 +63,7 @@ class Inspector:
         self._emit = emit
         self._now = now
         self._local_post = local_post
-        self._gcs: Any = None if local_post else gcs_client()
+        self._gcs = Gcs() if not local_post and capabilities.GCS.is_available else None
         self._stopped = threading.Event()
         self._calls: tuple[WatchedCall, ...] = ()
         self._monitors: dict[tuple[int, float], CallMonitor] = {}
@@ -82,8 +84,9 @@ class Inspector:
         while not self._stopped.is_set():
             # Guarded apart and tick by tick, so that a fault costs one reading of one kind.
             with guard("inspecting the cluster"):
-                if self._gcs is not None and self._is_due("cluster", 1.0):
-                    self._read_cluster()
+                is_readable = capabilities.CLUSTER_STATE.is_available
+                if self._gcs and is_readable and self._is_due("cluster", 1.0):
+                    self._read_cluster(self._gcs)
             with guard("following overdue calls"):
                 self._follow_calls()
             self.cpu_seconds = time.thread_time()
@@ -93,8 +96,7 @@ class Inspector:
             for inspection in self._inspections.values():
                 inspection.cancel()
             if self._gcs is not None:
-                prefix = run_prefix(self._run_id)
-                self._gcs.internal_kv_del(prefix, True, NAMESPACE, timeout=TIMEOUT)
+                self._gcs.delete_all(run_prefix(self._run_id), NAMESPACE)
         self._gcs = None
 
     def _is_due(self, question: str, every: float) -> bool:
@@ -105,14 +107,15 @@ class Inspector:
         return True
 
     def _emit_if_changed(self, event: e.Event) -> None:
-        if self._recorded.get(type(event)) != event[1:]:
-            self._recorded[type(event)] = event[1:]
+        state = msgspec.structs.astuple(event)[1:]
+        if self._recorded.get(type(event)) != state:
+            self._recorded[type(event)] = state
             self._emit(event)
 
-    def _read_cluster(self) -> None:
+    def _read_cluster(self, gcs: Gcs) -> None:
         began, state = self._now(), None
         try:
-            state = cluster.read_state(self._gcs)
+            state = cluster.read_state(gcs)
         except (AttributeError, TypeError) as error:
             warn_once(f"can't read this Ray's cluster state ({error}); lost: why trials wait.")
             self._due["cluster"] = float("inf")
@@ -127,7 +130,7 @@ class Inspector:
         if state is None or not state.nodes:
             return
         watch_list = self.watch_list
-        self._autoscaler.read(self._gcs, state, now)
+        self._autoscaler.read(gcs, state, now)
         self._emit_if_changed(e.NodesSeen(now, state.nodes, self._autoscaler.autoscaling))
         free = placement.total(state.free)
         needed = placement.total(watch_list.request.bundles)
@@ -146,6 +149,8 @@ class Inspector:
                 self._emit_if_changed(cluster.read_spill(self._now()))
 
     def _follow_calls(self) -> None:
+        if not (self._local_post or (self._gcs and capabilities.PROBE.is_available)):
+            return  # With no probe, or no way to hear it, silence would prove nothing.
         if (calls := self.watch_list.calls) is not self._calls:
             self._calls = calls
             self._update_monitors()
@@ -180,7 +185,7 @@ class Inspector:
         if self._local_post:
             return list(map(self._local_post, actors))
         keys = [actor_key(self._run_id, actor) for actor in actors]
-        found = self._gcs.internal_kv_multi_get(keys, NAMESPACE, timeout=TIMEOUT) if keys else {}
+        found = self._gcs.get(keys, NAMESPACE) if self._gcs and keys else {}
         return [_decoded(found.get(key)) for key in keys]
 
     def _inspect_workers(self) -> None:
@@ -226,6 +231,6 @@ class Inspector:
 
 def _decoded(post: bytes | None) -> ProbeSample | None:
     try:
-        return decode(ProbeSample, json.loads(post)) if post else None
+        return msgspec.convert(json.loads(post), ProbeSample) if post else None
     except ValueError:  # It must not cost the other trials their posts.
         return None

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
+import msgspec
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from otel_tune.model.evidence import Inspection, ProbeSample
 from otel_tune.probe.inspection import inspect_worker
-from otel_tune.util.decoding import decode
 
 # The task needs a new worker process, which may have a runtime environment to set up first.
 ANSWER_WITHIN = 45.0
@@ -30,7 +30,7 @@ class PendingInspection:
         if self._future is None or not ray.is_initialized():
             return Inspection("unknown")
         try:
-            return decode(Inspection, json.loads(ray.get(self._future, timeout=0)))
+            return msgspec.convert(json.loads(ray.get(self._future, timeout=0)), Inspection)
         except ray.exceptions.GetTimeoutError:
             if now < self._deadline:
                 return None

@@ -1,17 +1,15 @@
 """What the folder of recordings holds, and clearing it out. No journal is read in full."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_tune.journal.format import CHECKSUM_TAG, FILE_NAME, MAX_RECORD_BYTES, TYPES
+from otel_tune.journal.format import FILE_NAME, MAX_RECORD_BYTES, decode_leniently
 from otel_tune.journal.liveness import is_alive, last_heard, ran_here
 from otel_tune.journal.store import PARTIAL, REPORT_NAME, StoredRun, is_own_folder, stored_runs
 from otel_tune.model.events import RunEnded, RunStarted, RunStatus
-from otel_tune.util.decoding import decode
 
 # The journal goes last: while it is there, a removal that was cut short can be repeated.
 _OUR_FILES = (REPORT_NAME + PARTIAL, REPORT_NAME, FILE_NAME + PARTIAL, FILE_NAME)
@@ -98,9 +96,7 @@ def _last_word(journal: Path) -> tuple[float, RunStatus | None]:
             file.seek(max(0, size - limit))
             # The first line may lack its beginning, and the last its end.
             for line in reversed(file.read(limit).split(b"\n")[1:-1]):
-                with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-                    tag, *fields = json.loads(line)
-                    if tag != CHECKSUM_TAG:
-                        event = decode(TYPES[tag], fields)
+                with contextlib.suppress(ValueError, RecursionError):
+                    if event := decode_leniently(line)[0]:
                         return event.at, event.status if isinstance(event, RunEnded) else None
     return 0.0, None

@@ -1,14 +1,22 @@
 """Read a journal, finished or still growing. Nothing in it is unpickled or run."""
 
 import codecs
-import json
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from otel_tune.journal.format import CHECKSUM_TAG, MAGIC, MAX_RECORD_BYTES, VERSION, events_of
+from otel_tune.journal.format import (
+    CHECKSUM_TAG,
+    MAGIC,
+    MAX_RECORD_BYTES,
+    VERSION,
+    Newer,
+    decode_leniently,
+    decode_lines,
+)
 from otel_tune.model.events import RunStarted
 from otel_tune.model.summary import Entry
 
@@ -38,6 +46,8 @@ class JournalReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.position = 0
+        self.unread: Counter[Newer] = Counter()
+        """How many lines had something that only a later release knows."""
         self._line = 0
         self._checksum = 0
         self._unchecked_from = 2
@@ -114,19 +124,20 @@ class JournalReader:
         self._checksum, self._unchecked_from = 0, self._line + 1
 
     def _decode(self, block: bytes, first: int) -> list[Entry]:
-        # Parsing many lines at once is several times quicker; one by one finds the bad one.
         try:
-            return events_of(json.loads(b"[%b]" % block[:-1].replace(b"\n", b",")))
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
-            if block.count(b"\n") == 1:
-                unknown = isinstance(error, KeyError)
-                problem = f"unknown record {str(error)[:40]}" if unknown else str(error)[:100]
-                raise self._damaged(first, problem) from error
-        return [
-            event
-            for number, line in enumerate(block.split(b"\n")[:-1], first)
-            for event in self._decode(line + b"\n", number)
-        ]
+            return decode_lines(block)
+        except (ValueError, RecursionError):
+            lines = enumerate(block.split(b"\n")[:-1], first)
+            return [entry for number, line in lines if (entry := self._decode_line(line, number))]
+
+    def _decode_line(self, line: bytes, number: int) -> Entry | None:
+        try:
+            entry, newer = decode_leniently(line)
+        except (ValueError, RecursionError) as error:
+            raise self._damaged(number, str(error)[:100]) from error
+        if newer:
+            self.unread[newer] += 1
+        return entry
 
     def _damaged(self, line: int, problem: str) -> RecordingError:
         return RecordingError(

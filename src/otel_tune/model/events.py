@@ -2,12 +2,13 @@
 
 `at` is seconds since the run began, less any time for which the driver was suspended. Trials and
 actors are numbered in order of appearance. Journals store fields by position: add new ones at the
-end, with defaults. For speed, the hooks, the journal and the fold spell out every field of
-`CallSent` and `StepDone`, so a new field of those needs adding in all three.
+end, with defaults.
 """
 
 from enum import Enum
 from typing import NamedTuple
+
+import msgspec
 
 from otel_tune.model.evidence import (
     CheckpointTransfer,
@@ -21,6 +22,10 @@ from otel_tune.model.evidence import (
 Scalar = str | bool | int | float | None
 Config = dict[str, Scalar]
 Resources = dict[str, float]
+
+
+class Fact(msgspec.Struct, array_like=True, frozen=True, forbid_unknown_fields=True):
+    """One line of a journal. Its tag is part of the format: never change or reuse one."""
 
 
 class Name(str, Enum):
@@ -157,7 +162,7 @@ class Plan(NamedTuple):
         return self.scheme + self.path
 
 
-class RunStarted(NamedTuple):
+class RunStarted(Fact, tag="run", frozen=True):
     at: float
     run_id: str
     started_unix: float
@@ -166,7 +171,7 @@ class RunStarted(NamedTuple):
     stall_after: float = 30.0
     ignore: tuple[Kind, ...] = ()
     span_budget: int = 3000
-    identity: dict[str, str] = {}  # noqa: RUF012 (never changed)
+    identity: dict[str, str] = {}
     """Ids that the launcher gave the job, by environment variable."""
     traceparent: str = ""
     earlier: tuple[ProcessStats, ...] = ()
@@ -174,12 +179,12 @@ class RunStarted(NamedTuple):
     version: str = ""
 
 
-class RunResumes(NamedTuple):
+class RunResumes(Fact, tag="resumes", frozen=True):
     at: float
     previous_run_id: str
 
 
-class ClockShifted(NamedTuple):
+class ClockShifted(Fact, tag="clock", frozen=True):
     """The wall clock has moved `seconds` further ahead of the run's, or back."""
 
     at: float
@@ -195,7 +200,7 @@ class Failure(NamedTuple):
     process_died: bool = False
 
 
-class RunEnded(NamedTuple):
+class RunEnded(Fact, tag="end", frozen=True):
     at: float
     status: RunStatus
     failure: Failure | None = None
@@ -211,7 +216,7 @@ class Request(NamedTuple):
     """The other bundles are for the trial's own tasks and actors."""
 
 
-class TrialAdded(NamedTuple):
+class TrialAdded(Fact, tag="trial", frozen=True):
     at: float
     trial: int
     id: str
@@ -221,13 +226,13 @@ class TrialAdded(NamedTuple):
     request: Request = Request()
 
 
-class ConfigChanged(NamedTuple):
+class ConfigChanged(Fact, tag="config", frozen=True):
     at: float
     trial: int
     config: Config
 
 
-class StatusChanged(NamedTuple):
+class StatusChanged(Fact, tag="status", frozen=True):
     """A real change: not the TERMINATED inside a pause, nor the ERROR inside a retry."""
 
     at: float
@@ -235,13 +240,13 @@ class StatusChanged(NamedTuple):
     status: Status
 
 
-class PlacementRequested(NamedTuple):
+class PlacementRequested(Fact, tag="requested", frozen=True):
     at: float
     trial: int
     request: Request
 
 
-class ActorAssigned(NamedTuple):
+class ActorAssigned(Fact, tag="assigned", frozen=True):
     """Placement was granted and a new actor is starting, or an old one is being reset."""
 
     at: float
@@ -251,7 +256,7 @@ class ActorAssigned(NamedTuple):
     group_id: str = ""
 
 
-class ActorReady(NamedTuple):
+class ActorReady(Fact, tag="ready", frozen=True):
     at: float
     trial: int
     setup_seconds: float | None = None
@@ -259,25 +264,25 @@ class ActorReady(NamedTuple):
     worker: Worker | None = None
 
 
-class ActorDismissed(NamedTuple):
+class ActorDismissed(Fact, tag="dismissed", frozen=True):
     """An actor that no trial is waiting for has been told to stop."""
 
     at: float
     actor: int
 
 
-class ActorEnded(NamedTuple):
+class ActorEnded(Fact, tag="actor_end", frozen=True):
     at: float
     actor: int
 
 
-class CallSent(NamedTuple):
+class CallSent(Fact, tag="c", frozen=True):
     at: float
     trial: int
     call: Call = Call.TRAIN
 
 
-class StepDone(NamedTuple):
+class StepDone(Fact, tag="s", frozen=True):
     at: float
     trial: int
     seconds: float | None
@@ -289,7 +294,7 @@ class StepDone(NamedTuple):
     """Another buffered result of the same call follows."""
 
 
-class CallDone(NamedTuple):
+class CallDone(Fact, tag="d", frozen=True):
     at: float
     trial: int
     call: Call
@@ -305,7 +310,7 @@ class Sum(NamedTuple):
     size: int
 
 
-class CallsSummed(NamedTuple):
+class CallsSummed(Fact, tag="sums", frozen=True):
     """Stands for a trial's calls up to `at`, in a recording that has passed its size cap."""
 
     at: float
@@ -317,7 +322,7 @@ class CallsSummed(NamedTuple):
     checkpoint_bytes: int | None
 
 
-class Decided(NamedTuple):
+class Decided(Fact, tag="decided", frozen=True):
     """The scheduler answered a result with something other than CONTINUE."""
 
     at: float
@@ -325,13 +330,13 @@ class Decided(NamedTuple):
     decision: str
 
 
-class TrialFailed(NamedTuple):
+class TrialFailed(Fact, tag="failed", frozen=True):
     at: float
     trial: int
     failure: Failure
 
 
-class TrialEnded(NamedTuple):
+class TrialEnded(Fact, tag="trial_end", frozen=True):
     at: float
     trial: int
     iterations: int | None = None
@@ -339,7 +344,7 @@ class TrialEnded(NamedTuple):
     objective: float | None = None
 
 
-class SearchFinished(NamedTuple):
+class SearchFinished(Fact, tag="search_end", frozen=True):
     at: float
 
 
@@ -360,7 +365,7 @@ class OpenCall(NamedTuple):
     stack: Stack = ()
 
 
-class Heartbeat(NamedTuple):
+class Heartbeat(Fact, tag="h", frozen=True):
     """The driver's time since the last heartbeat. Small sums are carried over to a later one."""
 
     at: float
@@ -369,7 +374,7 @@ class Heartbeat(NamedTuple):
     open_call: OpenCall | None = None
 
 
-class DriverCall(NamedTuple):
+class DriverCall(Fact, tag="driver", frozen=True):
     """A slow call, or one of a culprit's first. It follows the calls made inside it."""
 
     at: float
@@ -384,14 +389,14 @@ class DriverCall(NamedTuple):
     """For work that is known only by sampling."""
 
 
-class StatsTaken(NamedTuple):
+class StatsTaken(Fact, tag="vitals", frozen=True):
     at: float
     stats: ProcessStats
     actor: int | None = None
     """None for the driver."""
 
 
-class OwnCost(NamedTuple):
+class OwnCost(Fact, tag="cost", frozen=True):
     """Totals so far."""
 
     at: float
@@ -399,7 +404,7 @@ class OwnCost(NamedTuple):
     dropped_events: int = 0
 
 
-class Abridged(NamedTuple):
+class Abridged(Fact, tag="abridged", frozen=True):
     """From here on the journal has sums in place of steps, and only the driver's long calls."""
 
     at: float
@@ -415,7 +420,7 @@ class Node(NamedTuple):
     total: Resources
 
 
-class NodesSeen(NamedTuple):
+class NodesSeen(Fact, tag="nodes", frozen=True):
     at: float
     nodes: tuple[Node, ...]
     autoscaling: bool = False
@@ -441,7 +446,7 @@ class Autoscaler(NamedTuple):
     """Fits no node that it may add. Only autoscaler v2 says."""
 
 
-class UsageSeen(NamedTuple):
+class UsageSeen(Fact, tag="usage", frozen=True):
     at: float
     free: Resources
     """Summed over the nodes."""
@@ -451,26 +456,26 @@ class UsageSeen(NamedTuple):
     autoscaler: Autoscaler | None = None
 
 
-class GcsTimed(NamedTuple):
+class GcsTimed(Fact, tag="latency", frozen=True):
     at: float
     seconds: float
 
 
-class SpillSeen(NamedTuple):
+class SpillSeen(Fact, tag="spill", frozen=True):
     at: float
     spilled_bytes: int
     seconds: float
     capacity_bytes: int
 
 
-class HoldersSeen(NamedTuple):
+class HoldersSeen(Fact, tag="holders", frozen=True):
     """Actors and placement groups that are not the experiment's."""
 
     at: float
     holders: tuple[str, ...]
 
 
-class ProbeSampled(NamedTuple):
+class ProbeSampled(Fact, tag="sighted", frozen=True):
     at: float
     trial: int
     call_began: float
@@ -478,7 +483,7 @@ class ProbeSampled(NamedTuple):
     sample: ProbeSample
 
 
-class WentSilent(NamedTuple):
+class WentSilent(Fact, tag="silent", frozen=True):
     """The probe's thread has not been heard from since `since`, though it promised."""
 
     at: float
@@ -488,7 +493,7 @@ class WentSilent(NamedTuple):
     worker: Worker
 
 
-class WorkerInspected(NamedTuple):
+class WorkerInspected(Fact, tag="look", frozen=True):
     at: float
     trial: int
     call_began: float
@@ -498,7 +503,7 @@ class WorkerInspected(NamedTuple):
 # What the user was told
 
 
-class Alerted(NamedTuple):
+class Alerted(Fact, tag="alert", frozen=True):
     at: float
     key: str
     kind: Kind
@@ -509,11 +514,18 @@ class Alerted(NamedTuple):
     stack: Stack = ()
     since: float | None = None
     """When the standstill began, if it is one."""
-    details: Config = {}  # noqa: RUF012 (never changed)
+    details: Config = {}
     """The evidence that is plain values."""
+    fix: str | None = None
+    """The advice without its part on freeing the run. Read it as `lasting_advice`."""
+
+    @property
+    def lasting_advice(self) -> str:
+        # Older recordings have only the whole advice, in which that part always began so.
+        return self.advice.partition(" To free ")[0] if self.fix is None else self.fix
 
 
-class AlertCleared(NamedTuple):
+class AlertCleared(Fact, tag="cleared", frozen=True):
     at: float
     key: str
 

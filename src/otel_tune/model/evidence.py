@@ -4,6 +4,8 @@ They travel as JSON arrays and end up in journals: add fields at the end, with d
 This module is pickled to workers by value, so it imports only the standard library.
 """
 
+from collections.abc import Iterable
+from enum import Enum
 from typing import NamedTuple
 
 
@@ -75,9 +77,86 @@ class Wait(NamedTuple):
     seconds_left: float | None = None
     """The most that remains of its timeout."""
     repeats: int = 0
-    """How many waits were seen to end since it last advanced, each only to be followed by more."""
+    """How many waits in a row were seen to end unanswered, each only to be followed by more."""
     in_for_loop: bool = False
     """Those were mostly straight inside a `for` loop, other than over `count` or `cycle`."""
+    repeats_ago: tuple[float, ...] = ()
+    """Seconds since each of the latest few."""
+
+
+class Signal(str, Enum):
+    """What the probe measures between two samples of a call. CPU is in cores, bytes are a second.
+
+    "The thread" runs the user's code. While it computes, the costly signals are not measured.
+    """
+
+    THREAD_CPU = "thread_cpu"
+    """It ran, or would have run given a core."""
+    PROCESS_CPU = "process_cpu"
+    """In place of that, where threads can't be told apart."""
+    OFF_CPU = "off_cpu"
+    """What either of those two leaves of one core."""
+    THREAD_BYTES = "thread_bytes"
+    ANSWERED_ON_SOCKET = "answered_on_socket"
+    """1 if a wait on a socket got its answer."""
+    MOVED_ON = "moved_on"
+    """1 if another kind of wait got its answer, or the thread reached a line for the first time."""
+    LEFT_LOOP = "left_loop"
+    """1 unless both samples found the thread in the same `while` loop of the user's."""
+    NATIVE_CPU = "native_cpu"
+    """All threads that run no Python, together."""
+    OTHER_THREAD_CPU = "other_thread_cpu"
+    """The busiest of the other Python threads. Likewise the next three."""
+    OTHER_THREAD_RUNNABLE = "other_thread_runnable"
+    JOINED_THREAD_RUNNABLE = "joined_thread_runnable"
+    """Measured only while the thread waits for a pool, or in `join`. Likewise the next."""
+    JOINED_THREAD_BYTES = "joined_thread_bytes"
+    OTHER_THREAD_MOVED_ON = "other_thread_moved_on"
+    CHILDREN_CPU = "children_cpu"
+    CHILD_BYTES = "child_bytes"
+    GPU_BUSY = "gpu_busy"
+
+
+class Peak(NamedTuple):
+    """A value of a signal that no later one has reached."""
+
+    ago: float
+    value: float
+
+
+class OtherThread(NamedTuple):
+    """A thread that could wake the user's: one of the user's own, a pool's worker or a timer."""
+
+    blocked_in: str
+    """As `Activity.blocked_in`."""
+    looped_ago: float | None = None
+    """Seconds since it last woke in an endless loop, as a heartbeat does."""
+
+
+class Activity(NamedTuple):
+    """What a call has done so far. `diagnosis.progress` judges it."""
+
+    watched_for: float
+    peaks: dict[str, tuple[Peak, ...]]
+    """By signal, oldest first. They tell when it was last above any level."""
+    is_per_thread: bool = True
+    call_paths_ago: tuple[float, ...] = ()
+    """Seconds since the thread computed in each of its latest few chains of functions."""
+    blocked_in: str = "other"
+    """By the kernel: `untimed`, `child`, `poll`, or `other` for a sleep, a disk or the unknown."""
+    children_blocked_in: tuple[str, ...] = ()
+    other_threads: tuple[OtherThread, ...] = ()
+    in_pool: bool = False
+    """The thread is in a call to a pool of threads or processes."""
+    in_loader: bool = False
+    """It is in `multiprocessing`, or a data loader."""
+
+    def quiet_for(self, levels: Iterable[tuple[str, float]]) -> float:
+        """Seconds since any of these signals was at its level, or above."""
+        peaks = ((peak, level) for name, level in levels for peak in self.peaks.get(name, ()))
+        return min(
+            (peak.ago for peak, level in peaks if peak.value >= level), default=self.watched_for
+        )
 
 
 class ProbeSample(NamedTuple):
@@ -91,10 +170,10 @@ class ProbeSample(NamedTuple):
     """The next sighting is promised within this many seconds."""
     finished: bool = False
     still_for: float = 0.0
+    """This and the next three are verdicts that older recordings hold in place of `activity`."""
     spinning_for: float = 0.0
     advancing_by: str = ""
     deadlocked: bool = False
-    """It waits with no timeout, and nothing in the process or its children is going to wake."""
     waits_on_ray: bool = False
     stack: Stack = ()
     children: tuple[int, ...] = ()
@@ -109,6 +188,9 @@ class ProbeSample(NamedTuple):
     failing_for: float = 0.0
     """If sampling raises errors, the age of what is told of the call here."""
     sampling_error: str = ""
+    activity: Activity | None = None
+    between_calls: bool = False
+    """With buffered results, one request spans many steps, and this sample met none for long."""
 
 
 class ChildStack(NamedTuple):

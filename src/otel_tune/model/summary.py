@@ -11,7 +11,11 @@ from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, ProcessStats, Stack, Worker
 
 
-class Compacted(NamedTuple):
+class Summary(e.Fact, frozen=True):
+    """A line of a summary."""
+
+
+class Compacted(Summary, tag="compacted", frozen=True):
     at: float
     times: int
     """How often the journal has been compacted, this time included."""
@@ -72,7 +76,7 @@ class Attempt(NamedTuple):
     """A crash would lose the work since then."""
 
 
-class TrialSummary(NamedTuple):
+class TrialSummary(Summary, tag="trial_sum", frozen=True):
     at: float
     added: e.TrialAdded
     """With the latest config, status, iteration and request."""
@@ -105,7 +109,7 @@ class TrialStall(NamedTuple):
     other_seconds: float
 
 
-class StallsSummary(NamedTuple):
+class StallsSummary(Summary, tag="stalls_sum", frozen=True):
     """The standstills that one alert tells of."""
 
     at: float
@@ -113,7 +117,7 @@ class StallsSummary(NamedTuple):
     stalls: tuple[TrialStall, ...]
 
 
-class AlertSummary(NamedTuple):
+class AlertSummary(Summary, tag="alert_sum", frozen=True):
     at: float
     first: e.Alerted
     last: e.Alerted | None
@@ -123,7 +127,7 @@ class AlertSummary(NamedTuple):
     """How many results the driver had read when it was last told."""
 
 
-class ActorSummary(NamedTuple):
+class ActorSummary(Summary, tag="actor_sum", frozen=True):
     at: float
     actor: int
     resources: e.Resources
@@ -150,7 +154,7 @@ class CoreUse(NamedTuple):
     cores: float
 
 
-class CoreUseSummary(NamedTuple):
+class CoreUseSummary(Summary, tag="cores_sum", frozen=True):
     """Of the ended actors that spent a like share of their computing time waiting for a core."""
 
     at: float
@@ -160,7 +164,7 @@ class CoreUseSummary(NamedTuple):
     trials: tuple[str, ...]
 
 
-class HeadroomSummary(NamedTuple):
+class HeadroomSummary(Summary, tag="headroom_sum", frozen=True):
     at: float
     host: str
     resource: str
@@ -175,7 +179,7 @@ class LostNode(NamedTuple):
     node: e.Node
 
 
-class ClusterSummary(NamedTuple):
+class ClusterSummary(Summary, tag="cluster_sum", frozen=True):
     at: float
     nodes: e.NodesSeen
     """The living ones, as of their last change."""
@@ -198,7 +202,7 @@ class CulpritTotal(NamedTuple):
     stack: Stack = ()
 
 
-class DriverSummary(NamedTuple):
+class DriverSummary(Summary, tag="driver_sum", frozen=True):
     at: float
     culprits: tuple[CulpritTotal, ...]
     waited: float
@@ -219,7 +223,7 @@ class IdleTotal(NamedTuple):
     resource_seconds: e.Resources
 
 
-class IdleSummary(NamedTuple):
+class IdleSummary(Summary, tag="idle_sum", frozen=True):
     at: float
     by_cause: dict[str, IdleTotal]
     driver_alone: float
@@ -235,7 +239,7 @@ class PhaseTotal(NamedTuple):
     checkpoint_bytes: int
 
 
-class RunSummary(NamedTuple):
+class RunSummary(Summary, tag="run_sum", frozen=True):
     at: float
     phases: dict[str, PhaseTotal]
     finished: FinishedCalls
@@ -254,8 +258,9 @@ class RunSummary(NamedTuple):
     crashed: tuple[int, ...]
 
 
-Summary = (
-    Compacted
+Entry = (
+    e.Event
+    | Compacted
     | TrialSummary
     | StallsSummary
     | AlertSummary
@@ -267,5 +272,4 @@ Summary = (
     | IdleSummary
     | RunSummary
 )
-Entry = e.Event | Summary
 """A line of a journal."""

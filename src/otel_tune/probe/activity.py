@@ -1,43 +1,39 @@
-"""Decide, sample by sample, whether a call is getting anywhere.
-
-Using the CPU, moving data and getting answers are progress. Going from one wait to the next is not,
-and neither is a helper thread that ticks beside the user's.
-"""
+"""Measure, sample by sample, what a call is doing. Whether that is progress is for the driver."""
 
 import contextlib
+import math
 import os
 import threading
 import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from types import CodeType
 from typing import NamedTuple
 
 import psutil
 
-from otel_tune.model.evidence import Wait
+from otel_tune.model.evidence import Activity, OtherThread, Signal, Wait
 from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.loops import Loop, users_loops
 from otel_tune.probe.ownership import owner
+from otel_tune.probe.peaks import Peaks
 from otel_tune.probe.process_stats import own_children
 from otel_tune.probe.procfs import Scheduling, bytes_moved, cpu_by_thread, scheduling, wait_of
 from otel_tune.probe.stacks import Position, current_frames, positions, users_part
-from otel_tune.probe.waits import BYTES_PER_SECOND, Step, WaitTracker
+from otel_tune.probe.waits import Step, WaitTracker
 
-# Shares of one core. Polling and heartbeats stay well under the first; a helper thread that works
-# in bursts stays under the second.
-BUSY = 0.05
-HELPER_BUSY = 0.6
-# Native pools, as in TensorFlow or Arrow, count together. Ray's own threads use about 0.01.
-POOL_BUSY = 0.15
-# On a crowded machine bursts stretch, so then only a thread that never sleeps counts.
-NEVER_SLEEPS = 0.95
 # Seconds on a core at a time. A thread that wakes only to sleep again needs far less.
 MIN_WORKING_TURN = 0.001
-# A loop that passes through more functions than this is doing work, not waiting for a flag.
-MAX_SPIN_PLACES = 4
+MAX_CALL_PATHS = 8
+MAX_OTHER_THREADS = 32
 # Following a thread's waits takes several system calls a sample.
 MAX_FOLLOWED_THREADS = 8
 _UNBORN = Scheduling(0.0, 0.0, 0)
 _LOADER_FILES = ("/multiprocessing/", "/dataloader.py")
 _JOIN_FILES = ("/concurrent/futures/", "/multiprocessing/pool.py", "/joblib/")
+
+
+Measured = tuple[Signal, float]
 
 
 class Reading(NamedTuple):
@@ -54,18 +50,23 @@ class Reading(NamedTuple):
 class ActivityMeter:
     """Follows one call on one thread."""
 
-    def __init__(self, thread: threading.Thread, began: float, gpu: GpuMeter) -> None:
+    def __init__(
+        self, thread: threading.Thread, began: float, gpu: GpuMeter, levels: Mapping[str, float]
+    ) -> None:
+        """Above its CPU level in `levels`, the thread is spared the measurements of a wait."""
         self.thread = thread
-        self.still_since = self.spinning_since = began
-        self.advancing_by = ""
         self.call_path: tuple[Position, ...] = ()
         self.children: tuple[int, ...] = ()
         self._id = thread.native_id or 0
+        self._began = began
         self._gpu = gpu
+        self._levels = levels
         self._last: Reading | None = None
         self._loop: Loop | None = None
-        self._spin_places: set[tuple[object, ...]] = set()
-        self._helpers: set[int] = set()
+        self._is_on_cpu = self._is_computing = False
+        self._peaks: defaultdict[Signal, Peaks] = defaultdict(Peaks)
+        self._computed_in: dict[tuple[CodeType, ...], float] = {}
+        self._looped_at: dict[int, float] = {}
         self._waits = WaitTracker(self._id)
         self._others_waits: dict[int, WaitTracker] = {}
 
@@ -74,23 +75,10 @@ class ActivityMeter:
         self.call_path = self._last.call_paths.get(self._id, ())
         self.children = tuple(self._last.children)
         loop_before, self._loop = self._loop, next(iter(users_loops(self.call_path)), None)
-        if before is None:
-            return
-        same_while = self._loop is not None and self._loop == loop_before and not self._loop.is_for
-        if self._is_busy(before, self._last):
-            self._stirred(now)
-            self._spin_places.add(tuple(position.code for position in self.call_path))
-            if same_while and len(self._spin_places) <= MAX_SPIN_PLACES:
-                self.advancing_by = self._moves_data(before, self._last)
-                if self.advancing_by:
-                    self._advanced(now, self.advancing_by)
-            else:
-                self._advanced(now, "computing")
-        elif reason := self._progress(before, self._last):
-            self._advanced(now, reason)
-        else:
-            self.advancing_by = ""
-            self.spinning_since = now
+        if before is not None:
+            left_loop = self._loop is None or self._loop != loop_before or self._loop.is_for
+            for signal, value in self._measure(before, self._last, left_loop):
+                self._peaks[signal].add(now, value)
 
     def resumed(self) -> None:
         """Stopping a process wakes all its threads, which must not pass for progress."""
@@ -100,102 +88,110 @@ class ActivityMeter:
 
     def waits(self, now: float) -> tuple[Wait | None, tuple[Wait, ...]]:
         """That of the user's thread, and those of the threads that may be working for it."""
+        if self._is_on_cpu:
+            return None, ()
         others = (tracker.describe(now) for tracker in self._others_waits.values())
         return self._waits.describe(now), tuple(wait for wait in others if wait)
 
-    def is_deadlocked(self) -> bool:
-        """Whether it waits without a timeout, and nobody who could wake it is due to wake."""
-        if self._last is None:
-            return False
-        pid = os.getpid()
-        children = [wait_of(child, child) for child in self.children]
-        others = [
-            wait_of(pid, thread)
-            for thread, call_path in self._last.call_paths.items()
-            if thread != self._id and thread not in self._helpers and _may_wake_others(call_path)
-        ]
-        if "other" in children or "other" in others or "poll" in others:
-            return False
-        own = wait_of(pid, self._id)
-        if not children:
-            return own == "untimed"
-        if _passes_through(self.call_path, _JOIN_FILES):  # A pool's idle workers wait untimed too.
-            return own == "untimed" and set(children) == {"untimed"}
-        # A data loader polls for what its stuck child will never send.
-        for_child = own in ("untimed", "child") or _passes_through(self.call_path, _LOADER_FILES)
-        return for_child and "untimed" in children
+    def signals(self, now: float) -> Activity:
+        """The part of `activity` that takes no system call."""
+        peaks = {signal.value: peaks.as_of(now) for signal, peaks in self._peaks.items()}
+        return Activity(
+            round(now - self._began, 3),
+            {signal: found for signal, found in peaks.items() if found},
+            self._last is None or self._last.is_per_thread,
+            tuple(round(now - at, 3) for at in reversed(self._computed_in.values())),
+        )
 
-    def _stirred(self, now: float) -> None:
-        self.still_since = now
+    def activity(self, now: float) -> Activity:
+        if self._last is None or self._is_on_cpu:
+            return self.signals(now)
+        pid, looped = os.getpid(), self._looped_at
+        others = {
+            OtherThread(wait_of(pid, id_), round(now - looped[id_], 3) if id_ in looped else None)
+            for id_, call_path in self._last.call_paths.items()
+            if id_ != self._id and _may_wake_others(call_path)
+        }
+        # Those that are not in a loop come first, since they are the likeliest to wake it.
+        likeliest = sorted(
+            others, key=lambda t: -math.inf if t.looped_ago is None else -t.looped_ago
+        )
+        return self.signals(now)._replace(
+            blocked_in=wait_of(pid, self._id),
+            children_blocked_in=tuple(sorted({wait_of(child, child) for child in self.children})),
+            other_threads=tuple(likeliest[:MAX_OTHER_THREADS]),
+            in_pool=_passes_through(self.call_path, _JOIN_FILES),
+            in_loader=_passes_through(self.call_path, _LOADER_FILES),
+        )
+
+    def _measure(self, before: Reading, now: Reading, left_loop: bool) -> Iterator[Measured]:
+        cpu = Signal.THREAD_CPU if now.is_per_thread else Signal.PROCESS_CPU
+        share = self._share(self._id, before, now)
+        yield from ((cpu, share), (Signal.OFF_CPU, 1 - share), (Signal.LEFT_LOOP, left_loop))
+        self._is_on_cpu = share >= self._levels[cpu.value]
+        self._is_computing = self._is_on_cpu and left_loop
+        if self._is_on_cpu:
+            self._note_computing(now.at)
+        else:
+            yield from self._measure_waits(before, now)
+        if not self._is_computing:
+            yield from self._measure_data(before, now)
+
+    def _note_computing(self, now: float) -> None:
         for tracker in (self._waits, *self._others_waits.values()):
             tracker.start_over()
+        functions = tuple(position.code for position in self.call_path)
+        self._computed_in.pop(functions, None)
+        self._computed_in[functions] = now
+        if len(self._computed_in) > MAX_CALL_PATHS:
+            del self._computed_in[next(iter(self._computed_in))]
 
-    def _advanced(self, now: float, reason: str) -> None:
-        self._stirred(now)
-        self.spinning_since = now
-        self.advancing_by = reason
-        self._spin_places.clear()
-        self._helpers.clear()
+    def _measure_data(self, before: Reading, now: Reading) -> Iterator[Measured]:
+        seconds = now.at - before.at
+        yield Signal.THREAD_BYTES, (now.moved[self._id] - before.moved.get(self._id, 0)) / seconds
+        cpu_seconds = 0.0
+        for pid, (cpu, moved) in now.children.items():
+            # What a new child has read so far is mostly its own program.
+            cpu_before, moved_before = before.children.get(pid, (0.0, moved))
+            cpu_seconds += cpu - cpu_before
+            yield Signal.CHILD_BYTES, (moved - moved_before) / seconds
+        yield Signal.CHILDREN_CPU, cpu_seconds / seconds
+        yield Signal.GPU_BUSY, self._gpu.is_busy({os.getpid(), *now.children}, seconds)
 
-    def _is_busy(self, before: Reading, now: Reading) -> bool:
-        return self._share(self._id, before, now) >= (BUSY if now.is_per_thread else HELPER_BUSY)
-
-    def _progress(self, before: Reading, now: Reading) -> str:
-        """Why a thread that hardly uses the CPU is advancing all the same."""
+    def _measure_waits(self, before: Reading, now: Reading) -> Iterator[Measured]:
+        seconds = now.at - before.at
         step = self._waits.sample(now.at, self.call_path, self._woke(self._id, before, now))
-        if step is Step.USED_THE_NETWORK:
-            return "network traffic"
-        if step is Step.MOVED_ON:
-            return "moving through its code"
-        if reason := self._moves_data(before, now):
-            return reason
+        yield Signal.ANSWERED_ON_SOCKET, step is Step.USED_THE_NETWORK
+        yield Signal.MOVED_ON, step is Step.MOVED_ON
+
+        def cores(thread: int) -> float:
+            return (now.threads[thread].ran - before.threads.get(thread, _UNBORN).ran) / seconds
+
+        native = now.threads.keys() - now.call_paths.keys()
+        yield Signal.NATIVE_CPU, sum(map(cores, native))
         joins = _passes_through(self.call_path, _JOIN_FILES) or any(
             position.code.co_name == "join" for position in self.call_path
         )
-        native = now.threads.keys() - now.call_paths.keys()
-        ran = sum(now.threads[t].ran - before.threads.get(t, _UNBORN).ran for t in native)
-        if ran >= POOL_BUSY * (now.at - before.at):
-            return "its threads"
         others = now.threads.keys() - native - {self._id}
-        if any(self._works(thread, before, now, joins) for thread in others):
-            return "its threads"
-        return "its threads" if self._others_move(others, before, now, joins) else ""
-
-    def _moves_data(self, before: Reading, now: Reading) -> str:
-        seconds = now.at - before.at
-        if now.moved[self._id] - before.moved.get(self._id, 0) > BYTES_PER_SECOND * seconds:
-            return "reading or writing"
-        spent = [
-            (
-                cpu - before.children.get(pid, (0.0, 0))[0],
-                # What a new child has read so far is mostly its own program.
-                moved - before.children.get(pid, (0.0, moved))[1],
-            )
-            for pid, (cpu, moved) in now.children.items()
-        ]
-        if sum(cpu for cpu, _ in spent) > BUSY * seconds or any(
-            moved > BYTES_PER_SECOND * seconds for _, moved in spent
-        ):
-            return "its child processes"
-        return "its GPU" if self._gpu.is_busy({os.getpid(), *now.children}, seconds) else ""
-
-    def _works(self, thread: int, before: Reading, now: Reading, joined: bool) -> bool:
-        share = self._share(thread, before, now)
-        ran = now.threads[thread].ran - before.threads.get(thread, _UNBORN).ran
-        if ran >= HELPER_BUSY * (now.at - before.at) or share >= NEVER_SLEEPS:
-            return True
-        moved = now.moved.get(thread, 0) - before.moved.get(thread, 0)
-        return joined and (share >= BUSY or moved > BYTES_PER_SECOND * (now.at - before.at))
+        for thread in others:
+            yield Signal.OTHER_THREAD_CPU, cores(thread)
+            yield Signal.OTHER_THREAD_RUNNABLE, (share := self._share(thread, before, now))
+            if joins:
+                moved = now.moved.get(thread, 0) - before.moved.get(thread, 0)
+                yield Signal.JOINED_THREAD_BYTES, moved / seconds
+            yield Signal.JOINED_THREAD_RUNNABLE, share * joins
+        yield Signal.OTHER_THREAD_MOVED_ON, self._others_move(others, before, now, joins)
 
     def _others_move(self, others: set[int], before: Reading, now: Reading, joined: bool) -> bool:
         """Follow the waits of the threads that it joins, or that have a job with an end."""
         known, self._others_waits, moved = self._others_waits, {}, False
+        self._looped_at = {id_: at for id_, at in self._looped_at.items() if id_ in others}
         for thread in sorted(others):
             call_path, woke = now.call_paths[thread], self._woke(thread, before, now)
             if not _may_wake_others(call_path):
                 continue
             if not joined and not all(loop.runs_out for loop in users_loops(call_path)):
-                self._helpers |= {thread} if woke else set()
+                self._looped_at |= {thread: now.at} if woke else {}
             elif len(self._others_waits) < MAX_FOLLOWED_THREADS and not _is_idle_worker(call_path):
                 tracker = self._others_waits[thread] = known.get(thread) or WaitTracker(thread)
                 step = tracker.sample(now.at, call_path, woke)
@@ -235,7 +231,7 @@ class ActivityMeter:
         cpu.pop(threading.get_native_id(), None)
         threads = {thread: Scheduling(seconds, 0.0, 0) for thread, seconds in cpu.items()}
         # A thread that was computing a moment ago needs no other excuse.
-        thorough = self.advancing_by != "computing"
+        thorough = not self._is_computing
         moved = {}
         for thread in {self._id, *call_paths} if thorough else {self._id}:
             moved[thread] = bytes_moved(pid, thread)

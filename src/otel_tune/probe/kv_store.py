@@ -1,8 +1,7 @@
 """One key an actor in Ray's key-value store, which every node can reach already."""
 
+import sys
 from typing import Any
-
-from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 NAMESPACE = b"otel_tune"
 TIMEOUT = 5.0
@@ -10,7 +9,7 @@ TIMEOUT = 5.0
 
 def gcs_client() -> Any:
     """Ray's own client. Unlike the public calls it takes timeouts, and never starts a cluster."""
-    return internal_kv_get_gcs_client()
+    return sys.modules["ray.experimental.internal_kv"].internal_kv_get_gcs_client()
 
 
 def run_prefix(run_id: str) -> bytes:

@@ -25,7 +25,9 @@ class ProbeConfig(NamedTuple):
 
     kv_key: bytes
     stall_after: float
-    signals: bool
+    progress_levels: dict[str, float]
+    """By signal. They only time the posts, and spare a busy thread some measurements."""
+    may_signal: bool
     parent: Parent | None
 
 
@@ -38,7 +40,13 @@ class Probe:
         self.parenting.parent = probe_config.parent
         self.restoring = False
         """A function has been handed a checkpoint, and has yet to report."""
-        self.sampler = Sampler(self.worker, probe_config.stall_after, self._post, self._dump_fd)
+        self.sampler = Sampler(
+            self.worker,
+            probe_config.stall_after,
+            probe_config.progress_levels,
+            self._post,
+            self._dump_fd,
+        )
         self._key = probe_config.kv_key
         self._transfers: list[CheckpointTransfer] = []
         self._descriptor: int | None = None
@@ -48,7 +56,7 @@ class Probe:
                 time_transfers(self._note)
         with contextlib.suppress(Exception):
             self.parenting.follow_imports_and_threads()
-        if probe_config.signals:
+        if probe_config.may_signal:
             with contextlib.suppress(Exception):
                 self._descriptor = allow_dumps()
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from otel_tune.model.evidence import ProbeSample, ProcessStats, Worker
@@ -44,9 +44,12 @@ class Sampler:
         self,
         worker: Worker,
         stall_after: float,
+        levels: Mapping[str, float],
         post: Callable[[ProbeSample], None],
         dump_fd: Callable[[], int | None] = lambda: None,
     ) -> None:
+        """A post goes out at once when all signals have been under `levels` for `stall_after`."""
+        self._levels = levels
         self.call: OpenCall | None = None
         self.task = Task(time.monotonic())
         self.buffering = False
@@ -71,7 +74,7 @@ class Sampler:
         self._described_at = 0.0
         self._error = ""
         self._suspensions = 0
-        self._posted_still = False
+        self._posted_quiet = False
         self._ran = self._waited = 0.0
         self._last_scheduling: tuple[int, float, float] = (0, 0.0, 0.0)
 
@@ -120,12 +123,13 @@ class Sampler:
         if task.began != self._timed_task:
             self._timed_task, self._task_began = task.began, clock.at(task.began)
             self._next_post = self._task_began + first_post_after(self._stall_after)
-        still = self._posted_still
+        quiet = self._posted_quiet
         if not self._error:
-            still = meter is not None and now - meter.still_since >= self._stall_after
-        if (now < self._next_post and still == self._posted_still) or call is not self.call:
+            quiet_for = meter.signals(now).quiet_for(self._levels.items()) if meter else 0.0
+            quiet = quiet_for >= self._stall_after
+        if (now < self._next_post and quiet == self._posted_quiet) or call is not self.call:
             return
-        self._posted_still = still
+        self._posted_quiet = quiet
         age = now - self._task_began
         period = min(self._stall_after / 2, max(first_post_after(self._stall_after), age / 12))
         self._next_post = now + period
@@ -137,10 +141,11 @@ class Sampler:
             self._send(task.seconds, period, finished=True)
         elif self._error:
             failing_for = round(now - self._described_at, 3)
-            seen = self._seen | {"advancing_by": "", "sampling_error": self._error}
-            self._send(age, period, failing_for=failing_for, **seen)
+            self._send(
+                age, period, failing_for=failing_for, sampling_error=self._error, **self._seen
+            )
         elif meter is None:
-            self._send(age, period, advancing_by="reporting results")
+            self._send(age, period, between_calls=True)
         else:
             self._send(age, period, stats=self.fresh_stats, **self._seen)
 
@@ -154,14 +159,14 @@ class Sampler:
     def _sample(self, call: OpenCall | None, now: float, clock: AwakeClock) -> ActivityMeter | None:
         self._error = ""
         if call is not self._watched:
-            self._watched, self._meter, self._posted_still = call, None, False
+            self._watched, self._meter, self._posted_quiet = call, None, False
             self._seen, self._described_at = {}, now
         if call is None or time.monotonic() - call.began < tick_of(self._stall_after) / 2:
             return None
         with self._noting_failure():
             thread = _users_thread(call)
             if self._meter is None or self._meter.thread is not thread:
-                self._meter = ActivityMeter(thread, now, self._gpu)
+                self._meter = ActivityMeter(thread, now, self._gpu, self._levels)
             if clock.suspensions != self._suspensions:
                 self._suspensions = clock.suspensions
                 self._meter.resumed()
@@ -177,13 +182,9 @@ class Sampler:
             self._error = type(error).__name__
 
     def _describe(self, meter: ActivityMeter, now: float) -> dict[str, object]:
-        still_for = now - meter.still_since
-        wait, other_waits = meter.waits(now) if still_for else (None, ())
+        wait, other_waits = meter.waits(now)
         return {
-            "still_for": round(still_for, 3),
-            "spinning_for": round(now - meter.spinning_since, 3),
-            "advancing_by": meter.advancing_by,
-            "deadlocked": still_for >= self._stall_after and meter.is_deadlocked(),
+            "activity": meter.activity(now),
             "waits_on_ray": waits_on_ray(meter.call_path),
             "stack": to_stack(meter.call_path),
             "children": meter.children[:64],

@@ -24,6 +24,8 @@ FOR_LOOP_SHARE = 0.45
 # Fewer than any standstill takes to become a stall.
 LONG_WAIT_SAMPLES = 6
 MAX_LINES = 2000
+# How many of the latest repeats are reported with their times.
+TIMED_REPEATS = 6
 # How long before the first sample a wait may have begun.
 _FIRST_SAMPLE_WITHIN = 2.0
 
@@ -59,6 +61,7 @@ class WaitTracker:
         self._slept_in: deque[Loop | None] = deque(maxlen=RECENT_WAITS)
         self._repeating_in: Loop | None = None
         self._repeats = self._repeats_in_for_loop = 0
+        self._repeated_at: deque[float] = deque(maxlen=TIMED_REPEATS)
 
     def sample(self, now: float, call_path: CallPath, woke: bool) -> Step:
         before = now - _FIRST_SAMPLE_WITHIN if self._sampled_at is None else self._sampled_at
@@ -82,13 +85,15 @@ class WaitTracker:
         if ended and step is Step.REPEATED_A_WAIT:
             self._repeating_in = next(iter(all_loops(ended.call_path)), None)
             self._repeats += 1
+            self._repeated_at.append(now)
             self._repeats_in_for_loop += _takes_items(ended.call_path, self._repeating_in)
         elif ended:
             self.start_over()
         return step
 
     def start_over(self) -> None:
-        """The call has advanced, so the waits so far were not all that it did."""
+        """The thread has computed or got an answer, so its waits were not all that it did."""
+        self._repeated_at.clear()
         self._repeats, self._repeats_in_for_loop, self._repeating_in = 0, 0, None
 
     def forget_wait(self) -> None:
@@ -101,10 +106,10 @@ class WaitTracker:
         if call.timeout is not None and not _awaits_child_with_timeout(self._open):
             left = round(max(0.0, self._open.seen_at + call.timeout - now), 3)
         in_for_loop = self._repeats_in_for_loop > FOR_LOOP_SHARE * self._repeats
-        if self._repeats and not in_for_loop:
-            whole = _sliced_wait(self._open.call_path, self._repeating_in)
-            return whole or Wait(call.has_timeout, left, self._repeats)
-        return Wait(call.has_timeout, left, self._repeats, in_for_loop)
+        repeats_ago = tuple(round(now - at, 3) for at in self._repeated_at)
+        wait = Wait(call.has_timeout, left, self._repeats, in_for_loop, repeats_ago)
+        may_be_sliced = self._repeats and not in_for_loop
+        return (may_be_sliced and _sliced_wait(self._open.call_path, self._repeating_in)) or wait
 
     def _read_wait(self, call_path: CallPath, began_after: float, now: float) -> _OpenWait:
         call = current_syscall(self._thread)

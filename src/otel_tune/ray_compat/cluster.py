@@ -1,17 +1,16 @@
-"""Read the cluster's state from Ray's control store."""
+"""Read the cluster's state from the GCS."""
 
 import json
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import ray
-from ray._private.internal_api import get_memory_info_reply
-from ray.core.generated import autoscaler_pb2
 
 from otel_tune.model import events as e
 from otel_tune.model import placement
-from otel_tune.probe.kv_store import TIMEOUT
+from otel_tune.ray_compat.gcs import Gcs
 from otel_tune.util.redaction import clean_text
 from otel_tune.util.text import amounts
 
@@ -19,6 +18,7 @@ MAX_DEMANDS = 20
 MAX_HOLDERS = 8
 # Autoscaler v2 lists infeasible tasks one by one.
 MAX_INFEASIBLE_TASKS = 1000
+_V1_STATUS_KEY = b"__autoscaling_status"
 # How autoscaler v1 names the nodes of a cluster that it can't grow.
 _FIXED_NODE_TYPE = re.compile(r"node_[0-9a-f]{20,}|local\.cluster\.node")
 # A placement group shows as resources named like CPU_group_0_<its id>.
@@ -41,8 +41,9 @@ class ClusterState(NamedTuple):
     autoscaler_v2: AutoscalerReport | None
 
 
-def read_state(gcs: Any) -> ClusterState:
-    reply = autoscaler_pb2.GetClusterStatusReply.FromString(gcs.get_cluster_status(TIMEOUT))
+def read_state(gcs: Gcs) -> ClusterState:
+    autoscaler_pb2 = _messages()
+    reply = autoscaler_pb2.GetClusterStatusReply.FromString(gcs.cluster_status())
     state = reply.cluster_resource_state
     living = [node for node in state.node_states if node.status != autoscaler_pb2.NodeStatus.DEAD]
     living.sort(key=lambda node: node.node_id)
@@ -63,11 +64,16 @@ def read_state(gcs: Any) -> ClusterState:
     )
 
 
+def _messages() -> Any:
+    """Imported when `capabilities.CLUSTER_STATE` was checked."""
+    return sys.modules["ray.core.generated.autoscaler_pb2"]
+
+
 def _autoscaler_v2(state: Any) -> AutoscalerReport | None:
     if not state.ByteSize():
         return None
     tasks = (
-        autoscaler_pb2.ResourceRequestByCount(request=request, count=1)
+        _messages().ResourceRequestByCount(request=request, count=1)
         for request in state.infeasible_resource_requests[:MAX_INFEASIBLE_TASKS]
     )
     return AutoscalerReport(
@@ -82,9 +88,9 @@ def _autoscaler_v2(state: Any) -> AutoscalerReport | None:
     )
 
 
-def read_autoscaler_v1(gcs: Any) -> AutoscalerReport | None:
+def read_autoscaler_v1(gcs: Gcs) -> AutoscalerReport | None:
     """None until it has reported. It logs what is infeasible, but leaves that out of its status."""
-    status = gcs.internal_kv_get(b"__autoscaling_status", None, timeout=TIMEOUT)
+    status = gcs.get([_V1_STATUS_KEY], None).get(_V1_STATUS_KEY)
     report = json.loads(status or "{}").get("autoscaler_report") or {}
     node_types = [*(report.get("active_nodes") or ()), *(report.get("idle_nodes") or ())]
     if not node_types:
@@ -115,7 +121,7 @@ def read_holders(own_groups: frozenset[str], own_pids: frozenset[int]) -> tuple[
 
 
 def read_spill(at: float) -> e.SpillSeen:
-    stats = get_memory_info_reply(ray._private.state.state).store_stats
+    stats = ray._private.internal_api.get_memory_info_reply(ray._private.state.state).store_stats
     return e.SpillSeen(
         at, stats.spilled_bytes_total, stats.spill_time_total_s, stats.object_store_bytes_avail
     )

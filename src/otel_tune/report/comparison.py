@@ -14,8 +14,6 @@ from otel_tune.util.text import duration, printable
 NOISE = 0.05
 # A phase that took less than this in both runs is not worth a row.
 MIN_SECONDS = 0.05
-# What tells two findings of one kind apart. Line numbers move when the code is edited.
-_SUBJECTS = ("culprit", "resource", "limit", "phase")
 
 
 class Side(NamedTuple):
@@ -117,7 +115,7 @@ def _findings(before: Side, after: Side) -> Iterator[str]:
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:
-    return finding.kind, *(finding.evidence.get(key) for key in _SUBJECTS)
+    return finding.kind, finding.evidence.subject
 
 
 def _graded(finding: Finding) -> str:

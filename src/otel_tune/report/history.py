@@ -7,10 +7,11 @@ from typing import NamedTuple
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Worker
 from otel_tune.report.lane import PHASES, Block, Lane
-from otel_tune.timeline.phases import Interval, Phase
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.series import Series
-from otel_tune.timeline.timeline import Observer, Timeline
-from otel_tune.timeline.trial import Trial
+from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.trial import ClosedInterval, Trial
+from otel_tune.timeline.views import View
 
 # About 10 MB in the driver, and a page that draws without a pause.
 MAX_BLOCKS = 100_000
@@ -41,7 +42,7 @@ class Moment(NamedTuple):
     """Since the run began, so that a share stays exact when moments are left out."""
 
 
-class RunHistory(Observer):
+class RunHistory(View):
     def __init__(self, timeline: Timeline, max_blocks: int = MAX_BLOCKS) -> None:
         self.timeline = timeline
         self._max_blocks = max_blocks
@@ -87,8 +88,9 @@ class RunHistory(Observer):
                 )
         self._blocks = len(self.lanes)
 
-    def interval_closed(self, trial: Trial, interval: Interval) -> None:
-        lane, start = self.lanes[trial.number], interval.start
+    def interval_closed(self, closed: ClosedInterval) -> None:
+        interval = closed.interval
+        lane, start = self.lanes[closed.trial.number], interval.start
         if interval.parts:
             *earlier, (_, start, _) = interval.pieces()
             for piece in earlier:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from otel_tune.timeline.timeline import Timeline
-from otel_tune.util.text import duration
+from otel_tune.util.text import duration, plural
 
 
 def omissions(timeline: Timeline) -> Iterator[str]:
+    if newer := timeline.newer_records:
+        yield f"A later otel-tune made this recording: {plural(newer, 'line')} could not be read whole."
     if timeline.compacted:
         yield (
             f"Of its first {duration(timeline.compacted.at)} the recording has only totals, "

@@ -97,8 +97,8 @@ def cause(finding: Finding) -> str:
     return _CAUSES[finding.kind].format(
         trials=plural(len(finding.trials), "trial") if finding.trials else "trials",
         where=f" {location_in(finding.stack)}" if finding.stack else "",
-        resource=label(str(finding.evidence.get("resource", "a resource"))),
-        culprit=finding.evidence.get("culprit", "a call"),
+        resource=label(finding.evidence.subject or "a resource"),
+        culprit=finding.evidence.subject or "a call",
     )
 
 

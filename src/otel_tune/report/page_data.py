@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from otel_tune.diagnosis.finding import Finding, frames
+from otel_tune.diagnosis.evidence import as_json
+from otel_tune.diagnosis.finding import Finding
 from otel_tune.model.events import Config, Kind, Scalar, Status
 from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
@@ -109,8 +110,8 @@ class _Page:
             "advice": finding.advice,
             "lost": finding.lost_seconds,
             "trials": finding.trials,
-            "stack": frames(finding.stack),
-            "children": finding.evidence.get("children", []),
+            "stack": as_json(finding.stack),
+            "children": finding.evidence.as_json().get("children", []),
             "stretch": self._stretch(finding),
         }
 
@@ -121,7 +122,7 @@ class _Page:
         trials = [self.timeline.by_id[name] for name in finding.trials]
         spans = []
         if finding.is_past:
-            key = finding.key.rpartition(":")[0]
+            key = finding.key
             stills = (s for t in trials for s in overview.standstills(t, self.now, ()))
             spans = [(still.start, still.end) for still in stills if still.key == key]
             alert = self.timeline.alerts.get(key)
@@ -212,8 +213,8 @@ class _Page:
                 "start": still.start,
                 "end": still.end,
                 "outcome": still.outcome,
-                "stack": frames(still.stack),
-                "children": [c._asdict() | {"stack": frames(c.stack)} for c in children],
+                "stack": as_json(still.stack),
+                "children": as_json(children),
                 "native": inspection.native if inspection else (),
             }
 

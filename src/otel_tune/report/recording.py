@@ -2,35 +2,35 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from otel_tune.diagnosis.progress import has_moved
 from otel_tune.journal.compacted import compaction_of
 from otel_tune.journal.liveness import is_alive, last_heard
 from otel_tune.journal.reader import JournalReader, RecordingError, read_start
 from otel_tune.model.events import RunStarted, RunStatus
-from otel_tune.model.summary import Entry, RunSummary
-from otel_tune.timeline.restore import RESTORERS
-from otel_tune.timeline.timeline import Observer, Timeline
+from otel_tune.model.summary import Entry, RunSummary, Summary
+from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.views import Feed, View
+from otel_tune.util.guard import warn_once
 
-AnObserver = TypeVar("AnObserver", bound=Observer)
+AView = TypeVar("AView", bound=View)
 
 
 class Recording:
-    def __init__(
-        self, journal: Path, observe: Callable[[Timeline], Iterable[Observer]] = lambda _: ()
-    ) -> None:
+    def __init__(self, journal: Path) -> None:
         self.journal = journal
-        self.timeline = Timeline(read_start(journal))
-        self.timeline.observers += observe(self.timeline)
+        self.timeline = Timeline(read_start(journal), has_moved)
+        self.feed = Feed(self.timeline)
         self.reader = JournalReader(journal)
 
-    def attach(self, make: Callable[[Timeline], AnObserver]) -> AnObserver:
-        """Add an observer of all that is folded from now on."""
-        self.timeline.observers.append(observer := make(self.timeline))
-        return observer
+    def attach(self, make: Callable[[Timeline], AView]) -> AView:
+        """Add a view of all that is folded from now on."""
+        self.feed.views.append(view := make(self.timeline))
+        return view
 
     def catch_up(self, progress: Callable[[int], None] = lambda _: None) -> Timeline:
         """Fold what has been written since the last call. `progress` is told the bytes read."""
@@ -50,22 +50,23 @@ class Recording:
         return timeline
 
     def _fold(self, progress: Callable[[int], None]) -> None:
-        timeline, in_summary = self.timeline, False
-        apply: Callable[[Any], None] = timeline.apply
+        in_summary = False
         for block in self._new_blocks():
             progress(self.reader.position)
             try:
                 for event in block:
-                    if (shape := type(event)) in RESTORERS:
-                        RESTORERS[shape](timeline, event)
-                        in_summary = shape is not RunSummary
-                    elif shape is not RunStarted:
-                        apply(event)
+                    if not isinstance(event, RunStarted):
+                        self.feed.apply(event)
+                    if isinstance(event, Summary):
+                        in_summary = not isinstance(event, RunSummary)
             except (LookupError, ValueError, ArithmeticError) as error:
                 raise RecordingError(
                     f"{self.journal} is damaged: its {type(event).__name__} record at "
                     f"{event.at} s does not fit those before it"
                 ) from error
+        self.timeline.newer_records = self.reader.unread.total()
+        if self.timeline.newer_records:
+            warn_once(f"{self.journal} has parts that only a later otel-tune can read; upgrade it.")
         if in_summary:
             raise RecordingError(f"{self.journal} is cut off within the summary that begins it")
 

@@ -69,7 +69,6 @@ class Alerter:
 
 
 def _alerted(finding: Finding, now: float) -> e.Alerted:
-    details = {k: v for k, v in finding.evidence.items() if isinstance(v, str | int | float)}
     return e.Alerted(
         now,
         finding.key,
@@ -80,5 +79,6 @@ def _alerted(finding: Finding, now: float) -> e.Alerted:
         finding.advice,
         finding.stack,
         finding.since,
-        dict(details),
+        finding.evidence.scalars(),
+        finding.fix,
     )

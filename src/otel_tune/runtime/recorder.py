@@ -1,4 +1,4 @@
-"""One run's threads: drain the hooks' events into the journal and the timeline, and react."""
+"""One run's main thread: it folds the hooks' events, and drives storage, alerts and export."""
 
 import os
 import secrets
@@ -7,58 +7,40 @@ import time
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from otel_tune.diagnosis.diagnose import diagnose
-from otel_tune.diagnosis.finding import Finding
-from otel_tune.hooks.sink import HeartbeatSource
+from msgspec.structs import replace
+
+from otel_tune.diagnosis.progress import PROGRESS_LEVELS, has_moved
+from otel_tune.hooks.sink import HeartbeatSource, LocalPosts
 from otel_tune.inspector.call_monitor import with_source
 from otel_tune.inspector.inspector import Inspector
-from otel_tune.journal.liveness import this_driver
-from otel_tune.journal.store import folder_name, previous_run
-from otel_tune.journal.writer import JournalWriter
 from otel_tune.model import events as e
-from otel_tune.model.evidence import ProbeSample, ProcessStats
-from otel_tune.model.ids import trial_root
-from otel_tune.model.version import __version__
+from otel_tune.probe.kv_store import actor_key
+from otel_tune.probe.probe import ProbeConfig
 from otel_tune.probe.process_stats import read_process_stats
-from otel_tune.probe.span_parent import Parent
-from otel_tune.report.as_html import report_html
-from otel_tune.report.history import RunHistory
-from otel_tune.report.terminal import closing_summary
-from otel_tune.runtime.alerts import Alerter
-from otel_tune.runtime.compaction import Compactor
-from otel_tune.runtime.launcher_ids import read_identity
-from otel_tune.runtime.uploads import Uploader, copy_beside
-from otel_tune.runtime.watch_list import make_watch_list
-from otel_tune.telemetry.export.destinations import Providers, choose_destinations
-from otel_tune.telemetry.export.exporter import Exporter
-from otel_tune.telemetry.gauges import Gauges
-from otel_tune.telemetry.spans.builder import RecordBuilder
+from otel_tune.runtime.live_telemetry import LiveTelemetry, Providers
+from otel_tune.runtime.monitor import Monitor
+from otel_tune.runtime.run_start import remember_for_later_runs, run_started
+from otel_tune.runtime.storage import Storage
 from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.views import Feed
 from otel_tune.util.guard import guard, report_fault, say, warn_once
-from otel_tune.util.redaction.events import WITHOUT_TEXT, redact_event
+from otel_tune.util.redaction.events import redact_event
 from otel_tune.util.run_clock import RunClock
 from otel_tune.util.settings import read_settings
 
 TICK = 0.5
 HEARTBEAT_EVERY = 1.0
-# Diagnosis takes at most this share of the time, so a huge run is looked over less often.
-REVIEW_SHARE = 0.01
-# Every other tick, or every one if `stall_after` is so short that half a second matters.
-USUAL_BETWEEN_REVIEWS = 0.75
-SHORT_STALL = 20.0
-MAX_BETWEEN_REVIEWS = 4.0
 # The most by which we delay the end of a run, whatever hangs.
 CLOSING_DEADLINE = 4.5
 MAX_WAITING_EVENTS = 500_000
 
-_earlier_runs: deque[ProcessStats] = deque(maxlen=24)
-
 
 class Recorder:
+    progress_levels = PROGRESS_LEVELS
+
     def __init__(
         self, providers: Providers, plan: e.Plan, filesystem: Any, lead: float = 0.0
     ) -> None:
@@ -69,61 +51,41 @@ class Recorder:
         self.emit: Callable[[e.Event], None] = self._events.append
         self.clock = RunClock(self.emit, lead)
         self.now = self.clock.now
-        start = e.RunStarted(
-            0.0,
-            self.run_id,
-            self.clock.started_unix,
-            this_driver(),
-            plan,
-            settings.stall_after,
-            settings.ignore,
-            settings.span_budget,
-            read_identity(os.environ),
-            os.environ.get("TRACEPARENT", "").strip()[:200],
-            tuple(_earlier_runs),
-            __version__,
-        )
-        start = redact_event(start)
-        self._timeline = Timeline(start)
-        folder, shared = settings.dir / folder_name(start), settings.shared
-        self._journal = JournalWriter(folder, shared=shared, once_open=self._find_previous)
-        copies = settings.copy and filesystem is not None
-        copy = copy_beside(plan.path, folder.name, filesystem, shared=shared) if copies else None
-        self._uploader = Uploader(folder, copy, shared=shared)
+        start = run_started(self.run_id, self.clock.started_unix, plan, settings)
         self._unwritten: list[e.Event] = [start]
-        self._destinations = choose_destinations(providers, os.environ, warn_once)
-        self._exporter = Exporter(start, self._destinations)
-        self._builder = RecordBuilder(self._timeline, self._exporter.accept)
-        # Kept as the run goes, because a long journal can't be read again within the deadline.
-        self._history = RunHistory(self._timeline)
-        self._timeline.observers += [self._builder, self._history]
-        self._gauges = Gauges(self._timeline)
-        self._alerter = Alerter(self._timeline, self._say)
-        self._compactor = Compactor(self._timeline, self._journal, settings.max_mb, self._say)
-        self._findings: list[Finding] = []
+        self._timeline = timeline = Timeline(start, has_moved)
+        results = None if filesystem is None else (filesystem, plan.path)
+        self._storage = Storage(timeline, settings, results, self._say, self._resumes)
+        self._feed = Feed(timeline, [self._storage.history])
+        self._telemetry = LiveTelemetry(self._feed, providers)
+        self._monitor = Monitor(timeline, self._apply, self._say)
         self._ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
         self._stopped = threading.Event()
-        self._next_heartbeat = self._next_review = self._next_stats = 0.0
+        self._next_heartbeat = self._next_stats = 0.0
         self._thread = threading.Thread(target=self._run, name="otel-tune-recorder", daemon=True)
 
     # Called by the hooks, on the driver's thread
 
-    def parent_of(self, trial_id: str) -> Parent | None:
-        root = trial_root(self.run_id, trial_id)
-        sampled = self._exporter.samples(root)
-        return None if sampled is None else Parent(*root, sampled)
+    def probe_config(self, trial_id: str, actor: int) -> ProbeConfig:
+        return ProbeConfig(
+            actor_key(self.run_id, actor),
+            self.settings.stall_after,
+            self.progress_levels,
+            self.settings.signals,
+            self._telemetry.parent_of(trial_id),
+        )
 
     def start(
         self,
         heartbeat: HeartbeatSource,
-        local_post: Callable[[int], ProbeSample | None] | None,
+        local_post: LocalPosts | None,
         take_calls: Callable[[], list[e.DriverCall]] = list,
     ) -> None:
         self._heartbeat, self._take_calls = heartbeat, take_calls
         self._inspector = Inspector(self.run_id, self.settings, self.emit, self.now, local_post)
-        self._exporter.start()
-        for part in (self._journal, self._uploader, self._inspector):
-            part.thread.start()
+        self._telemetry.start()
+        self._storage.start()
+        self._inspector.thread.start()
         self.clock.watch_for_suspensions()
         self._thread.start()
 
@@ -137,19 +99,15 @@ class Recorder:
         self._inspector.stop()
         self._stopped.set()
         self._thread.join(left())
-        self._journal.close(left() / 2)
         concluded = self._timeline.is_over and not self._thread.is_alive()
-        render = partial(report_html, self._history, self._findings, self.settings)
-        self._uploader.end(render if concluded else None, has_journal=not self._journal.failed)
-        unsent = self._exporter.close(left()).describe()
-        self._uploader.wait(left())
+        self._storage.close(self._monitor.findings if concluded else None, left() / 2)
+        unsent = self._telemetry.exporter.close(left()).describe()
+        kept_at = self._storage.wait(left())
         self._inspector.thread.join(left())
-        folder = None if self._journal.failed else self._journal.folder
         if concluded:
-            kept = self._uploader.report or folder
-            self._say(closing_summary(self._timeline, self._findings, kept))
+            self._monitor.print_summary(kept_at)
         if unsent:
-            later = f"; send them later with: otel-tune export {self.run_id}" if folder else "."
+            later = f"; send them later with: otel-tune export {self.run_id}" if kept_at else "."
             warn_once(f"{unsent}{later}")
 
     # On the recorder's thread
@@ -164,106 +122,81 @@ class Recorder:
             self._conclude()
 
     def _tick(self) -> None:
-        now = self.now()
+        now, monitor = self.now(), self._monitor
         if now >= self._next_stats:
             self._next_stats = now + min(60.0, max(2.0, now / 16))
-            self._take_stats()
+            with guard("measuring the driver's process"):
+                self._take_stats()
         if now >= self._next_heartbeat:
             self._next_heartbeat = now + HEARTBEAT_EVERY - TICK / 2
             self._beat(last=False)
         self._drain()
         try:
-            if now >= self._next_review:
-                began = time.thread_time()
-                self._review()
-                affordable = (time.thread_time() - began) / REVIEW_SHARE
-                usual = USUAL_BETWEEN_REVIEWS if self.settings.stall_after > SHORT_STALL else 0.0
-                self._next_review = now + min(MAX_BETWEEN_REVIEWS, max(usual, affordable))
-            if time.monotonic() >= self._exporter.points_due:
-                self._publish_gauges()
+            has_news = now >= monitor.next_review and monitor.review(now)
+            self._inspector.watch_list = monitor.watch_list
+            if has_news or self._telemetry.wants_gauges:
+                self._telemetry.publish_gauges(monitor.findings)
         finally:
             self._write()
 
-    def _review(self) -> None:
-        self._inspector.watch_list = make_watch_list(self._timeline)
-        before, self._findings = self._findings, diagnose(self._timeline)
-        self._apply(self._alerter.review(self._findings))
-        if _signature(before) != _signature(self._findings):
-            self._publish_gauges()
-
     def _conclude(self) -> None:
-        timeline = self._timeline
         try:
-            self._take_stats(last=True)
+            with guard("measuring the driver's process"):
+                self._take_stats(last=True)
             self._beat(last=True)
             self._drain()
-            # The last findings belong inside the experiment's span, so they come before its end.
-            timeline.status, timeline.failure = self._ending
+            self._timeline.status, self._timeline.failure = self._ending
             with guard("diagnosing"):
-                self._apply(self._alerter.review(diagnose(timeline), last=True))
+                self._monitor.raise_last_alerts()
         finally:
             self._apply([e.RunEnded(self.now(), *self._ending)])
             self._write()
-        self._findings = diagnose(timeline)
-        self._publish_gauges()
+        self._monitor.conclude()
+        self._telemetry.publish_gauges(self._monitor.findings)
 
     def _beat(self, *, last: bool) -> None:
         beat = self._heartbeat(last)
         if call := beat.open_call:
-            beat = beat._replace(open_call=call._replace(stack=with_source(call.stack)))
+            beat = replace(beat, open_call=call._replace(stack=with_source(call.stack)))
         self.emit(beat)
 
     def _take_stats(self, *, last: bool = False) -> None:
         stats = read_process_stats()
         self.emit(e.StatsTaken(self.now(), stats))
-        cpu = time.thread_time() + self._exporter.cpu_seconds + self._inspector.cpu_seconds
-        self.emit(e.OwnCost(self.now(), round(cpu, 4), self._journal.dropped_events))
+        cpu = (
+            time.thread_time() + self._telemetry.exporter.cpu_seconds + self._inspector.cpu_seconds
+        )
+        self.emit(e.OwnCost(self.now(), round(cpu, 4), self._storage.journal.dropped_events))
         if last:
-            _earlier_runs.append(stats._replace(headroom=()))
+            remember_for_later_runs(stats)
 
     def _drain(self) -> None:
-        if not self._exporter.active and self._builder in self._timeline.observers:
-            self._timeline.observers.remove(self._builder)
         events = [self._events.popleft() for _ in range(len(self._events))]
-        # Each in its place, so that a wait finds the calls that caused it.
-        place = 0
+        # Each of the driver's calls goes in by its time, so that a wait finds those that caused it.
+        index = 0
         with guard("timing the driver"):
             for call in self._take_calls():
-                place = bisect_right(events, call.at, place, key=attrgetter("at"))
-                events.insert(place, call)
-                place += 1
+                index = bisect_right(events, call.at, index, key=attrgetter("at"))
+                events.insert(index, call)
+                index += 1
         self._apply(events)
 
     def _apply(self, events: Iterable[e.Event]) -> None:
-        apply = self._timeline.apply
         for event in events:
             try:
-                if type(event) not in WITHOUT_TEXT:
-                    event = redact_event(event)
-                apply(event)
+                self._feed.apply(redacted := redact_event(event))
             except Exception as fault:
                 report_fault("recording", fault)  # Left out, so that the journal still replays.
             else:
-                self._unwritten.append(event)
+                self._unwritten.append(redacted)
 
     def _write(self) -> None:
         events, self._unwritten = self._unwritten, []
-        self._compactor.append(events)
+        self._storage.append(events)
 
-    def _publish_gauges(self) -> None:
-        if self._exporter.active and "metrics" in self._destinations:
-            merged, dropped = self._builder.merged_spans, self._exporter.dropped()
-            self._exporter.show(self._gauges.read(self._findings, merged, dropped))
-
-    def _find_previous(self) -> None:
-        start = self._timeline.start
-        if start.plan.restored and (run_id := previous_run(self.settings.dir, start)):
-            self.emit(e.RunResumes(self.now(), run_id))
+    def _resumes(self, previous_run_id: str) -> None:
+        self.emit(e.RunResumes(self.now(), previous_run_id))
 
     def _say(self, text: str) -> None:
         if not self.settings.quiet:
             say(text)
-
-
-def _signature(findings: list[Finding]) -> set[object]:
-    return {(finding.key, finding.severity, finding.is_past) for finding in findings}

@@ -2,11 +2,10 @@
 
 import functools
 import os
-import sys
 from collections.abc import Callable
-from typing import Any
 
-from otel_tune import api
+from otel_tune.ray_compat.process import before_each_controller, is_worker
+from otel_tune.startup.switch import switch_on_unless_on
 from otel_tune.util.import_hook import after_import
 
 
@@ -36,29 +35,8 @@ def _guarded(action: Callable[[], None]) -> None:
 
 
 def _start() -> None:
-    ray = sys.modules["ray"]
-    if ray._private.worker.global_worker.mode == ray.WORKER_MODE:
-        _start_with_first_controller()
+    # Local workers inherit the variable, and only the rare one that runs a Tuner should pay.
+    if is_worker():
+        before_each_controller(functools.partial(_guarded, switch_on_unless_on))
     else:
-        _instrument_unless_on()
-
-
-def _instrument_unless_on() -> None:
-    # An earlier instrument() call may have brought providers of its own.
-    if not api.is_on():
-        api.instrument()
-
-
-def _start_with_first_controller() -> None:
-    """Local workers inherit the variable, and only the rare one that runs a Tuner should pay."""
-    module = sys.modules.get("ray.tune.execution.tune_controller")
-    if module is None:
-        return
-    original = module.TuneController.__init__
-
-    @functools.wraps(original)
-    def start_then_init(*args: Any, **kwargs: Any) -> None:
-        _guarded(_instrument_unless_on)
-        original(*args, **kwargs)
-
-    module.TuneController.__init__ = start_then_init
+        switch_on_unless_on()

@@ -1,6 +1,7 @@
 """The phases of a trial's life, and a finished stretch of one."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_tune.model.events import Call, Config, Failure, Name
@@ -39,53 +40,28 @@ class Mark(NamedTuple):
     details: Config
 
 
+@dataclass(slots=True)
 class Interval:
-    """Every result makes two. A named tuple would take longer to make and to read."""
+    """A finished stretch of one phase."""
 
-    __slots__ = (
-        "cut_short",
-        "end",
-        "failure",
-        "iteration",
-        "objective",
-        "parts",
-        "phase",
-        "seconds",
-        "size",
-        "start",
-        "sum_of",
-    )
+    phase: Phase
+    start: float
+    end: float
+    iteration: int | None = None
+    objective: float | None = None
+    parts: "tuple[Interval, ...]" = ()
+    """Checkpoints written or read within a step. Their time is not training."""
+    size: int | None = None
+    failure: Failure | None = None
+    cut_short: bool = False
+    """The trial was stopped, or the run ended, before the worker had finished this."""
+    sum_of: int = 0
+    """If not 0, this is the sum of so many stretches that lay scattered about here."""
+    seconds: float = field(init=False)
+    """The time that counts towards `phase`."""
 
-    def __init__(
-        self,
-        phase: Phase,
-        start: float,
-        end: float,
-        iteration: int | None = None,
-        objective: float | None = None,
-        parts: "tuple[Interval, ...]" = (),
-        size: int | None = None,
-        failure: Failure | None = None,
-        cut_short: bool = False,
-        sum_of: int = 0,
-    ) -> None:
-        self.phase = phase
-        self.start = start
-        self.end = end
-        self.iteration = iteration
-        self.objective = objective
-        self.parts = parts
-        """Checkpoints written or read within a step. Their time is not training."""
-        self.size = size
-        self.failure = failure
-        self.cut_short = cut_short
-        """The trial was stopped, or the run ended, before the worker had finished this."""
-        self.sum_of = sum_of
-        """If not 0, this is the sum of so many stretches that lay scattered about here."""
-        self.seconds: float = end - start
-        """The time that counts towards `phase`."""
-        if parts:
-            self.seconds = max(0.0, self.seconds - sum([part.seconds for part in parts]))
+    def __post_init__(self) -> None:
+        self.seconds = max(0.0, self.end - self.start - sum([part.seconds for part in self.parts]))
 
     def pieces(self) -> Iterator[tuple[Phase, float, float]]:
         """The same stretch without nesting."""

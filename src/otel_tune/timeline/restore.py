@@ -17,13 +17,17 @@ from otel_tune.timeline.timeline import Alert, StoppingActor, Timeline
 from otel_tune.timeline.trial import CallEvidence, Trial
 
 
+def restore(timeline: Timeline, line: s.Summary) -> None:
+    _RESTORERS[type(line)](timeline, line)
+
+
 def _compacted(timeline: Timeline, opening: s.Compacted) -> None:
     timeline.reset()
     timeline.now, timeline.compacted = opening.at, opening
 
 
 def _trial(timeline: Timeline, summary: s.TrialSummary) -> None:
-    trial = Trial(summary.added, timeline.history, timeline.totals, timeline.observers)
+    trial = Trial(summary.added, timeline.history, timeline.totals, timeline.changes)
     trial.status_since = summary.status_since
     trial.requested_at = summary.requested_at
     trial.ended_at = summary.ended_at
@@ -54,8 +58,8 @@ def _open_one_last(stall: Stall) -> tuple[bool, float]:
 
 
 def _alert(timeline: Timeline, summary: s.AlertSummary) -> None:
-    _, first, last, cleared_at, results_read = summary
-    timeline.alerts[first.key] = Alert(first, last or first, cleared_at, results_read)
+    first, last = summary.first, summary.last or summary.first
+    timeline.alerts[first.key] = Alert(first, last, summary.cleared_at, summary.results_read)
 
 
 def _actor(timeline: Timeline, summary: s.ActorSummary) -> None:
@@ -84,9 +88,10 @@ def _core_use(timeline: Timeline, summary: s.CoreUseSummary) -> None:
 
 
 def _headroom(timeline: Timeline, summary: s.HeadroomSummary) -> None:
-    _, host, resource, place, samples, taken = summary
+    host, resource, place, samples = summary.host, summary.resource, summary.place, summary.samples
     timeline.cluster.series_of(HeadroomKey(host, resource, place)).resume(
-        [(at, Headroom(resource, place, free, total)) for at, free, total in samples], taken
+        [(at, Headroom(resource, place, free, total)) for at, free, total in samples],
+        summary.samples_taken,
     )
 
 
@@ -135,8 +140,6 @@ def _run(timeline: Timeline, summary: s.RunSummary) -> None:
     timeline.queued = {number: trials[number] for number in summary.queued}
     timeline.holding = {number: trials[number] for number in summary.holding}
     timeline.crashed = {number: trials[number] for number in summary.crashed}
-    for observer in timeline.observers:
-        observer.summary_restored()
 
 
 def _fill(history: History, finished: s.FinishedCalls) -> None:
@@ -150,7 +153,7 @@ def _call_evidence(evidence: s.Evidence | None) -> CallEvidence | None:
     return CallEvidence(*evidence) if evidence else None
 
 
-RESTORERS: dict[type, Callable[[Timeline, Any], None]] = {
+_RESTORERS: dict[type, Callable[[Timeline, Any], None]] = {
     s.Compacted: _compacted,
     s.TrialSummary: _trial,
     s.StallsSummary: _stalls,

@@ -58,7 +58,7 @@ def _clock_shifts(timeline: Timeline) -> Iterator[e.ClockShifted]:
     yield from kept
 
 
-def _cluster(timeline: Timeline) -> Iterator[s.Summary]:
+def _cluster(timeline: Timeline) -> Iterator[s.Entry]:
     now, cluster = timeline.now, timeline.cluster
     yield s.ClusterSummary(
         now,
@@ -137,7 +137,7 @@ def _stalls(timeline: Timeline) -> Iterator[s.StallsSummary]:
         yield s.StallsSummary(timeline.now, alert, tuple(own))
 
 
-def _actors(timeline: Timeline) -> Iterator[s.Summary]:
+def _actors(timeline: Timeline) -> Iterator[s.Entry]:
     now, actors = timeline.now, timeline.actors
     ended = set(actors.ended)
     for number in [*actors.ended, *(number for number in actors if number not in ended)]:

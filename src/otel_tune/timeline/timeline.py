@@ -16,31 +16,15 @@ from otel_tune.timeline.cluster import Cluster
 from otel_tune.timeline.driver import DriverLoad
 from otel_tune.timeline.durations import History
 from otel_tune.timeline.idle import IdleAccounts, Load
-from otel_tune.timeline.phases import Interval, Phase
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.totals import Totals
-from otel_tune.timeline.trial import CallEvidence, Trial
+from otel_tune.timeline.trial import CallEvidence, Change, HasMoved, Trial
 
 TRIAL_STANDSTILLS = (e.Kind.TRIAL_STALLED, e.Kind.NESTED_STARVATION)
 # Trials can stand still in any number of places. Each other kind of alert has a few topics.
 MAX_PAST_STALL_ALERTS = 16
 MAX_CLOCK_SHIFTS = 1000
-
-
-class Observer:
-    """Is told of what the timeline does not keep."""
-
-    def interval_closed(self, trial: Trial, interval: Interval) -> None:
-        """`trial.marks` holds the moments since its previous interval."""
-
-    def trial_ended(self, trial: Trial) -> None:
-        pass
-
-    def event_applied(self, event: e.Event) -> None:
-        """Not called for `CallSent` and `StepDone`, which show as intervals."""
-
-    def summary_restored(self) -> None:
-        """The timeline has begun again, from the summary in a compacted journal."""
 
 
 @dataclass(slots=True)
@@ -62,10 +46,12 @@ class StoppingActor:
 
 
 class Timeline:
-    def __init__(self, start: e.RunStarted) -> None:
+    def __init__(self, start: e.RunStarted, has_moved: HasMoved) -> None:
+        self._has_moved = has_moved
         self.start = start
         self.plan = start.plan
-        self.observers: list[Observer] = []
+        self.changes: list[Change] = []
+        """Those of the event that is being applied."""
         self.reset()
 
     def reset(self) -> None:
@@ -85,6 +71,8 @@ class Timeline:
         self.clock_shifts: deque[e.ClockShifted] = deque(maxlen=MAX_CLOCK_SHIFTS)
         self.silent_for = 0.0
         """Set by a reader: the age of a journal whose driver is alive."""
+        self.newer_records = 0
+        """Set by a reader: how many lines had parts that only a later release knows."""
 
         self.trials: dict[int, Trial] = {}
         self.by_id: dict[str, Trial] = {}
@@ -128,6 +116,8 @@ class Timeline:
             e.ActorReady: self._actor_ready,
             e.ActorDismissed: self._actor_dismissed,
             e.ActorEnded: self._actor_ended,
+            e.CallSent: self._of_trial(Trial.call_sent),
+            e.StepDone: self._of_trial(Trial.step_done),
             e.CallDone: self._of_trial(Trial.call_done),
             e.CallsSummed: self._of_trial(Trial.calls_summed),
             e.Decided: self._of_trial(Trial.decided),
@@ -188,19 +178,12 @@ class Timeline:
 
     # Folding
 
-    def apply(self, event: e.Event) -> None:
-        if (at := event.at) > self.now:
-            self.now = at
-        if type(event) is e.StepDone:
-            if trial := self.live.get(event.trial):
-                trial.step_done(event)
-        elif type(event) is e.CallSent:
-            if trial := self.live.get(event.trial):
-                trial.call_sent(event)
-        else:
-            self._handlers[type(event)](event)
-            for observer in self.observers:
-                observer.event_applied(event)
+    def apply(self, event: e.Event) -> list[Change]:
+        """Returns the intervals and trials that the event has ended, in order."""
+        self.changes.clear()
+        self.now = max(self.now, event.at)
+        self._handlers[type(event)](event)
+        return self.changes.copy()
 
     def _of_trial(self, fold: Callable[[Trial, Any], None]) -> Callable[[Any], None]:
         def handle(event: Any) -> None:
@@ -226,7 +209,7 @@ class Timeline:
         self.status, self.failure = event.status, event.failure
 
     def _trial_added(self, event: e.TrialAdded) -> None:
-        trial = Trial(event, self.history, self.totals, self.observers)
+        trial = Trial(event, self.history, self.totals, self.changes)
         if trial.status in (e.Status.TERMINATED, e.Status.ERROR):
             trial.ended_at = event.at  # It ended in the run that this one restores.
         self.admit(trial, event.at)
@@ -297,8 +280,7 @@ class Timeline:
         if event.iterations is not None:
             trial.iterations, trial.objective = event.iterations, event.objective
         self._file(trial, event.at)
-        for observer in self.observers:
-            observer.trial_ended(trial)
+        self.changes.append(trial)
 
     def _file(self, trial: Trial, at: float) -> None:
         """Keep the indexes true, so that a heartbeat costs the same for any number of trials."""
@@ -369,7 +351,7 @@ class Timeline:
             return
         if (trial := self.live.get(event.trial)) is None:
             return
-        trial.probe_sampled(event)
+        trial.probe_sampled(event, self._has_moved)
         if event.sample.stats and trial.actor is not None:
             self._stats_taken(e.StatsTaken(event.at, event.sample.stats, trial.actor))
 

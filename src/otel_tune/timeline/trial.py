@@ -4,9 +4,9 @@ The driver sees only when a call was sent and when its answer was read. The work
 the call took. So the call is placed at the sending, and the rest is waiting for the driver.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, Worker
@@ -14,12 +14,9 @@ from otel_tune.model.summary import Attempt, Crash
 from otel_tune.timeline import crashes, stalls
 from otel_tune.timeline.durations import Expectation, History, expect
 from otel_tune.timeline.phases import PHASE_OF_CALL, Interval, Mark, Phase
-from otel_tune.timeline.stalls import Stall as Stall
+from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.totals import Totals
 
-# Every result needs these, and before Python 3.12 an enum's members are slow to look up.
-_TRAINING, _WAITING, _TRAIN, _STOP = Phase.TRAINING, Phase.WAITING, e.Call.TRAIN, e.Call.STOP
-_ONE_STEP = [_TRAIN]
 # They become a span's events. Only a trial that is long queued or paused gathers more.
 MAX_MARKS = 32
 
@@ -35,19 +32,26 @@ class CallEvidence:
     results_read_at_finish: int | None = None
     """`Totals.turns` when this call was first seen to be done."""
 
-    def moved_by(self, later: ProbeSample) -> bool:
-        """Whether it has stirred between the two sightings."""
-        earlier = max(self.sample.still_for, self.sample.spinning_for)
-        return self.silent_since is not None or max(later.still_for, later.spinning_for) < earlier
+
+HasMoved = Callable[[ProbeSample | None, ProbeSample], bool]
+"""Whether a call has advanced since an earlier sample. That is a verdict, so it is passed in."""
 
 
-class Listener(Protocol):
-    def interval_closed(self, trial: "Trial", interval: Interval) -> None: ...
+class ClosedInterval(NamedTuple):
+    """With what was true of the trial at that moment, which the same event may go on to change."""
+
+    trial: "Trial"
+    interval: Interval
+    marks: list[Mark]
+    """The moments since its previous interval."""
+    attempt: int
+    worker: Worker | None
+    actor_reused: bool
 
 
 class Trial:
     def __init__(
-        self, added: e.TrialAdded, peers: History, totals: Totals, listeners: Sequence[Listener]
+        self, added: e.TrialAdded, peers: History, totals: Totals, changes: "list[Change]"
     ) -> None:
         self.number = added.trial
         self.id = added.id
@@ -86,7 +90,7 @@ class Trial:
 
         self._peers = peers
         self._totals = totals
-        self._listeners = listeners
+        self._changes = changes
         self._first_step = True
         self._safe_until = added.at
 
@@ -213,8 +217,8 @@ class Trial:
         self.phase = Phase.WAITING
 
     def call_sent(self, event: e.CallSent) -> None:
-        at, _, call = event
-        if call is _STOP:
+        at, call = event.at, event.call
+        if call is e.Call.STOP:
             # The stop waits behind an abandoned call, so what is known of that still holds.
             evidence = self.evidence if self.calls else None
             behind_a_call = bool(self.calls)
@@ -224,44 +228,23 @@ class Trial:
             return
         if not self.calls:
             if at > self.since:
-                if self.phase is _WAITING and not self.resuming:
-                    self._close_routine(_WAITING, at)
-                else:
-                    self._close(Interval(self.phase, self.since, at))
+                self._close(Interval(self.phase, self.since, at))
             self.phase = PHASE_OF_CALL[call]
         self.calls.append(call)
 
     def step_done(self, event: e.StepDone) -> None:
-        """Nearly every result is routine: it needs only a part of `_any_step_done`."""
-        at, _, seconds, iteration, objective, transfers, more = event
-        start, own, peers = self.since, self.history.by_phase[_TRAINING], self._peers
-        if (
-            (self._first_step or self.resuming or self.evidence or not own.count)
-            or (transfers or more or seconds is None or iteration is None)
-            or self.calls != _ONE_STEP
-            or not start <= (end := start + seconds) <= at
-            or end - start - own.total / own.count > peers.longest_extra
-        ):
-            self._any_step_done(event)
-            return
-        own.add(end - start)
-        peers.by_phase[_TRAINING].add(end - start)
-        self._close_routine(_TRAINING, end, iteration, objective)
-        self.iterations = iteration
-        if objective is not None:
-            self.objective = objective
-        self._totals.results_read += 1
-        self.calls.clear()
-        self.phase = _WAITING
-
-    def _any_step_done(self, event: e.StepDone) -> None:
-        at, _, seconds, iteration, objective, _, more = event
+        at, seconds, iteration, objective = (
+            event.at,
+            event.seconds,
+            event.iteration,
+            event.objective,
+        )
         start, end = self.since, self._placed(seconds, at)
         step = Interval(
-            _TRAINING, start, end, iteration, objective, self._place_transfers(event, end)
+            Phase.TRAINING, start, end, iteration, objective, self._place_transfers(event, end)
         )
         if not self._first_step:
-            usual = self.history.by_phase[_TRAINING]
+            usual = self.history.by_phase[Phase.TRAINING]
             mean = usual.mean if usual.count else self.history.first_steps.mean
             if (extra := end - start - mean) > self._peers.longest_extra:
                 stood_still = bool(self.stalls) and (self.stalls[-1].ended or end) > start
@@ -272,9 +255,9 @@ class Trial:
             self._first_step = self.resuming = False
         if objective is not None:
             self.objective = objective
-        if not more:
+        if not event.more:
             self._totals.results_read += 1
-            self._answered(_TRAIN)
+            self._answered(e.Call.TRAIN)
 
     def call_done(self, event: e.CallDone) -> None:
         size = event.size
@@ -309,13 +292,14 @@ class Trial:
         self.crashes.append(Crash(event.at, event.failure, self.iterations, self.worker, wasted))
         self._leave(event.at, Phase.WAITING if self.attempts else self.phase, event.failure)
 
-    def probe_sampled(self, event: e.ProbeSampled) -> None:
+    def probe_sampled(self, event: e.ProbeSampled, has_moved: HasMoved) -> None:
         if not self.calls or event.call_began != self.since:
             return
         seen = event.sample
         self.worker = seen.worker
         before = self.evidence
-        moved = seen.finished or bool(seen.advancing_by) or bool(before and before.moved_by(seen))
+        was_silent = before is not None and before.silent_since is not None
+        moved = seen.finished or was_silent or has_moved(before.sample if before else None, seen)
         # A look describes one standstill.
         inspection = before.inspection if before and not moved else None
         overtaken_by = self.overtaken_by
@@ -379,7 +363,7 @@ class Trial:
     def _answered(self, call: e.Call) -> None:
         if call in self.calls:
             self.calls.remove(call)
-        self.phase = PHASE_OF_CALL[self.calls[0]] if self.calls else _WAITING
+        self.phase = PHASE_OF_CALL[self.calls[0]] if self.calls else Phase.WAITING
 
     def _placed(self, seconds: float | None, heard_at: float) -> float:
         """Where a call that began at the cursor ends. Untimed, it lasted until it was heard of."""
@@ -391,7 +375,7 @@ class Trial:
     def _finish(self, interval: Interval, learn: bool = True) -> None:
         """Close a call that the worker completed."""
         if learn:
-            first_step = self._first_step and interval.phase is _TRAINING
+            first_step = self._first_step and interval.phase is Phase.TRAINING
             for history in (self.history, self._peers):
                 history.of(interval.phase, first_step).add(interval.end - interval.start)
         self.evidence = None
@@ -415,20 +399,10 @@ class Trial:
             self.closed_seconds[part.phase] += part.seconds
         if interval.end > interval.start or interval.failure or interval.iteration is not None:
             self._totals.add(interval, resuming=self.resuming)
-            for listener in self._listeners:
-                listener.interval_closed(self, interval)
+            where = (self.attempts, self.worker, self.actor_reused)
+            self._changes.append(ClosedInterval(self, interval, self.marks, *where))
             self.marks = []
 
-    def _close_routine(
-        self, phase: Phase, end: float, iteration: int | None = None, objective: float | None = None
-    ) -> None:
-        """`_close` for a plain step or wait, which needs an interval only if somebody listens."""
-        start, self.since = self.since, end
-        self.closed_seconds[phase] += end - start
-        self._totals.seconds[phase] += end - start
-        if self._listeners:
-            interval = Interval(phase, start, end, iteration, objective)
-            for listener in self._listeners:
-                listener.interval_closed(self, interval)
-        if self.marks:
-            self.marks = []
+
+Change = ClosedInterval | Trial
+"""An interval that has closed, or a trial that has ended."""

@@ -1,9 +1,12 @@
 """Nodes die or come and go, workers never register, or the control store is slow."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import median
+from typing import Annotated
 
 from otel_tune.diagnosis.autoscaling import may_get_a_node
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.unschedulable import fitted_before
 from otel_tune.diagnosis.run import MIN_LOSS, Run, held_by, ids, subject
@@ -19,6 +22,14 @@ SLOW_ANSWER = 1.0
 SLOW_ANSWERS = 4
 # Seconds of lost work that are worth a mention.
 MIN_WASTE = 0.1
+
+
+@dataclass(frozen=True)
+class ClusterEvidence(Evidence):
+    nodes_lost: Annotated[int | None, "How many nodes have left the cluster."] = None
+    nodes_joined: Annotated[int | None, "How many have joined since the run began."] = None
+    nodes: Annotated[list[str] | None, "The first 20 that left."] = None
+    latency_seconds: Annotated[float | None, "How long the GCS takes to answer."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -85,7 +96,7 @@ def _nodes_lost(run: Run) -> Finding | None:
         trials,
         wasted / run.concurrency + (run.now - cluster.changed_at) * stranded,
         run.resources_for(wasted),
-        {"nodes_lost": lost, "nodes_joined": cluster.joined, "nodes": names[:20]},
+        ClusterEvidence(lost, cluster.joined, names[:20]),
         "nodes",
     )
 
@@ -126,7 +137,7 @@ def _slow_gcs(run: Run) -> Finding | None:
         "milliseconds. Every trial's start and stop goes through it.",
         "Check the head node's CPU and memory. Starting it with --num-cpus=0 keeps trials off it, "
         "at the cost of its cores.",
-        evidence={"latency_seconds": usual},
+        evidence=ClusterEvidence(latency_seconds=usual),
         topic="control store",
         since=recent[0].at - recent[0].seconds,
     )

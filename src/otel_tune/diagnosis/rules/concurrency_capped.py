@@ -1,7 +1,10 @@
 """Resources idle while work waits, because of one scarce resource or a limit."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.smaller_request import smaller_request
@@ -13,6 +16,13 @@ from otel_tune.util.text import amount, duration, plural
 IDLE_SHARE = 0.35
 
 
+@dataclass(frozen=True)
+class CapEvidence(Evidence):
+    resource: Annotated[str | None, "The scarce resource, if that is the cause."] = None
+    limit: Annotated[str | None, "`max_concurrent_trials`, if that is the cause."] = None
+    value: Annotated[int | None, "That limit."] = None
+
+
 def find(run: Run) -> Iterator[Finding]:
     for cause in (Cause.SCARCE_RESOURCE, Cause.CONCURRENCY_LIMIT):
         idle = run.timeline.idle.by_cause[cause]
@@ -20,12 +30,11 @@ def find(run: Run) -> Iterator[Finding]:
             continue
         waited = f"For {duration(idle.seconds)} work waited beside idle resources"
         room = f"There is room for {idle.possible_concurrency} at once otherwise."
-        evidence: dict[str, object]
         if cause is Cause.CONCURRENCY_LIMIT:
             limit = run.plan.max_concurrent or 0
             if idle.possible_concurrency <= limit:
                 continue
-            evidence = {"limit": "max_concurrent_trials", "value": limit}
+            evidence = CapEvidence(limit="max_concurrent_trials", value=limit)
             summary = f"{waited}, because at most {plural(limit, 'trial')} may run. {room}"
             advice = (
                 "Raise TuneConfig(max_concurrent_trials=...), or the "
@@ -38,7 +47,7 @@ def find(run: Run) -> Iterator[Finding]:
             need, total = run.need.get(name, 0.0), run.cluster.total.get(name, 0.0)
             if not need or not total:  # The trials or the nodes that it was true of are gone.
                 continue
-            evidence = {"resource": name}
+            evidence = CapEvidence(resource=name)
             summary = (
                 f"{waited}, because a trial takes {amount(name, need)} and the cluster has "
                 f"{amount(name, total)}. {room}"

@@ -1,7 +1,10 @@
 """Trials are runnable but wait for a core."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Kind
@@ -10,6 +13,13 @@ from otel_tune.util.text import duration
 
 # Half as many runnable threads again as there are cores. Ray's own processes cause less.
 WAITING_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class ContentionEvidence(Evidence):
+    waiting_share: Annotated[float, "Of the time in which trials were runnable."]
+    cores: Annotated[float, "What affinity and cgroup allow the trial that waited longest."]
+    host: Annotated[str, "Where that trial ran."]
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -50,7 +60,7 @@ def find(run: Run) -> Iterator[Finding]:
         tuple(sorted(trials, key=lambda name: run.timeline.by_id[name].number)),
         waited / run.concurrency,
         run.resources_for(waited),
-        {"waiting_share": waited / (waited + ran), "cores": worst.cores, "host": host},
+        ContentionEvidence(waited / (waited + ran), worst.cores, host),
     )
 
 

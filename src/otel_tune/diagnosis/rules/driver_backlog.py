@@ -1,8 +1,11 @@
 """The driver's loop is slow or stuck, shutdown included."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
-from otel_tune.diagnosis.finding import Finding, frames, locate, location_in
+from otel_tune.diagnosis.evidence import Evidence, StackField
+from otel_tune.diagnosis.finding import Finding, locate, location_in
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model.events import Kind, OpenCall, Severity, Work
 from otel_tune.timeline.driver import Culprit
@@ -21,6 +24,15 @@ _USERS_WORK = (Work.CALLBACK, Work.SEARCHER, Work.SCHEDULER, Work.STOPPER)
 # The advice sets both of Tune's buffer limits to this, since Tune hands them over swapped.
 BUFFER = 10
 SNAPSHOT_EVERY = 600
+
+
+@dataclass(frozen=True)
+class BacklogEvidence(Evidence):
+    culprit: Annotated[str, "`Class.method`, or `experiment_snapshot`."]
+    seconds: Annotated[float | None, "The time in it, unless one call is stuck."] = None
+    calls: Annotated[int | None, "How often it was called."] = None
+    driver_busy_share: Annotated[float | None, "Of the whole run."] = None
+    stack: StackField | None = None
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -49,8 +61,8 @@ def _stuck(run: Run, call: OpenCall) -> Finding | None:
         ids(waiting),
         age,
         run.resources_for(age * len(waiting)),
-        {"culprit": call.culprit, "stack": frames(call.stack)},
-        f"{call.culprit}:stuck",
+        BacklogEvidence(call.culprit, stack=call.stack),
+        f"stuck in {call.culprit}",
         call.since,
         call.stack,
     )
@@ -82,13 +94,13 @@ def _slow(run: Run) -> Finding | None:
         run.most_affected(Phase.WAITING),
         lost,
         run.resources_for(waited + unstarted),
-        {
-            "culprit": top.name,
-            "seconds": top.seconds,
-            "calls": top.calls,
-            "driver_busy_share": min(1.0, timeline.driver.busy / run.now),
-            **({"stack": frames(top.stack)} if top.stack else {}),
-        },
+        BacklogEvidence(
+            top.name,
+            top.seconds,
+            top.calls,
+            min(1.0, timeline.driver.busy / run.now),
+            top.stack or None,
+        ),
         top.name,
         stack=top.stack,
     )

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 from otel_tune.diagnosis.autoscaling import may_get_a_node
-from otel_tune.diagnosis.finding import Finding, frames, location_in
+from otel_tune.diagnosis.evidence import Evidence, StackField
+from otel_tune.diagnosis.finding import Finding, location_in
+from otel_tune.diagnosis.progress import progress_of
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.model import placement
 from otel_tune.model.events import Demand, Kind, Severity
@@ -20,7 +23,13 @@ class Waiter(NamedTuple):
 
     @property
     def since(self) -> float:
-        return self.evidence.seen_at - self.evidence.sample.still_for
+        return self.evidence.seen_at - progress_of(self.evidence.sample).still_for
+
+
+@dataclass(frozen=True)
+class StarvationEvidence(Evidence):
+    demand: Annotated[dict[str, float], "What the work that can't be placed asks for."]
+    stack: StackField
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -41,7 +50,7 @@ def _waiters(run: Run) -> list[Waiter]:
         if (evidence := trial.evidence)
         and evidence.silent_since is None
         and evidence.sample.waits_on_ray
-        and evidence.sample.still_for >= run.stall_after
+        and progress_of(evidence.sample).still_for >= run.stall_after
     ]
     if not waiting:
         return []
@@ -113,7 +122,7 @@ def _finding(run: Run, waiters: list[Waiter], inside: bool) -> Finding:
         ids(trials),
         (run.now - since) * len(trials) / run.concurrency,
         held_by(trials, run.now - since),
-        {"demand": need, "stack": frames(stack)},
+        StarvationEvidence(need, stack),
         "inside" if inside else "outside",
         since,
         stack,

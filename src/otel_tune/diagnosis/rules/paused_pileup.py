@@ -1,7 +1,10 @@
 """Pausing and resuming dominates, or many paused trials hold large checkpoints."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Kind, Severity
@@ -16,10 +19,17 @@ SLOW_TRANSFER = 1.0
 MOSTLY = 0.6
 
 
+@dataclass(frozen=True)
+class PileupEvidence(Evidence):
+    paused_bytes: Annotated[int, "The checkpoints of paused trials, at their peak."]
+    paused_trials: Annotated[int, "How many were paused then."]
+    scheduler: Annotated[str, "The scheduler's class."]
+    pauses: Annotated[int | None, "How many there were, if their cost is the finding."] = None
+
+
 def find(run: Run) -> Iterator[Finding]:
     timeline, scheduler = run.timeline, run.plan.scheduler
     paused_bytes, paused = timeline.peak_paused
-    evidence = {"paused_bytes": paused_bytes, "paused_trials": paused, "scheduler": scheduler}
     is_pile = paused >= FEW_PAUSES and paused_bytes >= PILE_BYTES
     pile = f"Up to {plural(paused, 'paused trial')} held {size(paused_bytes)} of checkpoints."
     cost = sum(_costs(run).values())
@@ -38,7 +48,7 @@ def find(run: Run) -> Iterator[Finding]:
             tuple(trial.id for trial in timeline.trials.values() if trial.pauses),
             lost,
             run.resources_for(cost),
-            {**evidence, "pauses": timeline.pauses},
+            PileupEvidence(paused_bytes, paused, scheduler, timeline.pauses),
         )
     elif is_pile:
         yield Finding(
@@ -47,7 +57,7 @@ def find(run: Run) -> Iterator[Finding]:
             f"{scheduler} keeps many trials paused at once. {pile}",
             "Make sure that storage_path has room for that. ASHAScheduler stops trials without "
             "pausing them, though it decides on less evidence.",
-            evidence=evidence,
+            evidence=PileupEvidence(paused_bytes, paused, scheduler),
         )
 
 

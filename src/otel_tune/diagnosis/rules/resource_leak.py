@@ -1,8 +1,10 @@
 """The driver or a reused actor grows across steps, trials or experiments."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.trend import steady_rise
@@ -72,6 +74,14 @@ class Process(NamedTuple):
     trials: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class LeakEvidence(Evidence):
+    resource: Annotated[str, "`threads`, `open_files`, `memory` or `processes`."]
+    from_: Annotated[float, "The count, or the bytes, at first."]
+    to: Annotated[float, "The same at last."]
+    threads: Annotated[dict[str, int] | None, "The new threads, by class and target."] = None
+
+
 def find(run: Run) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
     for process in _processes(run):
@@ -133,10 +143,10 @@ def _finding(gauge: Gauge, process: Process, topic: str) -> Finding:
         else f"{before:,} to {after:,} {gauge.resource.replace('_', ' ')}"
     )
     summary = f"{process.name} grew steadily from {growth} over {process.across}."
-    evidence: dict[str, object] = {"resource": gauge.resource, "from": before, "to": after}
+    added = None
     if gauge.resource == "threads":
         added = {name: count - first.threads.get(name, 0) for name, count in last.threads.items()}
-        evidence["threads"] = added = {name: count for name, count in added.items() if count > 0}
+        added = {name: count for name, count in added.items() if count > 0}
         summary += f" New: {some([f'{count:,} {name}' for name, count in added.items()])}."
     advice = gauge.advice
     if len(process.trials) > 1:
@@ -150,6 +160,6 @@ def _finding(gauge: Gauge, process: Process, topic: str) -> Finding:
         summary,
         advice,
         process.trials,
-        evidence=evidence,
+        evidence=LeakEvidence(gauge.resource, before, after, added),
         topic=topic,
     )

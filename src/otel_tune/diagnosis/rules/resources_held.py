@@ -1,14 +1,25 @@
 """A trial would fit, but something outside the experiment holds the resources."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
 from otel_tune.diagnosis.autoscaling import LIMITS, may_get_a_node
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
 from otel_tune.timeline.idle import Cause
 from otel_tune.util.text import amount, duration, some
+
+
+@dataclass(frozen=True)
+class HeldEvidence(Evidence):
+    resource: Annotated[str, "The resource that trials wait for."]
+    holders: Annotated[
+        tuple[str, ...], "Actors and placement groups that are not the experiment's."
+    ]
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -45,7 +56,7 @@ def _locked_out(run: Run) -> Finding | None:
         trials,
         run.now - since,
         {resource: used * (run.now - since)},
-        {"resource": resource, "holders": list(run.cluster.holders)},
+        HeldEvidence(resource, run.cluster.holders),
         since=since,
     )
 
@@ -67,7 +78,7 @@ def _crowded(run: Run) -> Finding | None:
         _advice(run),
         lost_seconds=lost,
         lost_resource_seconds=idle.resource_seconds,
-        evidence={"resource": resource, "holders": list(run.cluster.holders)},
+        evidence=HeldEvidence(resource, run.cluster.holders),
     )
 
 

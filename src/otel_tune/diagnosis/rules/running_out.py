@@ -1,7 +1,10 @@
 """Something will run out at the present rate, or the object store spills."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.trend import steady_rise
@@ -19,6 +22,14 @@ SPILLED_SHARE = 0.25
 KEEP = 3
 # Less than this comes and goes with any log file.
 MIN_FALL_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class ShortageEvidence(Evidence):
+    resource: Annotated[str, "`disk`, `memory`, `object_store` or `shared_memory`."]
+    free_bytes: Annotated[int | None, "What is left."] = None
+    seconds_left: Annotated[float | None, "At the present rate."] = None
+    spilled_bytes: Annotated[int | None, "What the object store has spilled in this run."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -59,7 +70,7 @@ def _shrinking(
         f"Free {name} in {room.place} on {room.host} has fallen to {size(last.free)} of "
         f"{size(last.total)}, by {size(rate * 60)} a minute. {outlook}.",
         _advice(run, room.resource),
-        evidence={"resource": room.resource, "free_bytes": last.free, "seconds_left": lasts},
+        evidence=ShortageEvidence(room.resource, last.free, lasts),
         topic=room.resource,
     )
 
@@ -112,6 +123,6 @@ def _spilling(run: Run) -> Finding | None:
         "Drop references to objects that are done with, and share one copy of the data through "
         "tune.with_parameters. Or raise object_store_memory, which leaves less for the trials.",
         lost_seconds=seconds / run.concurrency,
-        evidence={"resource": "object_store", "spilled_bytes": spilled},
+        evidence=ShortageEvidence("object_store", spilled_bytes=spilled),
         topic="object_store",
     )

@@ -1,13 +1,21 @@
 """Trials remain, resources are free, and the scheduler or searcher starts none."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run, ids
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity, Status
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import duration, plural
+
+
+@dataclass(frozen=True)
+class StuckSchedulerEvidence(Evidence):
+    culprit: Annotated[str, "The `Class.method` that starts no trial."]
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -35,7 +43,7 @@ def find(run: Run) -> Iterator[Finding]:
         ids(holding or live),
         age,
         placement.scaled({name: run.cluster.total.get(name, 0.0) for name in run.need}, age),
-        {"culprit": culprit},
+        StuckSchedulerEvidence(culprit),
         since=since,
     )
 

@@ -1,7 +1,10 @@
 """Checkpoints take a large share of trial time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.paused_pileup import churn_is_the_cause, pause_saves
 from otel_tune.diagnosis.run import Run
@@ -13,6 +16,13 @@ from otel_tune.util.text import duration, percent, plural, size
 AIM = 0.1
 
 _SAVE_LESS = "Save less: keep data and caches out of the checkpoint, or save to faster storage."
+
+
+@dataclass(frozen=True)
+class CheckpointEvidence(Evidence):
+    phase: Annotated[str, "`save` or `restore`."]
+    mean_seconds: Annotated[float, "Of one checkpoint."]
+    mean_bytes: Annotated[int, "Likewise. 0 if their size is not known."]
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -39,7 +49,7 @@ def find(run: Run) -> Iterator[Finding]:
             run.most_affected(phase),
             seconds / run.concurrency,
             run.resources_for(seconds),
-            {"phase": name, "mean_seconds": mean, "mean_bytes": round(weight)},
+            CheckpointEvidence(name, mean, round(weight)),
             name,
         )
 

@@ -1,7 +1,10 @@
 """Resources idle because Tune stages trials too slowly."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Kind
@@ -10,6 +13,13 @@ from otel_tune.util.text import duration, percent, plural
 
 # Below this, staging keeps up but for the moment between one trial and the next.
 IDLE_SHARE = 0.35
+
+
+@dataclass(frozen=True)
+class RampEvidence(Evidence):
+    max_pending: Annotated[int, "How many trials Tune stages at a time."]
+    slots: Annotated[int, "How many would fit."]
+    searcher: Annotated[str, "The searcher's class."]
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -33,9 +43,5 @@ def find(run: Run) -> Iterator[Finding]:
         "suggest more trials before it has results, which makes the search more random.",
         lost_seconds=lost,
         lost_resource_seconds=idle.resource_seconds,
-        evidence={
-            "max_pending": limit,
-            "slots": idle.possible_concurrency,
-            "searcher": run.plan.searcher,
-        },
+        evidence=RampEvidence(limit, idle.possible_concurrency, run.plan.searcher),
     )

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.cluster_unhealthy import never_registers
 from otel_tune.diagnosis.rules.paused_pileup import churn_is_the_cause
@@ -43,6 +45,15 @@ class Fix(NamedTuple):
     advice: str
 
 
+@dataclass(frozen=True)
+class StartupEvidence(Evidence):
+    phase: Annotated[str, "`process` or `setup`."]
+    mean_seconds: Annotated[float | None, "Of one start."] = None
+    seconds_by_node: Annotated[
+        dict[str, float] | None, "The mean start of a process, on the ten slowest nodes."
+    ] = None
+
+
 def find(run: Run) -> Iterator[Finding]:
     yield from _still_starting(run)
     if not run.first_wave_is_done:
@@ -68,11 +79,11 @@ def find(run: Run) -> Iterator[Finding]:
         run.most_affected(*fix.phases),
         lost,
         run.resources_for(fix.saves),
-        {
-            "phase": "process" if is_process else "setup",
-            "mean_seconds": pace.mean,
-            "seconds_by_node": dict(sorted(by_node.items(), key=lambda item: -item[1])[:10]),
-        },
+        StartupEvidence(
+            "process" if is_process else "setup",
+            pace.mean,
+            dict(sorted(by_node.items(), key=lambda item: -item[1])[:10]),
+        ),
     )
 
 
@@ -171,6 +182,6 @@ def _still_starting(run: Run) -> Iterator[Finding]:
             ids(late),
             age * len(late) / run.concurrency,
             held_by(late, age),
-            {"phase": "process"},
+            StartupEvidence("process"),
             "now",
         )

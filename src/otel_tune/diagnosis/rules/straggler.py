@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import median
+from typing import Annotated
 
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding, brief_duration
+from otel_tune.diagnosis.progress import progress_of
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model import placement
 from otel_tune.model.events import Kind
@@ -16,6 +20,13 @@ from otel_tune.util.text import duration, some
 SLOWER = 3.5
 # With more slow trials than this, slow is just one of the search's ordinary outcomes.
 LARGEST_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class StragglerEvidence(Evidence):
+    step_seconds: Annotated[float, "The slowest trial's mean step."]
+    usual_seconds: Annotated[float, "The median of all trials' mean steps."]
+    differs_by: Annotated[list[str], "The settings and hosts that only the slow trials have."]
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -54,7 +65,7 @@ def find(run: Run) -> Iterator[Finding]:
         ids(slow),
         lost,
         placement.scaled(run.need, lost * max(0, run.concurrency - len(slow))),
-        {"step_seconds": pace, "usual_seconds": usual, "differs_by": marks},
+        StragglerEvidence(pace, usual, marks),
     )
 
 
@@ -66,10 +77,10 @@ def _work(run: Run, trial: Trial) -> tuple[int, float] | None:
     seconds = trial.history.first_steps.total + trial.history.by_phase[Phase.TRAINING].total
     evidence = trial.evidence
     if trial.phase is Phase.TRAINING and evidence and evidence.silent_since is None:
-        # Old recordings have "unknown" where the probe was failing.
-        if evidence.sample.advancing_by not in ("", "unknown"):
+        progress = progress_of(evidence.sample)
+        if progress.is_advancing:
             return steps + 1, seconds + run.now - trial.since
-        if evidence.sample.still_for >= run.stall_after:
+        if progress.still_for >= run.stall_after:
             return None
     return (steps, seconds) if steps else None
 

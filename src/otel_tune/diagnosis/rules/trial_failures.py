@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 from otel_tune.diagnosis.deaths import Death, How, death_of, killed_by_memory_monitor
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.cluster_unhealthy import MIN_WASTE
 from otel_tune.diagnosis.run import Run, ids, subject
@@ -46,6 +48,14 @@ _AFTER_DEATH = {
         "for memory shows in `dmesg` there; for that, run fewer trials at once or shrink the batch."
     ),
 }
+
+
+@dataclass(frozen=True)
+class FailureEvidence(Evidence):
+    error_type: Annotated[str, "The exception's class."]
+    message: Annotated[str, "Of the latest such error."]
+    traceback: Annotated[str, "Likewise."]
+    failures: Annotated[int, "How many there were."]
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -146,13 +156,8 @@ def _finding(run: Run, error: str, crashes: dict[Trial, list[Crash]]) -> Finding
     )
 
 
-def _evidence(failure: Failure, failures: int) -> dict[str, object]:
-    return {
-        "error_type": failure.type,
-        "message": failure.message,
-        "traceback": failure.traceback,
-        "failures": failures,
-    }
+def _evidence(failure: Failure, failures: int) -> FailureEvidence:
+    return FailureEvidence(failure.type, failure.message, failure.traceback, failures)
 
 
 def _advice(run: Run, crash: Crash, looping: bool) -> str:

@@ -3,9 +3,11 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
-from otel_tune.diagnosis.finding import Finding, brief_duration, frames, location_in, topic_of
+from otel_tune.diagnosis.evidence import Evidence, StackField
+from otel_tune.diagnosis.finding import Finding, alert_key, brief_duration, location_in
 from otel_tune.diagnosis.rules.nested_starvation import starved_trials
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.standstill import Cause, Standstill, State, standstill_of
@@ -71,6 +73,13 @@ _CALLS = {
 }
 
 
+class StalledWorker(NamedTuple):
+    trial: str
+    host: str
+    pid: int
+    node_id: str
+
+
 class Case(NamedTuple):
     trial: Trial
     evidence: CallEvidence
@@ -100,6 +109,22 @@ class Case(NamedTuple):
         return () if self.cause is Cause.PROBE_FAILING else evidence.sample.stack
 
 
+@dataclass(frozen=True)
+class StallEvidence(Evidence):
+    state: Annotated[State, "How it stands still."]
+    phase: Annotated[Phase, "The phase that the call belongs to."]
+    cause: Annotated[Cause, "What was seen: see [findings](findings.md#trial_stalled)."]
+    host: Annotated[str, "Where the trial runs."]
+    pid: Annotated[int, "Its process."]
+    usual_seconds: Annotated[float | None, "The mean of such calls. Null if none has finished."]
+    stack: StackField
+    children: Annotated[
+        tuple[ChildStack, ...], "Child processes that wait: `pid`, `name`, `stack`."
+    ]
+    native_frames: Annotated[tuple[str, ...], "Frames of C code, if py-spy could read them."]
+    workers: Annotated[list[StalledWorker], "The first 100: `trial`, `host`, `pid`, `node_id`."]
+
+
 def find(run: Run) -> Iterator[Finding]:
     groups: defaultdict[tuple[str, bool], list[Case]] = defaultdict(list)
     starved = starved_trials(run)
@@ -109,11 +134,11 @@ def find(run: Run) -> Iterator[Finding]:
             and trial.id not in starved
             and (case := _examine(run, trial, trial.evidence))
         ):
-            groups[_topic(case), case.severity is Severity.NOTE].append(case)
+            groups[_key(case), case.severity is Severity.NOTE].append(case)
     for case in _hung_teardowns(run):
-        groups[_topic(case), case.severity is Severity.NOTE].append(case)
-    for (topic, is_note), cases in groups.items():
-        yield _finding(run, cases, topic + ":unsure" * is_note)
+        groups[_key(case), case.severity is Severity.NOTE].append(case)
+    for (key, _), cases in groups.items():
+        yield _finding(run, cases, key)
 
 
 def _examine(run: Run, trial: Trial, evidence: CallEvidence) -> Case | None:
@@ -157,17 +182,20 @@ def _hung_teardowns(run: Run) -> Iterator[Case]:
             yield Case(trial, evidence, Phase.STOPPING, expected, standstill, severity)
 
 
-def _topic(case: Case) -> str:
+def _key(case: Case) -> str:
     """Trials in one place share a finding, and a trial keeps the one that it was announced in."""
     stall = case.trial.open_stall
     if stall and stall.alert.kind is Kind.TRIAL_STALLED and case.evidence is case.trial.evidence:
-        return topic_of(stall.alert.key)
+        return stall.alert.key
     own = [frame for frame in case.stack if frame.is_users] or list(case.stack)
     path = [f"{frame.function}:{frame.line}" for frame in own[-3:]]
-    return ":".join([case.state, case.phase, *(() if case.state is State.SPINNING else path)])
+    is_spin = case.state is State.SPINNING  # Its line changes from sample to sample.
+    return alert_key(
+        Kind.TRIAL_STALLED, ":".join([case.state, case.phase, *(() if is_spin else path)])
+    )
 
 
-def _finding(run: Run, cases: list[Case], topic: str) -> Finding:
+def _finding(run: Run, cases: list[Case], key: str) -> Finding:
     case = max(cases, key=lambda c: (c.severity.rank, c.evidence.inspection is not None, -c.since))
     trials = [each.trial for each in cases]
     since = min(each.since for each in cases)
@@ -179,31 +207,28 @@ def _finding(run: Run, cases: list[Case], topic: str) -> Finding:
         Kind.TRIAL_STALLED,
         case.severity,
         _summary(case, ids(trials), run.now - since, children) + _remark(run, case),
-        f"{_advice(case, children)} {_way_out(run, case)}".strip(),
+        _advice(case, children),
         ids(trials),
         run.now - max(since, run.timeline.last_trial_event)
         if holds_up_all
         else stood / run.concurrency,
         held_by(trials, stood / len(cases)),
-        {
-            "state": case.state.value,
-            "phase": case.phase.value,
-            "cause": case.cause.name.lower(),
-            "host": worker.host,
-            "pid": worker.pid,
-            "usual_seconds": case.expected.usual,
-            "stack": frames(case.stack),
-            "children": [
-                {"pid": c.pid, "name": c.name, "stack": frames(c.stack)} for c in children
-            ],
-            "native_frames": list(inspection.native) if inspection else [],
-            "workers": [
-                {"trial": c.trial.id, **c.evidence.sample.worker._asdict()} for c in cases[:100]
-            ],
-        },
-        topic,
-        since,
-        case.stack,
+        StallEvidence(
+            case.state,
+            case.phase,
+            case.cause,
+            worker.host,
+            worker.pid,
+            case.expected.usual,
+            case.stack,
+            children,
+            inspection.native if inspection else (),
+            [StalledWorker(each.trial.id, *each.evidence.sample.worker) for each in cases[:100]],
+        ),
+        since=since,
+        stack=case.stack,
+        way_out=_way_out(run, case),
+        continues=key,
     )
 
 

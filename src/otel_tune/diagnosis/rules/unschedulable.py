@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 from otel_tune.diagnosis.autoscaling import LIMITS, may_get_a_node
+from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model import placement
@@ -18,6 +20,12 @@ class Obstacle(NamedTuple):
     reason: str
     change: str
     """To the request, which would get it past."""
+
+
+@dataclass(frozen=True)
+class UnschedulableEvidence(Evidence):
+    resource: Annotated[str, "The one that there is too little of."]
+    bundles: Annotated[tuple[dict[str, float], ...], "What a trial asks for."]
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -56,7 +64,7 @@ def find(run: Run) -> Iterator[Finding]:
             ids(trials),
             idle,
             placement.scaled({n: cluster.total.get(n, 0.0) for n in run.need}, idle),
-            {"resource": resource, "bundles": list(request.bundles)},
+            UnschedulableEvidence(resource, request.bundles),
             topic,
             since,
         )

@@ -24,6 +24,7 @@ from otel_tune.telemetry.records import (
     Record,
     SpanRecord,
 )
+from otel_tune.util.capability import declared_in
 from otel_tune.util.guard import guard, report_fault, warn_once
 from otel_tune.util.redaction import clean_text
 from otel_tune.util.text import plural
@@ -213,7 +214,9 @@ class Exporter:
     def _export(self, pipeline: "Pipeline") -> None:
         metrics_every, metrics_due, spans_due = _metrics_interval(), 0.0, 0.0
         while not self._ending.wait(TICK):
-            urgent = self._write_waiting(pipeline)
+            urgent = False
+            with guard("exporting"):
+                urgent = self._write_waiting(pipeline)
             now = time.monotonic()
             if urgent or now >= spans_due:
                 spans_due = now + (SPANS_EVERY_TICKS - 0.5) * TICK
@@ -292,12 +295,22 @@ def _import_sdk(destinations: dict[str, Destination]) -> None:
             for protocol in {d.protocol for d in destinations.values() if d.protocol}:
                 importlib.import_module("otel_tune.telemetry.export.send_queue")
                 import_transport(protocol)
+            _check_sdk(uses_otlp=any(d.protocol for d in destinations.values()))
             return
         except (RuntimeError, ImportError, AttributeError):
             # Some other thread may be half way through the same modules.
             if not attempts_left:
                 raise
             time.sleep(0.1)
+
+
+def _check_sdk(*, uses_otlp: bool) -> None:
+    from otel_tune.telemetry.sdk import compat
+
+    for capability in declared_in(compat):
+        # The encoder brings protobuf, which a user's own provider does not need.
+        if (uses_otlp or capability is not compat.OTLP_LOGS) and capability.missing:
+            warn_once(f"the OpenTelemetry SDK {capability.describe_loss()}.")
 
 
 def _cannot_open(error: Exception) -> None:

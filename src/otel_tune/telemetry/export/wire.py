@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as trace
 
-from otel_tune.telemetry.sdk.compat import load
+from otel_tune.telemetry.sdk.compat import encode_logs
 
 # OTLP writes these in hex, where protobuf's JSON has base64.
 _IDS = ("traceId", "spanId", "parentSpanId")
@@ -43,7 +43,7 @@ FORMATS = {
         "data point",
     ),
     "logs": Format(
-        load("opentelemetry.exporter.otlp.proto.common.log_encoder").encode_logs,
+        encode_logs,
         logs.ExportLogsServiceRequest,
         logs.ExportLogsServiceResponse,
         "/opentelemetry.proto.collector.logs.v1.LogsService/Export",

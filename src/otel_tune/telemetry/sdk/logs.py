@@ -8,7 +8,7 @@ from otel_tune.model.events import Severity
 from otel_tune.model.version import __version__
 from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.records import LogRecord
-from otel_tune.telemetry.sdk.compat import ConsoleLogExporter, logs_api, logs_export, logs_sdk
+from otel_tune.telemetry.sdk import compat
 from otel_tune.telemetry.sdk.spans import context_of, span_context
 
 _LEVELS = {Severity.NOTE: "INFO", Severity.WARNING: "WARN", Severity.CRITICAL: "ERROR"}
@@ -29,12 +29,13 @@ class _Collect:
 
 
 def make_provider(resource: Any, add: Callable[[Any], None] | None, *, console: bool) -> Any:
+    _, logs_sdk, logs_export = compat.logs_modules()
     provider = logs_sdk.LoggerProvider(resource, shutdown_on_exit=False)
     if add:
         provider.add_log_record_processor(logs_export.SimpleLogRecordProcessor(_Collect(add)))
     if console:
         provider.add_log_record_processor(
-            logs_export.SimpleLogRecordProcessor(ConsoleLogExporter())
+            logs_export.SimpleLogRecordProcessor(compat.console_log_exporter())
         )
     return provider
 
@@ -45,6 +46,7 @@ class LogWriter:
         self._nanos = to_unix_nanos
 
     def write(self, record: LogRecord) -> None:
+        logs_api, logs_sdk, _ = compat.logs_modules()
         level, trace_id = _LEVELS[record.severity], record.root.trace_id
         fields = {
             "timestamp": self._nanos(record.at),

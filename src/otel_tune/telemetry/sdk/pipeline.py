@@ -31,10 +31,10 @@ from otel_tune.telemetry.records import (
     Record,
     SpanRecord,
 )
+from otel_tune.telemetry.sdk import compat
 from otel_tune.telemetry.sdk import logs as sdk_logs
 from otel_tune.telemetry.sdk.metrics import instruments_of
 from otel_tune.telemetry.sdk.spans import Collect, SpanWriter
-from otel_tune.telemetry.sdk.tally import Tally
 from otel_tune.telemetry.spans.builder import common_attributes
 from otel_tune.util.guard import warn_once
 from otel_tune.util.redaction import clean_text
@@ -67,15 +67,15 @@ class Pipeline:
         self._destinations = destinations
         self._resource = resource_of(start)
         self._reader: InMemoryMetricReader | None = None
-        self._tally = Tally()
         self._unflushed = 0
         self._spans = self._instruments = self._logs = None
-        if traces := destinations.get("traces"):
+        if (traces := destinations.get("traces")) and compat.SPANS.is_available:
             self._spans = SpanWriter(traces.provider or self._own_tracers(traces), self._nanos)
         if metrics := destinations.get("metrics"):
             self._meters = metrics.provider or self._own_meters()
             self._instruments = instruments_of(self._meters)
-        if logs := destinations.get("logs"):
+        can_log = (compat.OTLP_LOGS if "logs" in queues else compat.LOGS).is_available
+        if (logs := destinations.get("logs")) and can_log:
             self._logs = sdk_logs.LogWriter(logs.provider or self._own_loggers(logs), self._nanos)
 
     def is_sampled(self, trace_id: int) -> bool:
@@ -89,7 +89,10 @@ class Pipeline:
                 attributes = self._common | {r.TRIAL_PHASE: record.phase}
                 self._instruments.record(record.seconds, attributes, span if sent else None)
         elif isinstance(record, Measurements):
-            self._measure_many(record)
+            if self._instruments:
+                attributes = self._common | {r.TRIAL_PHASE: record.phase}
+                for seconds in record.seconds:
+                    self._instruments.record(seconds, attributes)
         elif isinstance(record, SpanRecord):
             if self._spans:
                 self._spans.write(record)
@@ -110,7 +113,6 @@ class Pipeline:
             return False
         # Until the last sample has left, the SDK goes on adding up, so no delta is lost.
         if signal == "metrics" and self._reader and (data := self._reader.get_metrics_data()):
-            self._tally.add_to(data)
             if self._destinations[signal].console:
                 ConsoleMetricExporter().export(data)
             if queue:
@@ -124,17 +126,6 @@ class Pipeline:
         provider = self._destinations[signal].provider
         if hasattr(provider, "force_flush"):
             provider.force_flush()
-
-    def _measure_many(self, record: Measurements) -> None:
-        if self._instruments is None:
-            return
-        # Our reader needs only one, so as to have a point that the rest can be added to.
-        one_by_one = record.seconds[:1] if self._reader else record.seconds
-        attributes = self._common | {r.TRIAL_PHASE: record.phase}
-        for seconds in one_by_one:
-            self._instruments.record(seconds, attributes)
-        if self._reader:
-            self._tally.add(record.phase, record.seconds[1:])
 
     def _nanos(self, at: float) -> int:
         return (self._origin + math.floor(at * 1e6 + 0.5)) * 1000

@@ -1,12 +1,11 @@
 """Hand span records to an SDK tracer, with our ids and times."""
 
-import copy
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, sampling
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import (
     Link,
@@ -20,6 +19,7 @@ from opentelemetry.trace import (
 from otel_tune.model.version import __version__
 from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.records import SpanRecord
+from otel_tune.telemetry.sdk import compat
 
 
 def span_context(trace_id: int, span_id: int) -> SpanContext:
@@ -33,7 +33,7 @@ def context_of(trace_id: int, span_id: int) -> Context:
 
 def root_sampling(provider: Any) -> Callable[[int], bool]:
     """Whether a trace is sampled. Its root comes last, so it is asked on the root's behalf."""
-    sampler = getattr(provider, "sampler", None) or sampling._get_from_env_or_default()
+    sampler = compat.sampler_of(provider)
 
     @lru_cache(maxsize=4096)
     def is_sampled(trace_id: int) -> bool:
@@ -65,11 +65,7 @@ class SpanWriter:
         self.is_sampled = root_sampling(provider)
         self._nanos = to_unix_nanos
         self._ids = _GivenIds()
-        tracer = provider.get_tracer(r.SCOPE, __version__)
-        # A copy, because providers share tracers, and two runs may go on at once.
-        self._tracer = copy.copy(getattr(tracer, "_tracer", tracer))
-        self._tracer.id_generator = self._ids
-        self._tracer.sampler = sampling.ALWAYS_ON
+        self._tracer = compat.tracer_with_ids(provider.get_tracer(r.SCOPE, __version__), self._ids)
 
     def write(self, record: SpanRecord) -> None:
         trace_id, nanos = record.root.trace_id, self._nanos

@@ -12,9 +12,9 @@ from otel_tune.telemetry.spans.experiment import MAX_LINKS, ExperimentSpans
 from otel_tune.telemetry.spans.trace import INSTANT
 from otel_tune.telemetry.spans.trial import Merged, TrialSpans
 from otel_tune.telemetry.spans.wall_clock import WallClock
-from otel_tune.timeline.phases import Interval
-from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Observer, Timeline
-from otel_tune.timeline.trial import Trial
+from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
+from otel_tune.timeline.trial import ClosedInterval, Trial
+from otel_tune.timeline.views import View
 
 # A finding about more trials than this is about the run, and goes in its trace alone.
 MAX_TRIALS_WITH_SPAN = 20
@@ -26,7 +26,7 @@ def common_attributes(start: e.RunStarted) -> Attributes:
     return {r.EXPERIMENT_NAME: start.plan.name, r.RUN_ID: start.run_id}
 
 
-class RecordBuilder(Observer):
+class RecordBuilder(View):
     def __init__(self, timeline: Timeline, send: Callable[[Record], None]) -> None:
         self._timeline = timeline
         self._wall_clock = wall_clock = WallClock()
@@ -42,10 +42,10 @@ class RecordBuilder(Observer):
     def merged_spans(self) -> int:
         return self._merged.count + self._merged_calls
 
-    def interval_closed(self, trial: Trial, interval: Interval) -> None:
+    def interval_closed(self, closed: ClosedInterval) -> None:
         # A trial that a scheduler revives has already sent its root.
-        if spans := self._trials.get(trial.number):
-            spans.interval(interval)
+        if spans := self._trials.get(closed.trial.number):
+            spans.interval(closed)
 
     def trial_ended(self, trial: Trial) -> None:
         if spans := self._trials.pop(trial.number, None):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from otel_tune.model import events as e
+from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.records import (
@@ -18,9 +19,9 @@ from otel_tune.telemetry.records import (
 )
 from otel_tune.telemetry.spans.budget import TokenBucket
 from otel_tune.telemetry.spans.trace import INSTANT, Trace
-from otel_tune.timeline.phases import Interval, Phase
+from otel_tune.timeline.phases import Interval, Mark, Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
-from otel_tune.timeline.trial import Trial
+from otel_tune.timeline.trial import ClosedInterval, Trial
 
 # However crowded the run, a trial goes on keeping its steps while they are this few or this slow.
 FEW_STEPS = 5
@@ -85,12 +86,6 @@ class TrialSpans:
         items = self._trial.config.items()
         return {r.CONFIG + key: "None" if value is None else value for key, value in items}
 
-    def _worker(self) -> Attributes:
-        worker = self._trial.worker
-        if worker is None:
-            return {}
-        return present({r.HOST: worker.host, r.PID: worker.pid, r.NODE_ID: worker.node_id})
-
     def announce(self, name: str, at: float) -> None:
         if self.trace.budget.admits():
             attributes = self._config() | self._experiment_trace()
@@ -119,7 +114,7 @@ class TrialSpans:
             name,
             start,
             max(alert.at, start + INSTANT),
-            self._config() | attributes | self._worker(),
+            self._config() | attributes | _worker(self._trial.worker),
             error=alert.summary if is_error else None,
             always_sampled=True,
         )
@@ -137,8 +132,8 @@ class TrialSpans:
         self._merged.unmeasured += window.spans
         self._flush_window(early=True)
 
-    def interval(self, interval: Interval) -> None:
-        budget = self.trace.budget
+    def interval(self, closed: ClosedInterval) -> None:
+        interval, budget = closed.interval, self.trace.budget
         if interval.sum_of:
             window = budget.merge(None, interval.start, interval.end)
             window.add(interval.phase, interval.seconds, interval.sum_of)
@@ -152,7 +147,7 @@ class TrialSpans:
         vital = interval.failure is not None
         has_room = budget.plain and not self._crowded_out
         if (has_room or vital) and budget.admits(len(spans), vital=vital):
-            self._send_whole(interval)
+            self._send_whole(closed)
             return
         window = budget.merge(interval, interval.start, interval.end)
         for span in spans:
@@ -163,15 +158,18 @@ class TrialSpans:
         ):
             self._flush_window()
 
-    def _send_whole(self, interval: Interval) -> None:
+    def _send_whole(self, closed: ClosedInterval) -> None:
+        interval = closed.interval
         self.trace.budget.pace(interval.end)
         affordable = self._rate_limit.take(1 + len(interval.parts), interval.end)
         if interval.iteration is not None:
             self._steps_kept += 1
             is_routine = self._steps_kept >= FEW_STEPS and interval.seconds < SLOW_STEP
             self._crowded_out = is_routine and not affordable
-        span_id = self._span(interval, None, self._marks(interval.start, interval.end))
-        ids = [span_id, *(self._span(part, span_id) for part in interval.parts)]
+        span_id = self._span(
+            interval, None, closed, _events(closed.marks, interval.start, interval.end)
+        )
+        ids = [span_id, *(self._span(part, span_id, closed) for part in interval.parts)]
         for span, span_id in zip((interval, *interval.parts), ids, strict=True):
             self._send(Measurement(span.phase.value, span.seconds, self.trace.root, span_id))
 
@@ -197,9 +195,13 @@ class TrialSpans:
             r.TRIAL,
             trial.added_at,
             end,
-            self._config() | seconds | attributes | self._worker() | self._experiment_trace(),
+            self._config()
+            | seconds
+            | attributes
+            | _worker(self._trial.worker)
+            | self._experiment_trace(),
             failure=trial.crashes[-1].failure if failed else None,
-            events=self._marks(trial.added_at, end),
+            events=_events(trial.marks, trial.added_at, end),
             links=(self._experiment,),
         )
 
@@ -212,17 +214,17 @@ class TrialSpans:
             steps: Attributes = {r.MERGED_STEPS: window.counts[Phase.TRAINING]}
             parent_id = self.trace.merged(r.TRIAL_MERGED, window, steps)
             if window.slowest:
-                self._span(window.slowest, parent_id, current=False)
+                self._span(window.slowest, parent_id)
 
     def _span(
         self,
         interval: Interval,
         parent_id: int | None,
+        closed: ClosedInterval | None = None,
         events: tuple[SpanEvent, ...] = (),
-        current: bool = True,
     ) -> int:
-        """`current` says that the trial's attempt and worker are still this interval's."""
-        phase, trial = interval.phase, self._trial
+        """Without `closed`, as for the slowest of a merged window, it names no attempt or worker."""
+        phase = interval.phase
         attributes = present(
             {
                 r.ITERATION: interval.iteration,
@@ -233,12 +235,12 @@ class TrialSpans:
         )
         if interval.seconds >= r.SLOW_FROM.get(phase, math.inf):
             attributes[r.SLOW_PHASE] = phase.value
-        if current and phase not in _UNPLACED:
-            attributes[r.ATTEMPT] = trial.attempts
+        if closed and phase not in _UNPLACED:
+            attributes[r.ATTEMPT] = closed.attempt
             if phase is not Phase.WAITING:
-                attributes |= self._worker()
+                attributes |= _worker(closed.worker)
             if phase is Phase.SETUP:
-                attributes[r.REUSED] = trial.actor_reused
+                attributes[r.REUSED] = closed.actor_reused
         if phase is Phase.WAITING and interval.seconds >= _WAIT_WITH_A_CULPRIT:
             culprit = self._timeline.driver.busiest_between(interval.start, interval.end)
             attributes |= present({r.CULPRIT: culprit})
@@ -252,12 +254,19 @@ class TrialSpans:
             events=events,
         )
 
-    def _marks(self, start: float, end: float) -> tuple[SpanEvent, ...]:
-        return tuple(
-            SpanEvent(
-                min(max(mark.at, start), end),
-                r.MARKS[mark.name],
-                present({r.MARK_DETAILS[key]: value for key, value in mark.details.items()}),
-            )
-            for mark in self._trial.marks
+
+def _worker(worker: Worker | None) -> Attributes:
+    if worker is None:
+        return {}
+    return present({r.HOST: worker.host, r.PID: worker.pid, r.NODE_ID: worker.node_id})
+
+
+def _events(marks: list[Mark], start: float, end: float) -> tuple[SpanEvent, ...]:
+    return tuple(
+        SpanEvent(
+            min(max(mark.at, start), end),
+            r.MARKS[mark.name],
+            present({r.MARK_DETAILS[key]: value for key, value in mark.details.items()}),
         )
+        for mark in marks
+    )

@@ -9,11 +9,11 @@ from typing import Any, TypeVar, cast
 
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Frame, Headroom, Inspection, Worker
-from otel_tune.util.redaction.text import clean_address, hide_known_secrets, hide_secrets
+from otel_tune.util.redaction.text import clean_address, encodable, hide_known_secrets, hide_secrets
 
 AnEvent = TypeVar("AnEvent", bound=e.Event)
 
-WITHOUT_TEXT = frozenset({e.CallSent, e.StepDone})
+WITHOUT_TEXT = (e.CallSent, e.StepDone)
 """The two events of every result, which need not pass."""
 
 # These tie events together, or lead to files and machines. A password that happens to be part of
@@ -41,6 +41,8 @@ _OUR_WORDS = ("phase", "state", "cause")
 
 
 def redact_event(event: AnEvent) -> AnEvent:
+    if isinstance(event, WITHOUT_TEXT):
+        return event
     # An alert is made of events that have passed, and its advice may hold the experiment's path.
     redacted: Any = _redact(event, hide_known_secrets if type(event) is e.Alerted else hide_secrets)
     if isinstance(event, e.Alerted):
@@ -51,15 +53,13 @@ def redact_event(event: AnEvent) -> AnEvent:
 def _redact(value: Any, hide: Callable[[str], str]) -> Any:
     kind = type(value)
     if isinstance(value, str):
-        return value if isinstance(value, Enum) else hide(value)
+        return value if isinstance(value, Enum) else encodable(hide(value))
     if isinstance(value, dict):
         return {_redact(key, hide): _redact(item, hide) for key, item in value.items()}
     if kind in (tuple, list):
         return kind(_redact(item, hide) for item in value)
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | e.Fact):
         kept = _IDENTIFIERS.get(kind, ())
-        return kind._make(
-            _redact(item, clean_address if field in kept else hide)
-            for field, item in zip(kind._fields, value, strict=True)
-        )
+        fields = ((name, getattr(value, name)) for name in kind.__match_args__)
+        return kind(*(_redact(item, clean_address if n in kept else hide) for n, item in fields))
     return value

@@ -29,12 +29,12 @@ def clean_text(text: str, limit: int = MAX_CHARACTERS) -> str:
     kept = hide_secrets(text[: limit + _MARGIN])
     if len(kept) > limit or len(text) > limit + _MARGIN:
         kept = kept[: limit - 1] + "…"
-    return _encodable(kept)
+    return encodable(kept)
 
 
 def clean_end(text: str, limit: int) -> str:
     """As `clean_text`, keeping the end, where a traceback has its cause."""
-    return _encodable(hide_secrets(text[-limit - _MARGIN :])[-limit:])
+    return encodable(hide_secrets(text[-limit - _MARGIN :])[-limit:])
 
 
 def clean_address(text: str) -> str:
@@ -42,7 +42,7 @@ def clean_address(text: str) -> str:
     if "://" in text:
         address, mark, query = text.partition("?")
         text = _without(address, find_userinfo(address)) + mark + hide_secrets(query)
-    return _encodable(text)
+    return encodable(text)
 
 
 def clean_setting(text: str) -> str:
@@ -69,5 +69,5 @@ def _without(text: str, secrets: Iterable[Found]) -> str:
     return "".join(parts) + text[done:]
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     return text.encode(errors="replace").decode()

@@ -1,0 +1,38 @@
+"""The first event of a run: who runs it, where, and with which settings."""
+
+import os
+from collections import deque
+
+from otel_tune.journal.liveness import this_driver
+from otel_tune.model.events import Plan, RunStarted
+from otel_tune.model.evidence import ProcessStats
+from otel_tune.model.version import __version__
+from otel_tune.runtime.launcher_ids import read_identity
+from otel_tune.util.redaction.events import redact_event
+from otel_tune.util.settings import Settings
+
+# A leak across experiments shows only if each run knows how the earlier ones ended.
+_earlier_runs: deque[ProcessStats] = deque(maxlen=24)
+
+
+def run_started(run_id: str, started_unix: float, plan: Plan, settings: Settings) -> RunStarted:
+    return redact_event(
+        RunStarted(
+            0.0,
+            run_id,
+            started_unix,
+            this_driver(),
+            plan,
+            settings.stall_after,
+            settings.ignore,
+            settings.span_budget,
+            read_identity(os.environ),
+            os.environ.get("TRACEPARENT", "").strip()[:200],
+            tuple(_earlier_runs),
+            __version__,
+        )
+    )
+
+
+def remember_for_later_runs(at_the_end: ProcessStats) -> None:
+    _earlier_runs.append(at_the_end._replace(headroom=()))
