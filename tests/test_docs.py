@@ -20,7 +20,7 @@ def test_every_kind_of_finding_has_a_section():
 def test_links_between_pages_lead_somewhere():
     links = [
         (page, link)
-        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
         for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     ]
     assert links
