@@ -1,4 +1,4 @@
-"""What the driver makes of the posts in a probe's mailbox."""
+"""What the driver makes of a probe's posts."""
 
 import pytest
 

@@ -28,7 +28,7 @@ def test_a_fault_costs_one_reading(monkeypatch):
             briefs_read.append(self)
             raise RuntimeError("a bug")
 
-    inspector = inspector_of(events.append, lambda actor: SEEN if actor else "no sighting")
+    inspector = inspector_of(events.append, lambda actor: SEEN if actor else "not a sample")
     inspector.watch_list = Broken()
     inspector.thread.start()
     try:

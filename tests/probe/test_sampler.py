@@ -79,7 +79,8 @@ def test_the_probes_thread_imports_nothing():
         from otel_tune.probe.sampler import Sampler
 
         imported, (ours, theirs) = [], socket.socketpair()
-        sampler = Sampler(Worker("", 0, ""), 0.2, PROGRESS_LEVELS, lambda seen: seen.stats and theirs.send(b"x"))
+        post = lambda sample: sample.stats and theirs.send(b"x")
+        sampler = Sampler(Worker("", 0, ""), 0.2, PROGRESS_LEVELS, post)
         sampler.folders = (".",)
         sys.addaudithook(lambda event, args: event == "import" and imported.append(args[0]))
         sampler.begin(is_step=True)

@@ -49,7 +49,7 @@ def test_it_imports_nothing_on_its_own_thread(workspace):
         )
         return inspected and timeline.cluster.holders and timeline.cluster.last_spill and timeline
 
-    plan = wait_until(all_is_asked, "a look, the holders and the object store").plan
+    plan = wait_until(all_is_asked, "an inspection, the holders and the object store").plan
     assert "IMPORTED" not in script.output, script.output
     # A Tuner checkpoints a class at its end, and Tune then refuses to buffer.
     assert (plan.allows_buffering, plan.snapshot_period, plan.is_rllib) == (False, 900, False)

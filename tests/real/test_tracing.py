@@ -59,13 +59,13 @@ def test_traces_are_whole_trees(run):
 
 
 def test_trials_and_iterations_match_tunes_own(run):
-    told = [line.split()[1:] for line in run.script.output.splitlines() if line.startswith("TUNE")]
+    tunes = [line.split()[1:] for line in run.script.output.splitlines() if line.startswith("TUNE")]
     ours = [
         [name, trial["id"], str(trial["iterations"])]
         for name in ("planted", "reused", "fragile", "buffered")
         for trial in run.reports[name]["trials"]
     ]
-    assert sorted(ours) == sorted(told)
+    assert sorted(ours) == sorted(tunes)
 
 
 def test_a_paused_trials_spans_come_in_the_order_of_its_life(run):

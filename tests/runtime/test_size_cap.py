@@ -249,9 +249,9 @@ def test_an_export_counts_every_step_and_takes_no_other_spans_id(tmp_path):
     story = eventful_run()
     story.play(live=True)
     start, opening, *rest = story.compact(150)
-    editions = story.events, story.compact(60), [start, replace(opening, times=2), *rest]
+    versions = story.events, story.compact(60), [start, replace(opening, times=2), *rest]
     meanings = {}
-    for events in editions:
+    for events in versions:
         spans = spans_of(save(events, tmp_path / "journal"))
         assert sum(span.name == registry.TRIAL for span in spans) == 4
         assert any(span.name == registry.EXPERIMENT_FINDING for span in spans)

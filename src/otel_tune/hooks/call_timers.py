@@ -16,12 +16,14 @@ _lock = threading.Lock()  # Experiments on several threads may share a class.
 
 
 class _Interceptor:
+    """The descriptor that replaces the method in its class."""
+
     __slots__ = ("original", "timers")
 
     def __init__(self, original: Any) -> None:
         self.original = original
         self.timers: dict[int, Timer] = {}
-        """By the id of the object, which each timer keeps alive."""
+        """By `id(instance)`. Each timer keeps its instance alive, so no id is reused."""
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         timer = self.timers.get(id(instance))
@@ -33,12 +35,12 @@ class _Interceptor:
         return getattr(self.original, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A script's classes are pickled by value, and must load where we are not installed."""
+        """Pickle as the original: a script's classes go by value, and must load without us."""
         return operator.getitem, ((self.original,), 0)
 
 
 class CallTimer:
-    """`wrap` takes the bound method, and gives what Ray calls in its place."""
+    """Times one method of one object. Ray calls `wrap(bound_method)` in its place."""
 
     def __init__(self, instance: object, name: str, wrap: Callable[[Any], Timer]) -> None:
         self._instance, self._name, self._wrap = instance, name, wrap
@@ -49,7 +51,7 @@ class CallTimer:
         """May be repeated: unpickling a script's class in this process resets its methods."""
         if self._owner is None:
             return
-        # The class may be immutable, and the attribute may be no method.
+        # The class may be immutable, and the attribute may not be a method.
         with _lock, contextlib.suppress(TypeError, AttributeError):
             found = vars(self._owner).get(self._name)
             interceptor = found if type(found) is _Interceptor else _Interceptor(found)

@@ -1,8 +1,8 @@
 """Charge every moment of the driver's loop to one culprit.
 
-A result passes some ten timed calls. Between two of them Tune has emptied the processor's caches,
-so sums made on the spot cost several times what they do in bulk. The driver's thread therefore
-only logs, and the recorder's does the sums.
+Each result goes through about ten timed calls. Tune's work between them evicts our data from the
+CPU's caches, so summing on the spot costs several times as much as summing in bulk. The driver's
+thread therefore only logs times, and the recorder's thread sums them.
 """
 
 import threading
@@ -17,18 +17,20 @@ from otel_tune.util.run_clock import RunClock
 # Quicker calls are only summed.
 SLOW_CALL = 0.01
 FIRST_CALLS = 3
-# A smaller sum waits, so that an idle loop writes next to nothing.
+# A smaller sum waits for a later heartbeat, so that an idle loop writes next to nothing.
 WORTH_WRITING = 0.02
 WRITE_ALL_EVERY = 15.0
 OPEN_CALL_AFTER = 1.0
 SPINNING_CALL = 0.1
-# These two hold even if the recorder's thread has died.
+# These two bound memory even if the recorder's thread has died.
 MAX_LOGGED = 100_000
 MAX_CALLS_WAITING = 50_000
 
 
 @dataclass(slots=True, eq=False)
 class TimeAccount:
+    """One culprit's calls and self time, and how much of them heartbeats have reported."""
+
     culprit: str
     work: Work
     is_span: bool
@@ -39,7 +41,7 @@ class TimeAccount:
 
 
 class CallNote(NamedTuple):
-    """On the innermost open call."""
+    """A log entry that annotates the innermost open call."""
 
     notable: bool = True
     """It is shown however quick it is."""
@@ -51,12 +53,14 @@ _NO_NOTE = CallNote(notable=False)
 
 
 class DriverClock:
+    """Logs when the driver's calls begin and end, and sums the log by culprit."""
+
     def __init__(self, clock: RunClock, numbers: dict[str, int]) -> None:
         self.thread = threading.get_ident()
         self.log: list[Any] = []
-        """A call adds its account, its trial and the time in one piece, and at its end the time.
+        """A call appends (account, trial, time) atomically as it begins, and the time as it ends.
 
-        Times are `time.monotonic()`. Remarks go between, and a bool whenever the loop begins or
+        Times are `time.monotonic()`. A `CallNote` may go between, and a bool as the loop begins or
         ceases to spin. It is flat, to give the garbage collector nothing to do.
         """
         self.waiting = TimeAccount("", Work.LOOP, is_span=False)
@@ -70,7 +74,7 @@ class DriverClock:
         self._since = self._all_reported_at = clock.now()
         self._open: list[tuple[TimeAccount, object, float]] = [(self._loop, None, self._since)]
         self._notes: dict[int, CallNote] = {}
-        """By place in `_open`."""
+        """By index in `_open`."""
         self._spin_below = 0.0
         self._shown: deque[DriverCall] = deque(maxlen=MAX_CALLS_WAITING)
 
@@ -86,7 +90,7 @@ class DriverClock:
         return len(self._open) > 1
 
     def turn(self, spins: bool) -> None:
-        """With no actor to wait for, Tune's loop spins. Its quick calls are then idle time."""
+        """Count a loop iteration. With no actors Tune busy-loops, and its quick calls are idle."""
         self._loop.calls += 1
         if spins is not self._spins:
             self._spins = spins
@@ -97,7 +101,7 @@ class DriverClock:
     # On the recorder's thread
 
     def take_calls(self) -> list[DriverCall]:
-        """Those worth showing that have ended since the last time, in the order that they did."""
+        """The calls worth a span that have ended since this was last called, in order of ending."""
         self._settle()
         return [self._shown.popleft() for _ in range(len(self._shown))]
 

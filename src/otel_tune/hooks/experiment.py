@@ -37,13 +37,15 @@ _ENDED = ("TERMINATED", "ERROR")
 
 
 class TracedExperiment:
+    """The hooks' state for one running `TuneController`."""
+
     def __init__(self, sink: Sink, controller: Controller, plan: e.Plan) -> None:
         self.sink = sink
         self.controller = controller
         self.numbers: dict[str, int] = {}
         self.clock = DriverClock(sink.clock, self.numbers)
         self.accounts: dict[Capability, TimeAccount] = {}
-        """Of the timed patches, by target."""
+        """The account that each timed patch charges, by the patch's target."""
         self._emit, self._now = sink.emit, sink.now
         self._metric, self._is_function = plan.metric, plan.is_function
         self._probing = capabilities.PROBE.is_available
@@ -225,7 +227,7 @@ class TracedExperiment:
         self._emit(ready)
 
     def removing_actor(self, *_: Any, **__: Any) -> None:
-        """Afterwards would be too late: the worker may have begun to stop by then."""
+        """Stamped before Tune's call, since the worker may begin to stop before it returns."""
         self._stop_sent_at = self._now()
 
     def actor_removed(self, _: None, tracked_actor: Any) -> None:
@@ -269,7 +271,7 @@ class TracedExperiment:
                 self._configure_probe(args[0][TRIAL_INFO], actor)
 
     def results_came(self, trial: Any, result: Any) -> Any:
-        # Replies come off first of all, so that no fault of ours can leave one for Tune to see.
+        # Remove the probe's replies first, so that no fault of ours leaves one for Tune to see.
         if not isinstance(result, list):
             self._step_done(result.pop(REPLY, None), result, trial, self._now(), False)
             return trial
@@ -295,7 +297,7 @@ class TracedExperiment:
         done = e.CallDone(self._now(), self.numbers[trial.trial_id], e.Call.SAVE)
         if timing and timing.transfers:
             done = replace(done, seconds=timing.seconds, size=timing.transfers[-1].size)
-        elif timing:  # A function has saved already, and only hands over the address.
+        elif timing:  # A function trainable saved during its step, and only returns the path.
             done = replace(done, seconds=0.0)
         self._emit(done)
         return trial
@@ -303,7 +305,7 @@ class TracedExperiment:
     def restore_came(self, trial: Any, result: Any) -> None:
         done = e.CallDone(self._now(), self.numbers[trial.trial_id], e.Call.RESTORE)
         if (timing := self._heard(trial, result)) and self._is_function:
-            done = replace(done, seconds=0.0)  # It is handed an address, and reads it in a step.
+            done = replace(done, seconds=0.0)  # It only gets a path, and reads it during a step.
         elif timing:
             done = replace(done, seconds=timing.seconds, size=result[2])
         self._emit(done)

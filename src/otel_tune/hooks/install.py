@@ -101,7 +101,7 @@ def _traced(patch: Patch, wrapped: Any, _: Any, args: Args, kwargs: dict[str, An
             value = wrapped(*args, **kwargs)
         except BaseException as error:
             log.append(monotonic())
-            # Tune does not clean up after these, and they may strike outside `step`.
+            # Tune skips its clean-up after KeyboardInterrupt or SystemExit, even outside `step`.
             if not isinstance(error, Exception):
                 _finish_if_outermost(run)
             raise

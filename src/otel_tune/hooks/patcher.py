@@ -22,7 +22,7 @@ class Patcher:
         self._made[target] = (owner, name, original, wrapper)
 
     def undo(self) -> None:
-        """A patch that someone has since wrapped stays, doing nothing, so that theirs does too."""
+        """A patch that someone has since wrapped stays, inert: undoing it would remove theirs."""
         for target, (owner, name, original, wrapper) in list(self._made.items()):
             if inspect.getattr_static(owner, name, None) is wrapper:
                 setattr(owner, name, original)

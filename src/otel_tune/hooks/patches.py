@@ -26,7 +26,7 @@ class Timed(Enum):
 class Patch:
     target: Capability
     before: Callable[..., object] | None = None
-    """Takes the experiment, then the call's arguments. May give the trial that they are about."""
+    """Takes the experiment, then the call's arguments. May return the trial they concern."""
     after: Callable[..., None] | None = None
     """Takes the experiment, the call's value, then its arguments."""
     timed: Timed | None = None

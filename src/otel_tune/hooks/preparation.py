@@ -23,7 +23,7 @@ SAMPLE_EVERY = 0.05
 # `Tuner(...)` and its `fit()` prepare one run, with perhaps Ray's start between them.
 MAX_BETWEEN_STAGES = 60.0
 MAX_CULPRITS = 8
-# In multiples of the least standstill. Restoring a large experiment can rightly take one or two.
+# In multiples of `stall_after`. Restoring a large experiment can rightly take one or two.
 ALERT_AFTER = 4
 
 
@@ -53,7 +53,7 @@ class Preparation:
         self._sampler.start()
 
     def finish(self) -> list[Event]:
-        """The culprits laid end to end from the run's zero, and a heartbeat with their sums."""
+        """One call per culprit, back to back from time 0, then a heartbeat with their sums."""
         self._stop()
         events: list[Event] = []
         at, rows = 0.0, []
@@ -98,7 +98,7 @@ class Preparation:
         self._stacks[culprit] = to_stack(call_path)
 
     def _alert(self, seconds: float) -> None:
-        """There is no recording yet, so this is the only word of a driver that hangs here."""
+        """There is no recording yet, so nothing else would report a driver that hangs here."""
         culprit = max(self._seconds, key=self._seconds.__getitem__)
         own = [frame for frame in self._stacks[culprit] if frame.is_users][-1:]
         where = "".join(f" ({os.path.basename(frame.file)}:{frame.line})" for frame in own)
@@ -122,6 +122,6 @@ def enter_stage(stage: CodeType) -> None:
 
 
 def take_events() -> list[Event]:
-    """For the run that begins now on this thread. The last one's time is the run's lead."""
+    """For the run that begins now on this thread. The last one's time is how long it prepared."""
     preparation = vars(_local).pop("preparation", None)
     return preparation.finish() if preparation else []

@@ -53,20 +53,20 @@ def timing_of(reply: object) -> Timing | None:
 
 def failure_of(error: BaseException) -> Failure:
     cause = getattr(error, "cause", None)
-    told = cause if isinstance(cause, BaseException) else error
+    root_cause = cause if isinstance(cause, BaseException) else error
     # An error in a constructor kills the actor, and comes wrapped once more.
-    if isinstance(inner := getattr(told, "cause", None), BaseException):
-        told = inner
+    if isinstance(inner := getattr(root_cause, "cause", None), BaseException):
+        root_cause = inner
     exceptions = ray.exceptions
-    died = isinstance(told, exceptions.RayActorError | exceptions.OutOfMemoryError)
+    died = isinstance(root_cause, exceptions.RayActorError | exceptions.OutOfMemoryError)
     died = died and not getattr(error, "actor_init_failed", False)
     if isinstance(error, exceptions.RayError):
         trace = _text(error)
     else:
         trace = "".join(traceback.format_exception(error))
     trace = trace.replace("\x1b[36m", "").replace("\x1b[39m", "").strip()
-    kind, message = type(told).__name__, _text(told).strip()
-    if told is error and not died and '  File "' in message:
+    kind, message = type(root_cause).__name__, _text(root_cause).strip()
+    if root_cause is error and not died and '  File "' in message:
         # All that is left of the real exception is the last line of its traceback.
         name, colon, rest = message.splitlines()[-1].partition(": ")
         if colon and name.replace(".", "").isidentifier():

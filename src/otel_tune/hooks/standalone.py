@@ -46,7 +46,7 @@ MAX_UNRECORDED = 200
 
 
 class StandaloneRun:
-    """It is recorded only from its first step, or from trouble in a set-up.
+    """A run with no Tuner. Recording starts at its first step, or if a set-up fails or lasts.
 
     Building a trained model for inference is no experiment, and would hide the real one.
     """
@@ -73,7 +73,7 @@ class StandaloneRun:
         return not self._is_recorded and (not self._numbers or self._count > MAX_UNRECORDED)
 
     def begin(self, call: e.Call, trainable: Any, config: object) -> tuple[int, OpenCall] | None:
-        """None for a call that is not traced: a nested one, or one on a stranger."""
+        """None for a call that is not traced: a nested one, or one on an untracked trainable."""
         if call is e.Call.TRAIN and id(trainable) in self._numbers:
             self._record()
         if call is e.Call.START and id(trainable) not in self._numbers:

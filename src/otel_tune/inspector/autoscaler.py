@@ -6,7 +6,7 @@ from otel_tune.model import events as e
 from otel_tune.ray_compat.cluster import AutoscalerReport, ClusterState, read_autoscaler_v1
 from otel_tune.ray_compat.gcs import Gcs
 
-# Until then a new cluster is taken to be autoscaling, which raises fewer findings.
+# Seconds for a first report. Until then we assume autoscaling, which raises fewer findings.
 REPORTS_WITHIN = 12.0
 # Autoscaler v1 writes its status this often, and on a large cluster the status is large.
 V1_ROUND = 5.0

@@ -26,7 +26,7 @@ class WatchedCall(NamedTuple):
     overdue_at: float
     has_history: bool
     worker: Worker | None = None
-    """Known once a probe has answered for this actor, so that an empty mailbox is silence."""
+    """Known once a probe has answered for this actor, so that a missing post means silence."""
 
 
 class CallMonitor:
@@ -49,7 +49,7 @@ class CallMonitor:
                 return
             post = self.latest or ProbeSample(0, call.worker, 0.0, 0.0, thread_ids=(0, 0))
         self._first_read = now if self._first_read is None else self._first_read
-        # What lies in the mailbox at first may be left from the actor's previous call.
+        # The first post that is read may be left over from the actor's previous call.
         if self.latest is None:
             this_call = first_post_after(self._stall_after) <= post.seconds <= now - call.began
             fresh = post.serial > 0 and (call.is_start or (this_call and not post.finished))
@@ -80,7 +80,7 @@ class CallMonitor:
         )
 
     def needs_inspection(self, now: float) -> bool:
-        """Only for what would be called a stall, since a look starts a process and may signal."""
+        """Only for what would be called a stall, as it starts a process and may signal."""
         post, call = self.latest, self.call
         if self.inspected or post is None or now < call.overdue_at:
             return False
@@ -93,7 +93,7 @@ class CallMonitor:
         return self._recorded is not None and suspect and progress.still_for >= self._stall_after
 
     def saw(self, inspection: Inspection, now: float) -> None:
-        """A silence that a look did not explain gets another, each time that it has doubled."""
+        """If the inspection did not explain a silence, repeat it when the silence has doubled."""
         if self.silent_since is not None and inspection.state in ("alive", "unknown"):
             self.inspected, self._next_inspection = False, now + (now - self.silent_since)
 
@@ -119,7 +119,7 @@ class CallMonitor:
 
 
 def _wait_signature(wait: Wait) -> tuple[object, ...]:
-    """Once it is a loop, which of its waits it is in is no news."""
+    """Once a wait has repeated often, further repeats are not worth recording."""
     if wait.repeats > MAX_RECORDED_REPEATS:
         return (wait.in_for_loop,)
     return wait.repeats, wait.has_timeout

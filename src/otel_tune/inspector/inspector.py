@@ -28,7 +28,7 @@ MAX_READS_PER_TICK = 60
 STILL_READS_PER_SECOND = 20
 MAX_INSPECTIONS_AT_ONCE = 2
 MAX_INSPECTIONS_PER_STACK = 3
-# Asking takes at most this share of the time, so a slow control store is asked less.
+# Asking takes at most this share of the time, so a slow GCS is asked less.
 ASKING_SHARE = 0.02
 SLOW_ANSWER = 0.5
 RARE_QUESTIONS_EVERY = 10.0
@@ -47,6 +47,8 @@ class WatchList(NamedTuple):
 
 
 class Inspector:
+    """Polls the cluster's state and the probes' posts, and inspects stalled workers."""
+
     def __init__(
         self,
         run_id: str,
@@ -162,7 +164,7 @@ class Inspector:
             monitor.next_read = now + max(crowd, min(3.0, self._settings.stall_after / 20))
         try:
             posts = self._read_posts([monitor.call.actor for monitor in due])
-        except Exception:  # With the control store away, silence would prove nothing.
+        except Exception:  # With the GCS unreachable, silence would prove nothing.
             return
         for monitor, post in zip(due, posts, strict=True):
             with guard("reading a probe's post"):
@@ -191,9 +193,8 @@ class Inspector:
     def _inspect_workers(self) -> None:
         now = self._now()
         for monitor, pending in list(self._inspections.items()):
-            del self._inspections[
-                monitor
-            ]  # First, so that a look that raises is not polled for ever.
+            # Removed first, so that an inspection that raises is not polled for ever.
+            del self._inspections[monitor]
             if inspection := pending.poll(now):
                 monitor.saw(inspection, now)
                 call = monitor.call
@@ -222,7 +223,7 @@ class Inspector:
             )
 
     def _count_inspection(self, place: Stack) -> int:
-        """The place that was last asked about longest ago is forgotten first."""
+        """Count inspections by stack, evicting the least recently seen stack."""
         count = self._inspection_counts[place] = self._inspection_counts.pop(place, 0) + 1
         if len(self._inspection_counts) > MAX_STACKS_REMEMBERED:
             del self._inspection_counts[next(iter(self._inspection_counts))]

@@ -1,4 +1,4 @@
-"""Send a task to a worker's node, to look at it from outside."""
+"""Send a task to a worker's node, to inspect it from another process."""
 
 import json
 from typing import Any

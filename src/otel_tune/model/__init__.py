@@ -1,1 +1,1 @@
-"""The vocabulary that all other folders share: events, evidence, ids and settings."""
+"""The vocabulary that all other folders share: events, evidence, summaries and ids."""

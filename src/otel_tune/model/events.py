@@ -113,6 +113,8 @@ class Work(Name):
 
 
 class Driver(NamedTuple):
+    """The identity of the driver's process."""
+
     host: str
     pid: int
     started_unix: float
@@ -180,6 +182,8 @@ class RunStarted(Fact, tag="run", frozen=True):
 
 
 class RunResumes(Fact, tag="resumes", frozen=True):
+    """This run restores the experiment that an earlier run recorded."""
+
     at: float
     previous_run_id: str
 
@@ -210,6 +214,8 @@ class RunEnded(Fact, tag="end", frozen=True):
 
 
 class Request(NamedTuple):
+    """The resources that a trial asks for, as a placement group's bundles."""
+
     bundles: tuple[Resources, ...] = ()
     strategy: str = "PACK"
     actor_takes_first: bool = True
@@ -303,6 +309,8 @@ class CallDone(Fact, tag="d", frozen=True):
 
 
 class Sum(NamedTuple):
+    """The totals of a trial's calls in one phase."""
+
     phase: str
     times: int
     seconds: float
@@ -352,6 +360,8 @@ class SearchFinished(Fact, tag="search_end", frozen=True):
 
 
 class Busy(NamedTuple):
+    """One culprit's part of the driver's time in a heartbeat."""
+
     culprit: str
     work: Work
     calls: int
@@ -359,6 +369,8 @@ class Busy(NamedTuple):
 
 
 class OpenCall(NamedTuple):
+    """A long call that the driver is still in."""
+
     culprit: str
     work: Work
     since: float
@@ -397,7 +409,7 @@ class StatsTaken(Fact, tag="vitals", frozen=True):
 
 
 class OwnCost(Fact, tag="cost", frozen=True):
-    """Totals so far."""
+    """otel-tune's own overhead in the driver, as totals so far."""
 
     at: float
     cpu_seconds: float
@@ -441,9 +453,9 @@ class Autoscaler(NamedTuple):
     launching: bool
     """A node is on its way, or it keeps trying to get one."""
     since: float
-    """When `launching` was first seen to be so."""
+    """When `launching` was first seen with its present value."""
     infeasible: tuple[Demand, ...] = ()
-    """Fits no node that it may add. Only autoscaler v2 says."""
+    """Demand that fits no node type it may add. Only autoscaler v2 reports this."""
 
 
 class UsageSeen(Fact, tag="usage", frozen=True):
@@ -457,6 +469,8 @@ class UsageSeen(Fact, tag="usage", frozen=True):
 
 
 class GcsTimed(Fact, tag="latency", frozen=True):
+    """How long the GCS took to answer a request for the cluster's state."""
+
     at: float
     seconds: float
 
@@ -484,7 +498,7 @@ class ProbeSampled(Fact, tag="sighted", frozen=True):
 
 
 class WentSilent(Fact, tag="silent", frozen=True):
-    """The probe's thread has not been heard from since `since`, though it promised."""
+    """The probe promised a post by `since`, and none has come."""
 
     at: float
     trial: int
@@ -500,7 +514,7 @@ class WorkerInspected(Fact, tag="look", frozen=True):
     inspection: Inspection
 
 
-# What the user was told
+# Alerts
 
 
 class Alerted(Fact, tag="alert", frozen=True):
@@ -517,7 +531,7 @@ class Alerted(Fact, tag="alert", frozen=True):
     details: Config = {}
     """The evidence that is plain values."""
     fix: str | None = None
-    """The advice without its part on freeing the run. Read it as `lasting_advice`."""
+    """The advice, less how to unblock the live run. Read it as `lasting_advice`."""
 
     @property
     def lasting_advice(self) -> str:

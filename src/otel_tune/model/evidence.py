@@ -1,4 +1,4 @@
-"""The facts that the probe sends home from a worker.
+"""The facts that the probe sends from a worker to the driver.
 
 They travel as JSON arrays and end up in journals: add fields at the end, with defaults.
 This module is pickled to workers by value, so it imports only the standard library.
@@ -85,17 +85,17 @@ class Wait(NamedTuple):
 
 
 class Signal(str, Enum):
-    """What the probe measures between two samples of a call. CPU is in cores, bytes are a second.
+    """What the probe measures between two samples of a call. CPU is in cores, I/O in bytes/s.
 
     "The thread" runs the user's code. While it computes, the costly signals are not measured.
     """
 
     THREAD_CPU = "thread_cpu"
-    """It ran, or would have run given a core."""
+    """The share of the time that the thread ran, or waited for a core."""
     PROCESS_CPU = "process_cpu"
-    """In place of that, where threads can't be told apart."""
+    """Replaces THREAD_CPU where the system has no per-thread CPU times."""
     OFF_CPU = "off_cpu"
-    """What either of those two leaves of one core."""
+    """1 minus THREAD_CPU or PROCESS_CPU."""
     THREAD_BYTES = "thread_bytes"
     ANSWERED_ON_SOCKET = "answered_on_socket"
     """1 if a wait on a socket got its answer."""
@@ -167,7 +167,7 @@ class ProbeSample(NamedTuple):
     seconds: float
     """The age of the call, or its length once it has finished."""
     next_in: float
-    """The next sighting is promised within this many seconds."""
+    """The next sample is promised within this many seconds."""
     finished: bool = False
     still_for: float = 0.0
     """This and the next three are verdicts that older recordings hold in place of `activity`."""
@@ -186,11 +186,11 @@ class ProbeSample(NamedTuple):
     other_waits: tuple[Wait, ...] = ()
     """Those of the threads that may be working for this one."""
     failing_for: float = 0.0
-    """If sampling raises errors, the age of what is told of the call here."""
+    """If sampling raises errors, the seconds since this sample's data was last refreshed."""
     sampling_error: str = ""
     activity: Activity | None = None
     between_calls: bool = False
-    """With buffered results, one request spans many steps, and this sample met none for long."""
+    """With buffered results, one request spans many steps, and none had been open for long."""
 
 
 class ChildStack(NamedTuple):

@@ -110,7 +110,7 @@ class TrialStall(NamedTuple):
 
 
 class StallsSummary(Summary, tag="stalls_sum", frozen=True):
-    """The standstills that one alert tells of."""
+    """The standstills that one alert covers."""
 
     at: float
     alert: e.Alerted
@@ -121,10 +121,10 @@ class AlertSummary(Summary, tag="alert_sum", frozen=True):
     at: float
     first: e.Alerted
     last: e.Alerted | None
-    """None if it was told once."""
+    """None if it was raised only once."""
     cleared_at: float | None
     results_read: int = 0
-    """How many results the driver had read when it was last told."""
+    """How many results the driver had read when it was last raised."""
 
 
 class ActorSummary(Summary, tag="actor_sum", frozen=True):
@@ -155,7 +155,7 @@ class CoreUse(NamedTuple):
 
 
 class CoreUseSummary(Summary, tag="cores_sum", frozen=True):
-    """Of the ended actors that spent a like share of their computing time waiting for a core."""
+    """Totals of the ended actors that waited for a core for a similar share of their time."""
 
     at: float
     twelfths: int
@@ -253,7 +253,7 @@ class RunSummary(Summary, tag="run_sum", frozen=True):
     peak_paused: tuple[int, int]
     last_trial_event: float
     queued: tuple[int, ...]
-    """Trials, in the order in which they came to be so. Likewise the next two."""
+    """Trial numbers, in the order in which they entered this state. Likewise the next two."""
     holding: tuple[int, ...]
     crashed: tuple[int, ...]
 

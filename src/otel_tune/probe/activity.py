@@ -1,4 +1,4 @@
-"""Measure, sample by sample, what a call is doing. Whether that is progress is for the driver."""
+"""Measure, sample by sample, what a call is doing. The driver decides if that is progress."""
 
 import contextlib
 import math
@@ -22,7 +22,7 @@ from otel_tune.probe.procfs import Scheduling, bytes_moved, cpu_by_thread, sched
 from otel_tune.probe.stacks import Position, current_frames, positions, users_part
 from otel_tune.probe.waits import Step, WaitTracker
 
-# Seconds on a core at a time. A thread that wakes only to sleep again needs far less.
+# Seconds per timeslice. A thread that wakes only to sleep again needs far less.
 MIN_WORKING_TURN = 0.001
 MAX_CALL_PATHS = 8
 MAX_OTHER_THREADS = 32
@@ -37,6 +37,8 @@ Measured = tuple[Signal, float]
 
 
 class Reading(NamedTuple):
+    """The process's cumulative counters and stacks at one moment."""
+
     at: float
     threads: dict[int, Scheduling]
     call_paths: dict[int, tuple[Position, ...]]
@@ -53,7 +55,7 @@ class ActivityMeter:
     def __init__(
         self, thread: threading.Thread, began: float, gpu: GpuMeter, levels: Mapping[str, float]
     ) -> None:
-        """Above its CPU level in `levels`, the thread is spared the measurements of a wait."""
+        """While the thread's CPU use is at its level in `levels`, its waits are not measured."""
         self.thread = thread
         self.call_path: tuple[Position, ...] = ()
         self.children: tuple[int, ...] = ()
@@ -183,7 +185,7 @@ class ActivityMeter:
         yield Signal.OTHER_THREAD_MOVED_ON, self._others_move(others, before, now, joins)
 
     def _others_move(self, others: set[int], before: Reading, now: Reading, joined: bool) -> bool:
-        """Follow the waits of the threads that it joins, or that have a job with an end."""
+        """Whether a thread that it joins, or one that is in no endless loop, has moved on."""
         known, self._others_waits, moved = self._others_waits, {}, False
         self._looped_at = {id_: at for id_, at in self._looped_at.items() if id_ in others}
         for thread in sorted(others):
@@ -200,7 +202,7 @@ class ActivityMeter:
 
     @staticmethod
     def _share(thread: int, before: Reading, now: Reading) -> float:
-        """Of the time, how much it ran or would have run given a core."""
+        """The share of the interval that the thread ran, or waited for a core."""
         if thread not in now.threads:  # It has ended, so the call is about to.
             return 1.0
         then = before.threads.get(thread, _UNBORN)
@@ -230,7 +232,7 @@ class ActivityMeter:
         cpu = per_thread or {self._id: time.process_time() - time.thread_time()}
         cpu.pop(threading.get_native_id(), None)
         threads = {thread: Scheduling(seconds, 0.0, 0) for thread, seconds in cpu.items()}
-        # A thread that was computing a moment ago needs no other excuse.
+        # A thread that was just computing is making progress, so skip the costly readings.
         thorough = not self._is_computing
         moved = {}
         for thread in {self._id, *call_paths} if thorough else {self._id}:

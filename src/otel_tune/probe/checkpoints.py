@@ -1,6 +1,6 @@
-"""Time and weigh checkpoints where Tune moves them: deep inside `tune.report`, for a function.
+"""Measure checkpoints' time and size where Tune copies them: for a function, inside `tune.report`.
 
-The patches are made in the worker, on classes that are pickled by name, so they go no further.
+The patches are made in the worker, on classes that are pickled by name, so no pickle holds them.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ Note = Callable[[bool, float, float, int | None], None]
 
 
 def checkpoint_bytes(checkpoint: Any) -> int | None:
-    """The bytes of a checkpoint on a local disk. Asking a remote store would cost the trial."""
+    """The bytes of a checkpoint on a local disk. Asking a remote store would slow the trial."""
     checkpoint = getattr(checkpoint, "checkpoint", checkpoint)
     if isinstance(checkpoint, str):
         return _folder_bytes(checkpoint)

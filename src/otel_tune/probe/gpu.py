@@ -14,6 +14,8 @@ class Card(NamedTuple):
 
 
 class Visible(NamedTuple):
+    """The cards that CUDA lets this process use."""
+
     indexes: tuple[int, ...]
     """NVML's, which follow the PCI bus."""
     is_exact: bool

@@ -1,4 +1,4 @@
-"""Look at a worker from another process on its node. Runs as a Ray task that needs no CPU."""
+"""Inspect a worker from another process on its node. Runs as a Ray task that needs no CPU."""
 
 import contextlib
 import json
@@ -46,7 +46,7 @@ def _inspect(seen: ProbeSample, silent: bool, may_signal: bool) -> Inspection:
 
     descriptor = seen.dump_fd if may_signal else None
     if silent:
-        if not change:  # Without /proc, a silent process that is busy must do.
+        if not change:  # Without /proc, assume that a busy, silent process holds the GIL.
             cores = psutil.Process(pid).cpu_percent(_WINDOW) / 100
             return Inspection("gil_held" if cores > 0.5 else "alive", cores=cores)
         if probe_thread not in change or change[probe_thread].turns < _GIL_WAKES_IN_WINDOW:

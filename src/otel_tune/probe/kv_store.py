@@ -1,4 +1,4 @@
-"""One key an actor in Ray's key-value store, which every node can reach already."""
+"""Where probes post samples: one key per actor in the GCS, which every node can reach."""
 
 import sys
 from typing import Any

@@ -69,8 +69,8 @@ def names_on_line(position: Position) -> set[str]:
 def _loops_at(position: Position) -> list[Loop]:
     code, line, at = position
     jumps, found = _jumps(code), []
-    # From 3.12 exception handlers come last, so each ends in a jump back. That says where it
-    # belongs, and is itself a loop's if it leads up the page.
+    # From 3.12 exception handlers come last, so each ends in a jump back. Its target shows where
+    # the handler belongs, and the jump closes a loop if it leads to the same or an earlier line.
     leaving = next((jump for jump in jumps if jump.handlers_from <= at <= jump.at), None)
     if leaving:
         found += [leaving.loop] * (leaving.to_line <= line)
@@ -80,6 +80,8 @@ def _loops_at(position: Position) -> list[Loop]:
 
 
 class _Jump(NamedTuple):
+    """A backward jump in bytecode, and the loop that it closes."""
+
     at: int
     loop: Loop
     to_line: int

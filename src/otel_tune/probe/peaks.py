@@ -2,7 +2,7 @@
 
 from otel_tune.model.evidence import Peak
 
-# Noise leaves about the logarithm of the number of samples, so only a steady decline has more.
+# n noisy samples leave about log(n) peaks, so only a steady decline exceeds this.
 MAX_PEAKS = 12
 
 
@@ -16,7 +16,7 @@ class Peaks:
             return
         peaks = self._peaks = [*(peak for peak in self._peaks if peak[1] > value), (at, value)]
         if len(peaks) > MAX_PEAKS:
-            # The two that differ least become the higher at the later time, which errs to progress.
+            # Merge the closest pair as the higher value at the later time: never a false stall.
             index = min(range(1, len(peaks)), key=lambda i: peaks[i - 1][1] / peaks[i][1])
             peaks[index - 1 : index + 1] = [(peaks[index][0], peaks[index - 1][1])]
 

@@ -16,7 +16,7 @@ from otel_tune.probe.span_parent import Parent, SpanParenting
 from otel_tune.probe.stack_dumps import allow_dumps, handler_is_still_ours
 
 MAX_TRANSFERS = 16
-# Set-up may take the GIL and keep it, so the announcement gets this long a head start.
+# Set-up may take the GIL and keep it, so wait this long for the probe's first post.
 _ANNOUNCE_WITHIN = 0.05
 
 

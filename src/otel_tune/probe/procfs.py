@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 
 class Scheduling(NamedTuple):
+    """A thread's `schedstat`: seconds on a core, seconds waiting for one, and timeslices."""
+
     ran: float
     waited: float
     """Runnable, with no core."""
@@ -64,7 +66,7 @@ def thread_ids(pid: int) -> list[int]:
 
 
 def children(pid: int, threads: Iterable[int], *, recursive: bool) -> list[int] | None:
-    """Those of these threads, without the scan of every process that psutil makes."""
+    """The children of these threads, without the scan of every process that psutil makes."""
     if not os.path.exists(f"/proc/{pid}/task/{pid}/children"):
         return None
     found: list[int] = []

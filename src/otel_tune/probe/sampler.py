@@ -40,6 +40,8 @@ def tick_of(stall_after: float) -> float:
 
 
 class Sampler:
+    """Samples the open call on each tick, and posts on a schedule that it announces."""
+
     def __init__(
         self,
         worker: Worker,
@@ -111,7 +113,7 @@ class Sampler:
             # What is left to fail here is the posting, which the driver sees as silence.
             with contextlib.suppress(Exception):
                 self._tick(clock.read(away_for=tick), clock)
-            # A post that a slow GCS holds up looks like a stop too, which only delays a finding.
+            # A post that a slow GCS holds up looks like a suspension, which only delays a finding.
             clock.read(away_for=0.0)
 
     def _tick(self, now: float, clock: AwakeClock) -> None:
@@ -175,7 +177,7 @@ class Sampler:
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
-        """A probe that can't see says so, since it must pass neither for progress nor a stall."""
+        """Report a sampling error, so that it is mistaken for neither progress nor a stall."""
         try:
             yield
         except Exception as error:

@@ -20,6 +20,8 @@ class Parent(NamedTuple):
 
 
 class SpanParenting:
+    """Sets the trial's root span as the current span in each thread that runs the trial."""
+
     def __init__(self) -> None:
         self.parent: Parent | None = None
         self._attached = threading.local()

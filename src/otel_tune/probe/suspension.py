@@ -13,7 +13,7 @@ _SLOWEST_ASKING = 4
 
 
 class AwakeClock:
-    """For one thread, which says how long it meant to be away each time that it reads the clock.
+    """For one thread, which passes how long it meant to sleep each time that it reads the clock.
 
     It can be late because the process was stopped, or because C code held the GIL. Only in the
     second case has it been waking every few milliseconds to ask for it, which the kernel counts.

@@ -1,4 +1,4 @@
-"""Follow one thread from wait to wait: do its waits get answers, or only run out?"""
+"""Follow one thread from wait to wait: do its waits get answers, or only time out?"""
 
 import math
 import os
@@ -18,10 +18,10 @@ BYTES_PER_SECOND = 4000
 # A loop that has slept this often among its latest waits is retrying, so its answers are refusals.
 RECENT_WAITS = 16
 MIN_RETRIES = 3
-# Not all of its waits, since a sample may meet a `for` loop anywhere in what it calls. Not half,
-# around which the answer for two waits in turn would change with every sample.
+# The share of repeats that must be directly in a `for` loop. Not all, since a sample may land in
+# anything that the loop calls. Not half, or two alternating waits would flip the answer each time.
 FOR_LOOP_SHARE = 0.45
-# Fewer than any standstill takes to become a stall.
+# A wait is long after this many samples, which is fewer than any stall takes.
 LONG_WAIT_SAMPLES = 6
 MAX_LINES = 2000
 # How many of the latest repeats are reported with their times.
@@ -77,7 +77,7 @@ class WaitTracker:
         if ended and _awaits_child_with_timeout(ended) and _awaits_child_with_timeout(self._open):
             return Step.NOTHING
         step = self._outcome(ended, now) if ended else Step.NOTHING
-        # A signal, or py-spy's look at a stall, wakes a thread once and sends it back to its wait.
+        # A signal, or py-spy attaching, wakes a thread once and sends it back to its wait.
         if ended and was_long and ended.call_path == call_path and not self._repeats:
             step = Step.REPEATED_A_WAIT
         if self._reached_new_line(call_path) and ended and step is Step.REPEATED_A_WAIT:

@@ -8,6 +8,8 @@ TRIAL_INFO = "__trial_info__"
 
 
 class Controller:
+    """Read-only accessors for `tunes`, which is Tune's own `TuneController`."""
+
     def __init__(self, tunes: Any) -> None:
         self.tunes = tunes
 
@@ -55,7 +57,7 @@ class Controller:
 
 
 def last_result(trial: Any) -> dict[str, Any]:
-    """`Trial.last_result` would ask the actor, if there has been none."""
+    """Not `Trial.last_result`, which calls the actor if there is no result yet."""
     return trial.run_metadata.last_result or {}
 
 

@@ -1,4 +1,4 @@
-"""Decide when a finding is told: once on stderr, and with back-off in the traces."""
+"""Decide when a finding becomes an alert: once on stderr, and with back-off in the traces."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,9 +7,9 @@ from otel_tune.model import events as e
 from otel_tune.report.terminal import alert_text, over_text
 from otel_tune.timeline.timeline import Alert, Timeline
 
-# Tempo's search by time looks back only so far, so a lasting stall keeps showing up.
+# A lasting stall is exported again at least this often, to stay within Tempo's search window.
 MAX_BACK_OFF = 600.0
-# A share that has only just crossed its threshold may fall back.
+# Seconds that a finding other than a standstill must last, since it may drop below its threshold.
 SETTLE = 10.0
 # A standstill that goes missing for a moment, as while its trial is stopped, is not over.
 GONE_FOR = 1.5

@@ -15,12 +15,12 @@ from otel_tune.timeline.summarize import summarize
 from otel_tune.timeline.timeline import Timeline
 
 SUMMARY_AT = 0.75
-# No trial is ever dropped, and with less room than this there would be no end of rewriting.
+# The cap grows to this multiple of the summary's size, or we would rewrite the journal endlessly.
 MIN_ROOM = 1.2
 
 
 class Head(NamedTuple):
-    """What can take the place of a journal's first bytes."""
+    """An encoded summary, and how many of the journal's first bytes it can replace."""
 
     data: bytes
     replaces: int
@@ -51,7 +51,7 @@ class Compactor:
         elif head and size - head.replaces + len(head.data) <= self._limit:
             self._compact(head)
             journal.append(block)
-        else:  # They came too fast for any to be kept.
+        else:  # No earlier summary leaves room for these events, so summarise them too.
             try:
                 head = self._take_head()
             except Exception:
@@ -63,7 +63,7 @@ class Compactor:
 
     def _take_head(self) -> Head:
         timeline = self._timeline
-        # The first block is short, because a follower reads it often to tell editions apart.
+        # The first block is short, because a live reader rereads it to detect a compaction.
         opening = encode_block([timeline.start, Compacted(timeline.now, self._times + 1)])
         data = HEADER + opening + encode_block(summarize(timeline))
         self._limit = max(self._max_mb * 1e6, MIN_ROOM * len(data))

@@ -1,4 +1,4 @@
-"""The ids that a launcher has given this job."""
+"""The ids that Slurm, Ray Jobs or Kubernetes has given this job, read from its environment."""
 
 import contextlib
 import json

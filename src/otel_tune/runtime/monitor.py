@@ -13,7 +13,7 @@ from otel_tune.runtime.alerts import Alerter
 from otel_tune.runtime.watch_list import make_watch_list
 from otel_tune.timeline.timeline import Timeline
 
-# Diagnosis takes at most this share of the time, so a huge run is looked over less often.
+# Diagnosis takes at most this share of the time, so a huge run is diagnosed less often.
 REVIEW_SHARE = 0.01
 # Every other tick, or every one if `stall_after` is so short that half a second matters.
 USUAL_BETWEEN_REVIEWS = 0.75

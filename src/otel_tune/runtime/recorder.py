@@ -39,6 +39,8 @@ MAX_WAITING_EVENTS = 500_000
 
 
 class Recorder:
+    """The hooks' `Sink` for a live run."""
+
     progress_levels = PROGRESS_LEVELS
 
     def __init__(
@@ -172,7 +174,7 @@ class Recorder:
 
     def _drain(self) -> None:
         events = [self._events.popleft() for _ in range(len(self._events))]
-        # Each of the driver's calls goes in by its time, so that a wait finds those that caused it.
+        # Merge the driver's calls in by time, so that each precedes the wait that it caused.
         index = 0
         with guard("timing the driver"):
             for call in self._take_calls():

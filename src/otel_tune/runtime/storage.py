@@ -26,7 +26,7 @@ class Storage:
         say: Callable[[str], None],
         on_previous_run: Callable[[str], None],
     ) -> None:
-        """`results` is the pyarrow file system that the experiment's are on, and their path."""
+        """`results` is the pyarrow file system and the path of the experiment's results."""
         start, shared = timeline.start, settings.shared
         folder = settings.dir / folder_name(start)
         self.journal = JournalWriter(folder, shared=shared, once_open=self._find_previous_run)

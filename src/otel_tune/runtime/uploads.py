@@ -21,7 +21,7 @@ from otel_tune.util.redaction import clean_text
 # The wait doubles from the first to the usual, so that a run killed early leaves a copy too.
 FIRST_WAIT = 5.0
 USUAL_WAIT = 60.0
-# An upload sends the whole journal, so a long one is sent less often: for this share of the time.
+# An upload sends the whole journal, so uploads are spaced to take this share of the time.
 COPYING_SHARE = 0.05
 # Any longer, and a reader of the copy would take the run for killed.
 MAX_WAIT = 240.0
@@ -72,7 +72,7 @@ class LocalCopy:
 
 
 class RemoteCopy:
-    """Object stores can't append. Each file is sent whole, and replaces the last once it is."""
+    """Object stores can't append. Each file is sent whole, then moved over the previous copy."""
 
     def __init__(self, results: str, name: str, filesystem: Any) -> None:
         self.results = results
@@ -110,6 +110,8 @@ def copy_beside(results: str, name: str, filesystem: Any, *, shared: bool) -> Co
 
 
 class Uploader:
+    """Copies the journal periodically, and writes and copies the report at the end."""
+
     def __init__(self, folder: Path, copy: Copy | None, *, shared: bool) -> None:
         self.report: Path | None = None
         """Where the report is, once it has been written."""

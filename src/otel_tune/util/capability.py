@@ -8,6 +8,8 @@ from types import ModuleType
 
 
 class Capability:
+    """The private names that one feature needs, and what is lost without them."""
+
     def __init__(self, lost: str, *names: str, needs: "tuple[Capability, ...]" = ()) -> None:
         """Names are `module:attribute.path`. `lost` completes "lost from recordings: ..."."""
         self.lost = lost

@@ -34,7 +34,7 @@ class Activity(NamedTuple):
         return Activity(time.process_time(), _context_switches())
 
     def was_stopped(self, earlier: "Activity", gap: float) -> bool:
-        """If not, C code held the GIL: a thread that waits for it wakes each switch interval."""
+        """Tell a suspension from C code holding the GIL, whose waiters wake at each interval."""
         wakes_of_one_waiter = gap / sys.getswitchinterval()
         return (
             self.cpu_seconds - earlier.cpu_seconds < gap / 4
@@ -55,6 +55,8 @@ else:
 
 
 class RunClock:
+    """Seconds since the run began, less the time for which the process was suspended."""
+
     def __init__(self, emit: Callable[[ClockShifted], None], lead: float = 0.0) -> None:
         """`lead` is how long ago the run began."""
         moment = time.monotonic()
@@ -62,7 +64,7 @@ class RunClock:
         self._emit = emit
         self._lock = threading.RLock()  # A finalizer or signal handler may read the clock too.
         self._state = (moment - lead, math.inf)
-        """The monotonic time of the run's zero, and of the next check. Read as one."""
+        """The monotonic time of the run's zero, and of the next check, as one atomic value."""
         self._checked = (moment, Activity.read())
         self._earlier_origins: deque[tuple[float, float]] = deque(maxlen=16)
         """When each suspension ended, and the origin before it."""
@@ -81,7 +83,7 @@ class RunClock:
         moment = time.monotonic()
         if moment > next_check:
             origin, moment = self._check()
-        # As `round` would give, which is slow because it goes by way of text.
+        # The same as `round(..., 6)`, which is slower because it goes through a decimal string.
         return int((moment - origin) * 1e6 + 0.5) / 1e6
 
     def converter(self) -> Callable[[float], float]:

@@ -34,6 +34,8 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
 class PartlyValid(ValueError):
+    """A bad value of which a part, `usable`, can still be used."""
+
     def __init__(self, problem: str, usable: str) -> None:
         super().__init__(problem)
         self.usable = usable

@@ -25,7 +25,7 @@ from otel_tune.util.setting_values import (
 _OUR_PREFIX = re.compile(r"OTEL[_-]?TUNE[_-]+(.+)", re.IGNORECASE)
 # Kubernetes sets these in every pod, for a Service whose name begins with otel-tune.
 _SERVICE_LINK = re.compile(r"_SERVICE_HOST$|_PORT(_|$)")
-# How alike two names must be, from 0 to 1, for one to be a slip for the other.
+# How alike two names must be, from 0 to 1, for one to be a typo of the other.
 _MIN_LIKENESS = 0.75
 
 

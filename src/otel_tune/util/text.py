@@ -1,4 +1,4 @@
-"""Numbers and users' text, as every message shows them."""
+"""Format numbers, lists and users' text, the same way in every message."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def some(names: Sequence[str], limit: int = 3) -> str:
-    """`a, b, c and 4 more`."""
+    """List the first few names: `a, b, c and 4 more`."""
     if len(names) > limit:
         return f"{', '.join(names[:limit])} and {len(names) - limit:,} more"
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -22,7 +22,7 @@ _MAX_LENGTH_ESCAPED_TWICE = 256
 
 
 class KnownSecrets:
-    """Past its bound, it forgets the secrets that it was told of longest ago.
+    """A bounded set of secrets to search text for. The least recently added are evicted first.
 
     Each spelling is indexed by its pieces of `MIN_LENGTH`, so a search takes one lookup for each
     character of the text, however many secrets there are. Searches take no lock.
@@ -124,7 +124,7 @@ def _escaped(text: str) -> set[str]:
 
 
 def _in_base64(data: bytes) -> Iterator[str]:
-    """As in Basic auth, after a user name of any length: the digits that `data` alone decides."""
+    """As in Basic auth, after a user name of any length: the digits that depend only on `data`."""
     for shift, first in enumerate((0, 2, 3)):
         yield base64.b64encode(bytes(shift) + data)[first : (shift + len(data)) * 8 // 6].decode()
 

@@ -18,7 +18,7 @@ from otel_tune.util.redaction.text import REDACTED, clean_text
 if TYPE_CHECKING:
     from otel_tune.model.events import Config, Scalar
 
-# With our own attributes, this stays under the SDK's limit of 128 a span.
+# With our own attributes, this stays under the SDK's limit of 128 attributes per span.
 MAX_KEYS = 90
 MAX_DEPTH = 6
 MAX_ITEMS = 16
@@ -27,7 +27,8 @@ MAX_ITEMS = 16
 def flatten_config(config: object) -> Config:
     """Join nested keys with `/`, as Tune does. Runs none of the user's code, not even `repr`.
 
-    Call `learn_config` first, or a secret that is also under an innocent key may be cut in two.
+    Call `learn_config` first. Otherwise a secret that also appears under an innocent key may be
+    truncated before it is recognised, and part of it kept.
     """
     flat: Config = {}
     for key, value in _leaves(config, "", 0) if isinstance(config, dict) else ():
@@ -58,6 +59,7 @@ def _is_harmless(name: str, value: object) -> bool:
 
 
 def _scalar(value: object, depth: int = 0) -> Scalar:
+    # Base classes' methods are called directly, so that no override of the user's runs.
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.generic):
         value = value.item()

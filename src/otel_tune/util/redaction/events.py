@@ -1,4 +1,4 @@
-"""The gate that every event passes before the journal and the timeline.
+"""Redact every event before it reaches the journal and the timeline.
 
 It goes by the shape of an event, so a new field is cleaned without being named here.
 """
@@ -14,7 +14,7 @@ from otel_tune.util.redaction.text import clean_address, encodable, hide_known_s
 AnEvent = TypeVar("AnEvent", bound=e.Event)
 
 WITHOUT_TEXT = (e.CallSent, e.StepDone)
-"""The two events of every result, which need not pass."""
+"""Emitted for every result, and free of the user's text, so they skip redaction."""
 
 # These tie events together, or lead to files and machines. A password that happens to be part of
 # one must not make it useless.
@@ -43,7 +43,7 @@ _OUR_WORDS = ("phase", "state", "cause")
 def redact_event(event: AnEvent) -> AnEvent:
     if isinstance(event, WITHOUT_TEXT):
         return event
-    # An alert is made of events that have passed, and its advice may hold the experiment's path.
+    # An alert is built from redacted events, and its advice may hold a path with `token=` in it.
     redacted: Any = _redact(event, hide_known_secrets if type(event) is e.Alerted else hide_secrets)
     if isinstance(event, e.Alerted):
         redacted.details.update((k, v) for k, v in event.details.items() if k in _OUR_WORDS)
