@@ -29,7 +29,7 @@ def build() -> m.Dashboard:
         number("Trials", "Trials created so far.", "none", f"sum({q.latest(r.TRIALS)})"),
         number("Warnings", "Warning and critical findings.", "none", measures.WARNINGS, bad_from=1),
     ]
-    told = span_table(
+    finding_spans = span_table(
         "Warnings and advice",
         "Each warning as it was raised, with its advice. Inspect a cell to read all of it.",
         traceql.FINDINGS,
@@ -65,7 +65,7 @@ def build() -> m.Dashboard:
         "One run: its findings, its trials, its resources, and where its time goes.",
         [
             (3, numbers),
-            (7, [measures.findings({}), told]),
+            (7, [measures.findings({}), finding_spans]),
             (8, [coloured(by_status, Status), coloured(by_phase, Phase)]),
             (8, [_resource("CPU"), _resource("GPU")]),
             (8, [_ramp_up(), starts]),

@@ -68,7 +68,7 @@ class LongRun:
         if self.nodes_come_and_go:
             self._nodes = [*self._nodes[1:], self._node()]
             yield e.NodesSeen(self.now, tuple(self._nodes), True)
-        yield e.StatsTaken(self.now, self._vitals(number))
+        yield e.StatsTaken(self.now, self._stats(number))
         yield e.DriverCall(self.now, 0.5, "PBT.on_trial_result", e.Work.SCHEDULER)
         yield e.GcsTimed(self.now, 0.002)
         yield e.SpillSeen(self.now, number, 0.0, 10**9)
@@ -94,18 +94,18 @@ class LongRun:
         for trial in trials:
             seconds = self.now - began if stalls and not trial else self.step_seconds - 0.01
             yield e.StepDone(self.now, trial, seconds, self._iteration, 1 / self._iteration)
-            yield e.StatsTaken(self.now, self._vitals(number), self._actors[trial])
+            yield e.StatsTaken(self.now, self._stats(number), self._actors[trial])
 
     def _stall(self, number):
-        """Only a live run's announcer makes alerts, so they are made here."""
+        """Only a live run raises alerts, so they are made here."""
         began, stack = self.now, (Frame("load", "/app/train.py", number, True, "lock.acquire()"),)
         yield from self._wait(40.0)
         seen = sample(number, self._worker(0), 40.0, 5.0, still_for=39.0, stack=stack)
         yield e.ProbeSampled(self.now, 0, began, seen)
         yield e.WorkerInspected(self.now, 0, began, Inspection("alive", stack))
         key, kind = f"trial_stalled:load:{number}", e.Kind.TRIAL_STALLED
-        told = (e.Severity.WARNING, ("t00000",), "It is blocked.", "Look.", stack, began)
-        yield e.Alerted(self.now, key, kind, *told, {"phase": "training"})
+        fields = (e.Severity.WARNING, ("t00000",), "It is blocked.", "Look.", stack, began)
+        yield e.Alerted(self.now, key, kind, *fields, {"phase": "training"})
         yield from self._wait(10.0 + number % 7)
         yield e.ProbeSampled(
             self.now, 0, began, sample(number, seen.worker, 40.0, 5.0, advancing=True, stack=stack)
@@ -143,7 +143,7 @@ class LongRun:
         node = self._nodes[trial // SLOTS_A_NODE]
         return Worker(node.address, 1000 + self._actors[trial], node.id)
 
-    def _vitals(self, number):
+    def _stats(self, number):
         headroom = tuple(
             Headroom(resource, place, 10**10 + number % 3, 10**11)
             for resource, place in (("memory", "the machine"), ("disk", "/tmp/ray"))

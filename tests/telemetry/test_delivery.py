@@ -38,7 +38,7 @@ IN_A_MINUTE = RetryInfo(retry_delay={"seconds": 60})
 
 @pytest.fixture
 def connect(request, monkeypatch):
-    """Makes an outbox. Each keyword is the end of an `OTEL_EXPORTER_OTLP_` variable's name."""
+    """Makes a send queue. Each keyword is the end of an `OTEL_EXPORTER_OTLP_` variable's name."""
     monkeypatch.setattr(rules, "FIRST_BACKOFF", 0.01)
     for name in ("no_proxy", "NO_PROXY", "no_grpc_proxy"):
         monkeypatch.delenv(name, raising=False)

@@ -88,7 +88,7 @@ def test_a_run_four_times_as_long_holds_no_more(way, monkeypatch):
     assert max(weights[30:]) < max(weights[:30]) + 120
 
 
-def test_a_trial_that_is_told_much_while_it_waits_keeps_few_marks():
+def test_a_trial_that_gets_many_events_while_it_waits_keeps_few_marks():
     timeline = begin(LongRun(1))
     weights = []
     for _ in range(2):

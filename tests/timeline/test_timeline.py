@@ -57,7 +57,7 @@ def test_a_step_that_the_probe_saw_finish_is_waiting_even_before_the_driver_read
     assert (spent["training"], spent["waiting_for_driver"]) == (4, 46)
 
 
-def test_a_sighting_of_an_earlier_call_is_ignored():
+def test_a_probe_sample_of_an_earlier_call_is_ignored():
     story = Story()
     trial = story.trial().begin().send()
     earlier = trial.began

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from otel_tune.report.recording import Recording
     from otel_tune.timeline.timeline import Timeline
 
-# More objects than one chunk of a journal makes, so that they are gone before they are looked at.
+# More objects than one chunk of a journal makes, so most are freed before the collector runs.
 COLLECT_GARBAGE_EVERY = 20_000
 # About a second of reading.
 SHOW_PROGRESS_FROM_BYTES = 10_000_000
@@ -38,6 +38,8 @@ _OPENING_WORD = re.compile(rf"^({'|'.join(_COLORS)})(?= )", re.MULTILINE)
 
 
 class Unreadable(click.ClickException):
+    """A recording is missing or damaged."""
+
     exit_code = 2
 
 

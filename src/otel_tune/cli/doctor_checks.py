@@ -178,7 +178,7 @@ def _check_export(chosen: dict[str, Destination]) -> Iterator[Check]:
 
 
 def _send_empty_requests(transports: list[Transport]) -> list[Reply]:
-    """As a run would send full ones, so that headers and TLS are tried too."""
+    """Use the same transports as a run, so that headers and TLS are tested too."""
     replies = [Reply(Outcome.RETRY, f"gave no answer in {EXPORT_DEADLINE:g} s")] * len(transports)
 
     def send(index: int) -> None:

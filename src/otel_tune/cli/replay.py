@@ -47,7 +47,7 @@ class FileTransport:
         return Reply(Outcome.ACCEPTED)
 
     def close(self) -> None:
-        """The file is its opener's to close."""
+        """The caller opened the file, and closes it."""
 
 
 class Replayed(NamedTuple):
@@ -74,7 +74,7 @@ def replay(journal: Path, queues: Mapping[str, SendQueue]) -> Replayed:
         pipeline.write(record)
         records += 1
         spans += type(record) is SpanRecord
-        # Sending as we go keeps the outboxes from filling, which is when they drop.
+        # A full send queue drops its oldest batches, so send as we go.
         if records % MAX_BATCH_ITEMS == 0:
             flush("traces", "logs")
 
@@ -85,7 +85,7 @@ def replay(journal: Path, queues: Mapping[str, SendQueue]) -> Replayed:
     if timeline.status is RunStatus.KILLED:
         recording.feed.apply(RunEnded(timeline.now, RunStatus.KILLED))
     flush("traces", "logs")
-    # One sample of a run that goes on would look like a driver that has gone silent.
+    # On a dashboard, a single sample of a live run would look like a driver gone silent.
     if timeline.status is not RunStatus.RUNNING:
         pipeline.show(Gauges(timeline).read(findings, builder.merged_spans, {}))
         pipeline.flush("metrics")

@@ -19,7 +19,7 @@ def may_get_a_node(run: Run, request: Request) -> bool:
         return False
     if cluster.usage is None or (autoscaler := cluster.usage.autoscaler) is None:
         return True
-    # At its limit, it calls some copies of a request infeasible while it launches for the others.
+    # At its limit, the autoscaler marks some copies infeasible but launches nodes for the rest.
     if 0 < _copies(request, cluster.usage.demand) <= _copies(request, autoscaler.infeasible):
         return False
     asked = [since for demand, since in cluster.unplaced() if _is_for(request, demand)]

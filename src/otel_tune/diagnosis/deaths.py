@@ -25,7 +25,7 @@ class Death(NamedTuple):
 
 
 def killed_by_memory_monitor(failure: Failure) -> bool:
-    """A kill during an actor's start comes as a RuntimeError, with the monitor's words inside."""
+    """A kill during an actor's start comes as a RuntimeError, with the monitor's text inside."""
     return "killed due to the node running low on memory" in failure.message
 
 

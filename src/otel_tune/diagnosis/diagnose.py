@@ -77,7 +77,7 @@ def diagnose(timeline: Timeline) -> list[Finding]:
 
 
 def _as_last_announced(timeline: Timeline, kind: Kind) -> list[Finding]:
-    """That a rule has failed is no sign that what it found is over."""
+    """Stand in for a rule that raised, so that its open alerts are not cleared."""
     alerted = (alert.last for alert in timeline.alerts.values() if alert.cleared_at is None)
     return [
         Finding(

@@ -16,7 +16,7 @@ _SUBJECT_KEYS = ("culprit", "resource", "limit", "phase")
 
 @dataclass(frozen=True)
 class Evidence:
-    """Annotate each field with its meaning. One whose default is None is left out while it is."""
+    """Annotate each field with its meaning. JSON omits one that is at a default of None."""
 
     def as_json(self) -> dict[str, Any]:
         return {

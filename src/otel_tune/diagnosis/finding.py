@@ -28,7 +28,7 @@ class Finding:
     way_out: str = ""
     """How to free the run right now. Unlike the fix, it holds only while the process lives."""
     continues: str | None = None
-    """An alert's key to go by, in place of one made from the topic."""
+    """The alert key to use, in place of one made from the kind and topic."""
     is_past: bool = False
     """The standstill has ended, so it is reported and no longer alerted."""
 

@@ -52,7 +52,7 @@ def past_standstills(run: Run, current: Sequence[Finding]) -> Iterator[Finding]:
         if alerted.since is None or key in keys:
             continue
         outcome = _outcome_of_alert(run, alert, alerted.since)
-        # A driver that was stuck is one finding with its being stuck, or slow, in that place now.
+        # Skip a past driver hang if a current finding already names the same culprit.
         if alerted.kind is Kind.DRIVER_BACKLOG and any(
             f.since is not None or outcome is not Outcome.CUT_OFF
             for f in backlogs

@@ -49,7 +49,7 @@ class Progress(NamedTuple):
     is_deadlocked: bool
     """It waits with no timeout, and nothing in the process or its children is due to wake."""
     wait: Wait | None
-    """With only the repeats since it last advanced. Likewise the next."""
+    """Its `repeats` count only since the call last advanced, as do those of `other_waits`."""
     other_waits: tuple[Wait, ...]
 
 
@@ -73,7 +73,7 @@ def progress_of(sample: ProbeSample) -> Progress:
 
 
 def has_moved(earlier: ProbeSample | None, later: ProbeSample) -> bool:
-    """Whether a call is advancing, or has been between two samples."""
+    """Whether a call is advancing now, or has advanced since the earlier sample."""
     now = progress_of(later)
     if now.is_advancing or earlier is None:
         return now.is_advancing

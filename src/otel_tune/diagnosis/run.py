@@ -22,6 +22,8 @@ MIN_LOSS = 5.0
 
 
 class Run:
+    """What every rule is given: the timeline, and measures derived from it."""
+
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
         self.plan = timeline.plan
@@ -59,7 +61,7 @@ class Run:
         return alert is not None and alert.cleared_at is None
 
     def driver_may_be_why(self, kind: Kind, topic: str = "") -> bool:
-        """A busy driver stops a finding from being raised, and does not end one that stands."""
+        """Whether a busy driver could explain a new finding. False once it has been alerted."""
         driver = self.timeline.driver
         is_bound = driver.busy_share >= DRIVER_BOUND or driver.open_call is not None
         return is_bound and not self.is_announced(kind, topic)
@@ -70,7 +72,7 @@ class Run:
         return not self.is_live or self.timeline.trials_done >= self.concurrency
 
     def grade(self, lost_seconds: float) -> Severity | None:
-        """How much a cost matters, if at all. A young run has not shown its shape yet."""
+        """How much a cost matters, if at all. Early in a live run it is too soon to say."""
         if lost_seconds < MIN_LOSS or (self.is_live and self.now < 2 * self.stall_after):
             return None
         if lost_seconds >= WARNING_SHARE * self.now:
@@ -83,7 +85,7 @@ class Run:
     def lost_to(self, idle: IdleTime) -> float:
         """The run's length, less that of the same trials in as few waves as would have fitted."""
         begun = sum(bool(trial.attempts) for trial in self.timeline.trials.values())
-        # If as many did run at once, it is not this that kept them from it.
+        # If the run reached that concurrency anyway, this cause did not limit it.
         if not begun or idle.possible_concurrency <= self.concurrency:
             return 0.0
         waves = math.ceil(begun / idle.possible_concurrency)

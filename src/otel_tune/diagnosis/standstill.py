@@ -10,13 +10,13 @@ from otel_tune.model.evidence import Wait
 from otel_tune.timeline.durations import Expectation
 from otel_tune.timeline.trial import CallEvidence
 
-# A busy loop looks like a long validation pass, so it gets this many times the usual patience.
+# A busy loop looks like a long validation pass, so its limit is this many times the usual.
 SPIN_FACTOR = 5
 # What might still end by itself is taken for a hang at this many times its limit.
 HANG_FACTOR = 10
 # A request, a Retry-After sleep and the same request again are not yet a loop.
 MIN_REPEATS = 3
-# A look from outside has nearly always come back by then, and it may show that the process is gone.
+# An inspection has nearly always returned by then, and it may show that the process is gone.
 INSPECTION_WITHIN = 20.0
 
 
@@ -53,7 +53,7 @@ _STATES = {
     Cause.PROBE_FAILING: State.UNREACHABLE,
 }
 _CERTAIN = (Cause.DEADLOCK, Cause.PROCESS_STOPPED, Cause.NODE_SILENT)
-# Each of these has an end of its own, or may have for all that is known. None is ever critical.
+# Each of these ends by itself, or might for all we know. None is ever critical.
 MAY_END_BY_ITSELF = (
     Cause.TIMED_WAIT,
     Cause.ANOTHER_THREADS_WAIT,
@@ -98,7 +98,7 @@ def standstill_of(
             run, evidence, math.inf if is_announced else run.now - evidence.silent_since
         )
         return Standstill(cause, evidence.silent_since) if cause else None
-    # What a failing probe tells of the call is as old as its failure.
+    # A failing probe's measurements date from when it began to fail.
     sampled_at = evidence.seen_at - seen.failing_for
     progress = progress_of(seen)
     if progress.still_for >= run.stall_after:

@@ -8,6 +8,6 @@ from otel_tune.model.summary import Compacted
 
 
 def compaction_of(journal: Path) -> Compacted | None:
-    """It goes by content, because inodes are reused and copies have their own."""
+    """The journal's `Compacted` record, if any. An inode can't tell: they are reused."""
     second = next(islice(JournalReader(journal).read(), 1, None), None)
     return second if isinstance(second, Compacted) else None

@@ -49,7 +49,7 @@ def decode_lines(lines: bytes) -> list[Entry]:
 
 
 def decode_leniently(line: bytes) -> tuple[Entry | None, Newer | None]:
-    """As much of a line as this release knows, and what it does not. Raises ValueError at damage."""
+    """Decode the part that this release knows, and flag the rest. Raises ValueError if damaged."""
     # Python's own parser, since earlier releases wrote what only it reads: NaN, lone surrogates.
     match json.loads(line):
         case [str(tag), *_] if tag not in TYPES:

@@ -16,6 +16,8 @@ _OUR_FILES = (REPORT_NAME + PARTIAL, REPORT_NAME, FILE_NAME + PARTIAL, FILE_NAME
 
 
 class Entry(NamedTuple):
+    """One recorded run, as `ls` and `prune` see it."""
+
     journal: Path
     start: RunStarted
     status: RunStatus
@@ -25,7 +27,7 @@ class Entry(NamedTuple):
 
     @property
     def may_be_suspended(self) -> bool:
-        """It is called killed only because it is silent, on a machine that we can't look at."""
+        """It counts as killed only because it is silent: its driver is on another machine."""
         return self.status is RunStatus.KILLED and not ran_here(self.start.driver)
 
 

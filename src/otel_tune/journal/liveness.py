@@ -37,7 +37,7 @@ def last_heard(start: RunStarted, seconds: float, journal: Path) -> float:
 
 
 def is_visible(driver: Driver) -> bool:
-    """Whether its process can be looked up from here. If not, only silence tells of its death."""
+    """Whether its process can be looked up from here. If not, we go by the journal's age."""
     # The boot id and the pid namespace decide, where there are any: a laptop's name changes.
     theirs, ours = driver.machine.split(" "), _machine().split(" ")
     return (theirs[1:] or theirs) == (ours[1:] or ours)

@@ -17,6 +17,8 @@ _MAX_WAITING_BLOCKS = 600
 
 
 class _NewStart(NamedTuple):
+    """Bytes that replace the first `old_length` of the file, when it is compacted."""
+
     old_length: int
     data: bytes
 
@@ -27,14 +29,14 @@ class JournalWriter:
         self.failed = False
         self.dropped_events = 0
         self.size = len(HEADER)
-        """Once all that has been asked for is written."""
+        """The file's size once every queued block is written."""
         self._shared = shared
         self._once_open = once_open
         self._blocks: queue.SimpleQueue[bytes | _NewStart | None] = queue.SimpleQueue()
         self.thread = threading.Thread(target=self._run, name="otel-tune-journal", daemon=True)
 
     def accepts(self, events: int) -> bool:
-        """If not, they are counted as dropped."""
+        """Whether the journal can still be written. If not, count `events` as dropped."""
         if not self.failed and self._blocks.qsize() > _MAX_WAITING_BLOCKS:
             self._give_up("the disk does not answer")
         if self.failed:

@@ -17,6 +17,8 @@ MIN_SECONDS = 0.05
 
 
 class Side(NamedTuple):
+    """One of the two runs that are compared."""
+
     timeline: Timeline
     findings: Sequence[Finding]
 

@@ -34,6 +34,8 @@ class Attempt(NamedTuple):
 
 
 class Moment(NamedTuple):
+    """The run's state at one heartbeat, for the page's charts."""
+
     at: float
     statuses: tuple[int, ...]
     reserved: e.Resources
@@ -43,6 +45,8 @@ class Moment(NamedTuple):
 
 
 class RunHistory(View):
+    """The view behind the HTML report: lanes, attempts, charts and the driver's calls."""
+
     def __init__(self, timeline: Timeline, max_blocks: int = MAX_BLOCKS) -> None:
         self.timeline = timeline
         self._max_blocks = max_blocks

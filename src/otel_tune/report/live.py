@@ -72,7 +72,7 @@ def overview(timeline: Timeline, findings: Sequence[Finding], *, brief: bool) ->
 
 
 def trials(timeline: Timeline, findings: Sequence[Finding], limit: int) -> RenderableType:
-    """The unfinished trials, those that most need a look first, in `limit` lines or fewer."""
+    """The unfinished trials, stalled and overdue ones first, in `limit` lines or fewer."""
     stalled = {
         name: finding
         for finding in reversed(findings)
@@ -155,7 +155,7 @@ def _meter(title: str, share: float, words: str) -> Text:
 
 
 def _age_is_known(timeline: Timeline, trial: Trial) -> bool:
-    """An abridged journal hears of a healthy trial's steps only now and then."""
+    """An abridged journal records a healthy trial's steps only as occasional sums."""
     return timeline.abridged_at is None or not trial.is_under_way or trial.evidence is not None
 
 

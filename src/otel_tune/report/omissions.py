@@ -8,7 +8,10 @@ from otel_tune.util.text import duration, plural
 
 def omissions(timeline: Timeline) -> Iterator[str]:
     if newer := timeline.newer_records:
-        yield f"A later otel-tune made this recording: {plural(newer, 'line')} could not be read whole."
+        yield (
+            f"A later otel-tune made this recording: {plural(newer, 'line')} could not be read "
+            "whole."
+        )
     if timeline.compacted:
         yield (
             f"Of its first {duration(timeline.compacted.at)} the recording has only totals, "

@@ -13,7 +13,7 @@ from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import duration, percent, plural, some
 
 STALLED, IDLE = "stalled", "idle"
-# Longer than a copy or an abridged journal goes between two writings.
+# Longer than the gap between writes to an uploaded copy, or to an abridged journal.
 STALE_AFTER = 300.0
 
 _STATUS = {
@@ -51,9 +51,9 @@ class Standstill(NamedTuple):
     stack: Stack
     outcome: str
     key: str
-    """Of the finding that told of it."""
+    """The key of the finding that reported it."""
     other_seconds: float = 0.0
-    """Of the shorter ones that it stands for."""
+    """The total length of the shorter standstills merged into this one."""
 
 
 class Usage(NamedTuple):
@@ -175,7 +175,7 @@ def usage(timeline: Timeline, findings: Sequence[Finding]) -> Usage:
 
 
 def _main_resource(timeline: Timeline) -> str | None:
-    """The dearest that trials ask for and the cluster has."""
+    """The most expensive resource that trials ask for and the cluster has."""
     capacity = timeline.idle.capacity_seconds
     asked = placement.total(timeline.next_request().bundles)
     candidates = [*(name for name in ("GPU", "TPU", "CPU") if name in asked), *asked, "CPU"]

@@ -1,4 +1,4 @@
-"""Open a recording: its journal, folded, with its status settled."""
+"""Read a journal into a timeline, and work out whether its run is still alive."""
 
 import contextlib
 import time
@@ -21,6 +21,8 @@ AView = TypeVar("AView", bound=View)
 
 
 class Recording:
+    """A journal and the timeline built from it. `catch_up` follows one that is growing."""
+
     def __init__(self, journal: Path) -> None:
         self.journal = journal
         self.timeline = Timeline(read_start(journal), has_moved)
@@ -28,12 +30,12 @@ class Recording:
         self.reader = JournalReader(journal)
 
     def attach(self, make: Callable[[Timeline], AView]) -> AView:
-        """Add a view of all that is folded from now on."""
+        """Add a view. It sees only the events read after this call."""
         self.feed.views.append(view := make(self.timeline))
         return view
 
     def catch_up(self, progress: Callable[[int], None] = lambda _: None) -> Timeline:
-        """Fold what has been written since the last call. `progress` is told the bytes read."""
+        """Fold what has been written since the last call. `progress` gets the bytes read."""
         timeline, start = self.timeline, self.timeline.start
         self._fold(progress)
         if not timeline.is_over:
@@ -76,7 +78,7 @@ class Recording:
             return self.reader.read_blocks()
         blocks = self.reader.read_blocks()
         try:
-            # Read first, which opens the file: what replaces it after the check does no harm.
+            # Open the file before the check, so that a compaction just after it does no harm.
             first = next(blocks, [])
             if not self._is_replaced():
                 return chain([first], blocks)

@@ -29,7 +29,7 @@ def over_text(alert: Alert) -> str:
 
 
 def closing_summary(timeline: Timeline, findings: Sequence[Finding], folder: Path | None) -> str:
-    """`folder` is the run's, or the HTML report in it."""
+    """What is printed when a run ends. `folder` is the recording, or its HTML report."""
     lines = ["", f"otel-tune: {headline(timeline)}"]
     if failure := failure_line(timeline):
         lines.append(f"  {failure}")

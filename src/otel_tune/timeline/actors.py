@@ -18,6 +18,8 @@ KEPT_GROWERS = 3
 
 
 class Held(NamedTuple):
+    """How much a process holds of each thing that can leak."""
+
     threads: int
     open_files: int
     processes: int
@@ -75,7 +77,7 @@ class Actors(dict[int, Actor]):
         super().__init__()
         self.ended: list[int] = []
         self.core_bands: dict[int, CoreBand] = {}
-        """What is left of the forgotten ones, by their waiting share in twelfths, rounded up."""
+        """CPU totals of evicted actors, keyed by their waiting share in twelfths, rounded up."""
 
     def end(self, number: int) -> None:
         self.ended.append(number)

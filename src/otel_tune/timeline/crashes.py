@@ -10,14 +10,14 @@ from otel_tune.model.summary import Crash, LostNode
 MAX_CRASHES = 12
 # Of those that are alike, the latest stay apart: they show whether retries get any further.
 KEPT_APART = 3
-# Ray has fewer ways to word a death. More come from a user's own text, and could be endless.
+# Ray has fewer messages than this for a death. More come from user text, which has no bound.
 MAX_WORDINGS = 12
 # Of one type of error, in all trials. Each takes up to 8 kB.
 MAX_TRACEBACKS = 100
 # A trial's death and its node's are reported by different paths, this far apart at most.
 SAME_EVENT = 60.0
 
-# All but an exit code.
+# Ids and numbers vary between like errors. An exit code is kept, since it tells causes apart.
 _IDS_AND_NUMBERS = re.compile(r"(?<!code )\b[0-9a-f]*[0-9][0-9a-f]*")
 
 

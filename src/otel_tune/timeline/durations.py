@@ -51,7 +51,7 @@ class History:
         return self.first_steps.count + self.by_phase[Phase.TRAINING].count
 
     def learn_extra(self, extra: float, stood_still: bool) -> None:
-        """One stall that passed must not blind every trial. A second makes it a habit."""
+        """One recovered stall must not raise every trial's limit. From the second, it is normal."""
         self.standstills += stood_still
         if not stood_still or self.standstills > 1:
             self.longest_extra = extra
@@ -61,6 +61,8 @@ class History:
 
 
 class Expectation(NamedTuple):
+    """How long a call usually takes, and the age at which it is overdue."""
+
     usual: float | None
     """None with no history."""
     overdue_after: float

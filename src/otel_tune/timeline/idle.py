@@ -35,6 +35,8 @@ class Load(NamedTuple):
 
 @dataclass(slots=True)
 class IdleTime:
+    """The capacity that one cause has left unused while trials waited."""
+
     seconds: float = 0.0
     slot_seconds: float = 0.0
     used_slot_seconds: float = 0.0
@@ -91,7 +93,7 @@ def _explain(load: Load, plan: Plan, cluster: Cluster) -> tuple[Cause, int, str]
         return None
     allowed = plan.max_concurrent or slots
     if load.driver_busy >= DRIVER_BOUND:
-        # Trials that Ray has placed and the driver has not yet started look like use.
+        # Trials that Ray has placed and the driver has not yet started count as usage.
         return Cause.DRIVER, min(slots, allowed) - load.running, ""
     if free := max(0, min(cluster.usage.free_slots, slots - load.actors)):
         nested = placement.scaled(cluster.used_beyond, 1 / max(1, load.running))

@@ -10,14 +10,14 @@ MAX_STALLS = 16
 
 @dataclass(slots=True)
 class Stall:
-    """A standstill that the user was told of."""
+    """A standstill of one trial that raised an alert."""
 
     alert: e.Alerted
     since: float
     ended: float | None = None
     recovered: bool = False
     times: int = 1
-    """More if it stands for shorter ones like it too."""
+    """More than 1 if shorter stalls like it were merged into it."""
     other_seconds: float = 0.0
     """How long those lasted in all."""
 

@@ -29,11 +29,13 @@ MAX_CLOCK_SHIFTS = 1000
 
 @dataclass(slots=True)
 class Alert:
+    """The first and latest `Alerted` events of one key."""
+
     first: e.Alerted
     last: e.Alerted
     cleared_at: float | None = None
     results_read: int = 0
-    """`Totals.turns` when it was last told."""
+    """`Totals.results_read` at the time of `last`."""
 
 
 @dataclass(slots=True)
@@ -46,6 +48,8 @@ class StoppingActor:
 
 
 class Timeline:
+    """The state of a run, built by applying its events in order."""
+
     def __init__(self, start: e.RunStarted, has_moved: HasMoved) -> None:
         self._has_moved = has_moved
         self.start = start
@@ -66,7 +70,7 @@ class Timeline:
         self.compacted: Compacted | None = None
         """Up to then the journal has only a summary."""
         self.wall_clock_ahead = 0.0
-        """Of the run's own clock."""
+        """Seconds by which the wall clock is ahead of the run's own."""
         self.suspended_seconds = 0.0
         self.clock_shifts: deque[e.ClockShifted] = deque(maxlen=MAX_CLOCK_SHIFTS)
         self.silent_for = 0.0
@@ -301,7 +305,7 @@ class Timeline:
         self.peak_paused = max(self.peak_paused, (self.paused_bytes, len(self._paused)))
         if len(self.holding) > self.peak_concurrency:
             self.peak_concurrency = len(self.holding)
-            self.cluster.headroom.clear()  # Filling up is no trend.
+            self.cluster.headroom.clear()  # Memory that new trials take is not a trend.
         self.last_trial_event = at
 
     def _search_finished(self, event: e.SearchFinished) -> None:
@@ -367,7 +371,7 @@ class Timeline:
             host = actor.worker.host if actor.worker else ""
         else:
             return
-        # Loading data and models is no trend either.
+        # Skip samples before the first step ends: loading data and models is not a trend.
         if self.history.first_steps.count:
             self.cluster.headroom_seen(event.at, host, event.stats)
 
@@ -398,4 +402,4 @@ class Timeline:
             if alert.cleared_at is not None and alert.last.kind in TRIAL_STANDSTILLS
         )
         for _, key in past[:-MAX_PAST_STALL_ALERTS]:
-            del self.alerts[key]  # Its trials' stalls still tell of it.
+            del self.alerts[key]  # `Trial.stalls` still records it.

@@ -30,7 +30,7 @@ class CallEvidence:
     silent_since: float | None = None
     inspection: Inspection | None = None
     results_read_at_finish: int | None = None
-    """`Totals.turns` when this call was first seen to be done."""
+    """`Totals.results_read` when this call was first seen to be done."""
 
 
 HasMoved = Callable[[ProbeSample | None, ProbeSample], bool]
@@ -124,7 +124,7 @@ class Trial:
 
     @property
     def overtaken_by(self) -> int:
-        """How many turns other trials have had while this one's answer lay ready."""
+        """How many other results the driver has read while this trial's lay ready."""
         if self.evidence is None or self.evidence.results_read_at_finish is None:
             return 0
         return self._totals.results_read - self.evidence.results_read_at_finish
@@ -300,7 +300,7 @@ class Trial:
         before = self.evidence
         was_silent = before is not None and before.silent_since is not None
         moved = seen.finished or was_silent or has_moved(before.sample if before else None, seen)
-        # A look describes one standstill.
+        # An inspection is out of date once the call has moved.
         inspection = before.inspection if before and not moved else None
         overtaken_by = self.overtaken_by
         self.evidence = CallEvidence(seen, event.at, inspection=inspection)
@@ -312,7 +312,7 @@ class Trial:
     def went_silent(self, event: e.WentSilent) -> None:
         if not self.calls or event.call_began != self.since:
             return
-        # The last word may be from an earlier call, of which only the process is still true.
+        # The probe's last post may be from an earlier call, so keep only its worker.
         seen = ProbeSample(0, event.worker, event.at - self.since, 0.0)
         self.worker = event.worker
         self.evidence = self.evidence or CallEvidence(seen, event.at)

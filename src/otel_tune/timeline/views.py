@@ -1,4 +1,4 @@
-"""Show views what the fold has done, once it is done. A view's fault stays in that view."""
+"""Notify views after the timeline has applied an event. An error in one view spares the rest."""
 
 from collections.abc import Iterable
 

@@ -95,7 +95,7 @@ def _save(page: bytes, file: str | None, recording: "Recording", *, shared: bool
     beside = not file and is_own_folder(journal, start) and os.access(journal.parent, os.W_OK)
     elsewhere = file or f"otel-tune-{Path(start.run_id).name}.html"
     path = journal.with_name(REPORT_NAME) if beside else Path(elsewhere).absolute()
-    # The run's own report saw the steps that a journal at its cap lacks.
+    # Keep the report that the live run wrote: it has steps that a journal at its cap has lost.
     lacks_steps = timeline.compacted or timeline.abridged_at is not None
     if beside and lacks_steps and _is_as_new(path, journal):
         return path

@@ -1,4 +1,4 @@
-"""Nodes die or come and go, workers never register, or the control store is slow."""
+"""Nodes die or come and go, workers never register, or the GCS is slow."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from otel_tune.util.text import duration, plural, some
 
 # Ray itself gives a worker a minute to register, and installing packages can take several.
 NEVER_AFTER = 8
-# A healthy control store answers in milliseconds.
+# A healthy GCS answers in milliseconds.
 SLOW_ANSWER = 1.0
 SLOW_ANSWERS = 4
 # Seconds of lost work that are worth a mention.
@@ -65,7 +65,7 @@ def _nodes_lost(run: Run) -> Finding | None:
     names = [f"{node.address} ({node.id[:8]})" for _, node in cluster.lost]
     lost = cluster.nodes_lost
     listed = some(names) if lost <= 3 else f"{', '.join(names[:3])} and {lost - 3:,} more"
-    # An autoscaler takes nodes away on purpose, and those can't be told from the others.
+    # An autoscaler takes nodes away on purpose, and Ray lists those like nodes that died.
     summary = (
         f"{plural(lost, 'node')} left the cluster: {listed}."
         if cluster.autoscaling

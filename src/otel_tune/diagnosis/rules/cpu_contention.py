@@ -11,7 +11,7 @@ from otel_tune.model.events import Kind
 from otel_tune.timeline.actors import CoreBand, total_core_use
 from otel_tune.util.text import duration
 
-# Half as many runnable threads again as there are cores. Ray's own processes cause less.
+# Reached at 1.5 runnable threads per core. Ray's own processes cause less.
 WAITING_SHARE = 1 / 3
 
 

@@ -14,14 +14,14 @@ from otel_tune.timeline.idle import Cause
 from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, percent, plural
 
-# A call that has not moved for this many times the least standstill is taken for a hang.
+# A call whose stack has not changed for this many times `stall_after` counts as a hang.
 HANG_FACTOR = 4
-# Missing this many turns is more than being at the back of the queue.
+# A ready result still unread after this many reads per running trial is starved, not just queued.
 PASSED_OVER = 10
 # Tune's loggers run for every result, so they count with its own handling of results.
 _TUNES_LOGGERS = ("CSVLoggerCallback.", "JsonLoggerCallback.", "TBXLoggerCallback.")
 _USERS_WORK = (Work.CALLBACK, Work.SEARCHER, Work.SCHEDULER, Work.STOPPER)
-# The advice sets both of Tune's buffer limits to this, since Tune hands them over swapped.
+# The advice sets both of Tune's buffer limits to this, since Tune passes them on in swapped order.
 BUFFER = 10
 SNAPSHOT_EVERY = 600
 
@@ -116,7 +116,7 @@ def _detail(culprit: Culprit) -> str:
 
 
 def _who_waited(run: Run, concurrency: int) -> str:
-    """The largest of the three harms."""
+    """Name the largest cost: trials waiting, slots left free, or the driver working alone."""
     idle, waited = run.timeline.idle, run.seconds[Phase.WAITING]
     unstarted = idle.by_cause[Cause.DRIVER]
     if waited >= max(unstarted.slot_seconds, idle.driver_alone * concurrency):

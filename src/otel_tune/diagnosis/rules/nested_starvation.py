@@ -17,6 +17,8 @@ from otel_tune.util.text import amounts, duration
 
 
 class Waiter(NamedTuple):
+    """A blocked trial, with the unplaced Ray work that it seems to wait for."""
+
     trial: Trial
     evidence: CallEvidence
     demand: Demand
@@ -116,7 +118,8 @@ def _finding(run: Run, waiters: list[Waiter], inside: bool) -> Finding:
     return Finding(
         Kind.NESTED_STARVATION,
         Severity.CRITICAL if for_good else Severity.WARNING,
-        f"{subject(ids(trials), 'has', 'have')} waited {duration(run.now - since)} {location_in(stack)} "
+        f"{subject(ids(trials), 'has', 'have')} waited {duration(run.now - since)} "
+        f"{location_in(stack)} "
         f"for Ray work that needs {amounts(need)} and can't be placed: {reason}.",
         advice,
         ids(trials),

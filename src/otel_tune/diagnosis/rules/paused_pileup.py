@@ -14,7 +14,7 @@ from otel_tune.util.text import duration, percent, plural, size
 FEW_PAUSES = 4
 # Less than this strains no disk.
 PILE_BYTES = 500_000_000
-# A save or restore this long, and most of the cost, is a slow checkpoint whatever asks for it.
+# A save or restore that takes this long, and is most of a pause's cost, is `slow_checkpoint`.
 SLOW_TRANSFER = 1.0
 MOSTLY = 0.6
 
@@ -33,7 +33,7 @@ def find(run: Run) -> Iterator[Finding]:
     is_pile = paused >= FEW_PAUSES and paused_bytes >= PILE_BYTES
     pile = f"Up to {plural(paused, 'paused trial')} held {size(paused_bytes)} of checkpoints."
     cost = sum(_costs(run).values())
-    # Trials that take turns seldom fill every slot, so the run pays this share of its length.
+    # Trials that pause seldom fill every slot, so divide by the mean concurrency, not the peak.
     lost = cost / max(1.0, run.held / run.now) if cost else 0.0
     severity = run.grade(lost) if churn_is_the_cause(run) else None
     if severity:

@@ -15,6 +15,8 @@ from otel_tune.util.text import duration, plural, size, some
 
 
 class Gauge(NamedTuple):
+    """One thing that a process can leak, and how much growth in it is normal."""
+
     resource: str
     read: Callable[[ProcessStats], float]
     minimum: float
@@ -124,7 +126,7 @@ def _leaks(gauge: Gauge, process: Process) -> bool:
     if steady_rise(values) < gauge.minimum:
         return False
     if gauge.resource == "memory" and size(values[0]) == size(values[-1]):
-        return False  # Too little, beside what it holds, to show in the finding's own figures.
+        return False  # The message would round both sizes to the same figure.
     # Against the busiest moment, since trials that end would otherwise pass for growth.
     more_open = max(sample.trials_open for sample in samples) - samples[0].trials_open
     more_open = min(more_open, samples[-1].trials_open)

@@ -15,7 +15,7 @@ from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, size
 
 MIN_SAMPLES = 6
-# A trend is believed this many times as far ahead as it has been watched.
+# Extrapolate a trend at most this many times as far as it has been observed.
 REACH = 10
 # Spilling a quarter of the store is more than one stray object.
 SPILLED_SHARE = 0.25

@@ -37,10 +37,10 @@ def find(run: Run) -> Iterator[Finding]:
         severity,
         f"For {duration(idle.seconds)}, {percent(idle.share)} of the slots "
         "stood idle while work waited: "
-        f"Tune starts {plural(limit, 'trial')} at a time here, so at most {run.concurrency} ran where "
-        f"{idle.possible_concurrency} fit.",
-        f"Set TUNE_MAX_PENDING_TRIALS_PG={idle.possible_concurrency}. A searcher that learns must then "
-        "suggest more trials before it has results, which makes the search more random.",
+        f"Tune starts {plural(limit, 'trial')} at a time here, so at most {run.concurrency} ran "
+        f"where {idle.possible_concurrency} fit.",
+        f"Set TUNE_MAX_PENDING_TRIALS_PG={idle.possible_concurrency}. A searcher that learns "
+        "must then suggest more trials before it has results, which makes the search more random.",
         lost_seconds=lost,
         lost_resource_seconds=idle.resource_seconds,
         evidence=RampEvidence(limit, idle.possible_concurrency, run.plan.searcher),

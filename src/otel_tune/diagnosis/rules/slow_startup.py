@@ -21,9 +21,9 @@ SLOW_NODE = 3.0
 # What a worker needs to import Ray, and to import PyTorch or the like too. No fix saves these.
 USUAL_START = 5.0
 USUAL_START_WITH_FRAMEWORK = 20.0
-# Start-up is a fifth of most short searches, so a fix must also save as long as it takes to make,
+# Start-up is a fifth of most short searches, so a warning needs a saving that is worth the edit,
 MIN_WARNING_SAVING = 120.0
-# or a start must take this many times as long as the work that follows it.
+# or a start that takes this many times as long as the work that follows it.
 DWARFS_THE_WORK = 2.5
 
 _STARTING_UP = (Phase.STARTING, Phase.SETUP)
@@ -39,6 +39,8 @@ _LOAD_ONCE = (
 
 
 class Fix(NamedTuple):
+    """One way to shorten start-up, and what it would save."""
+
     saves: float
     """Trial-seconds, in this run."""
     phases: tuple[Phase, ...]
@@ -131,7 +133,7 @@ def _reuse_advice(run: Run, again: dict[Phase, float]) -> str:
 
 
 def _dwarfs_the_work(run: Run, phases: tuple[Phase, ...]) -> bool:
-    """Start by start, since the trials under way have paid for theirs and not yet worked."""
+    """Compare means, not totals: running trials have started but not yet done their work."""
     timeline = run.timeline
     start = sum(timeline.history.by_phase[phase].mean for phase in phases)
     worked = sum(run.seconds[phase] for phase in _WORKING if phase not in phases)

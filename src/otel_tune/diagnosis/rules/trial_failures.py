@@ -186,8 +186,8 @@ def _death_advice(run: Run, death: Death, host: str) -> str:
 def _memory_advice(run: Run, host: str) -> str:
     if run.concurrency > 1:
         change = (
-            f"Run fewer than {run.concurrency:,} trials at once, with max_concurrent_trials or by asking "
-            "for `memory` in each trial's resources, or make each use less."
+            f"Run fewer than {run.concurrency:,} trials at once, with max_concurrent_trials or by "
+            "asking for `memory` in each trial's resources, or make each use less."
         )
     else:
         change = "Make the trial use less memory, as with a smaller batch, or use a larger node."

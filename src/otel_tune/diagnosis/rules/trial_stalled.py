@@ -55,7 +55,7 @@ _ADVICE = {
     ),
     Cause.NODE_SILENT: "Its node runs no new task: check the node's memory, disk and network.",
 }
-# To kill a trial is no advice if it can go on, or if nothing is known to be wrong.
+# Don't suggest killing a trial that may still go on, or with which nothing is known to be wrong.
 _NOT_TO_KILL = (
     Cause.PROCESS_STOPPED,
     Cause.TIMED_WAIT,
@@ -81,6 +81,8 @@ class StalledWorker(NamedTuple):
 
 
 class Case(NamedTuple):
+    """One stalled call. Cases at the same place in the code share a finding."""
+
     trial: Trial
     evidence: CallEvidence
     phase: Phase
@@ -147,7 +149,7 @@ def _examine(run: Run, trial: Trial, evidence: CallEvidence) -> Case | None:
     standstill = standstill_of(run, evidence, is_announced=stall is not None)
     if phase not in _CALLS or standstill is None:
         return None
-    # Once announced, it lasts until it moves, whatever its peers do, and while Tune stops it.
+    # An alerted stall stays open until the call moves, even if peers slow down or Tune stops it.
     if stall:
         phase = Phase(stall.alert.details.get("phase", phase))
         if evidence.silent_since is not None:

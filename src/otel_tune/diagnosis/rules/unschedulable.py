@@ -16,10 +16,12 @@ from otel_tune.util.text import amount, amounts, duration, plural
 
 
 class Obstacle(NamedTuple):
+    """Why a request can't be placed."""
+
     resource: str
     reason: str
     change: str
-    """To the request, which would get it past."""
+    """The change to the request that would let it fit."""
 
 
 @dataclass(frozen=True)

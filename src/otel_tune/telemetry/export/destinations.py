@@ -30,7 +30,7 @@ class Providers(NamedTuple):
 
 class Destination(NamedTuple):
     provider: Any = None
-    """The user's. If there is none, we make our own for one of the two below."""
+    """The user's. If None, we make our own for `protocol` or `console`."""
     protocol: str | None = None
     console: bool = False
     is_guess: bool = False

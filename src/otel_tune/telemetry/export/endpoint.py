@@ -54,7 +54,7 @@ class Endpoint:
 
     @property
     def connect_timeout(self) -> float:
-        """Shorter than `timeout`, so a request that used up all of that is known to have left."""
+        """Shorter than `timeout`, so a request that hit `timeout` is known to have been sent."""
         return self.timeout / 2
 
     def without_secrets(self, text: str) -> str:

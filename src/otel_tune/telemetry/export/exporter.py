@@ -75,6 +75,8 @@ class Shortfall(NamedTuple):
 
 
 class Exporter:
+    """Takes records from the recorder's thread, and sends them from a thread of its own."""
+
     def __init__(self, start: RunStarted, destinations: dict[str, Destination]) -> None:
         self.active = bool(destinations)
         self.points: Points = {}
@@ -156,7 +158,7 @@ class Exporter:
             self._dropped[_DROPPED_AS[type(record)]] += _size(record)
 
     def show(self, points: Points) -> None:
-        # A user's reader may collect at any moment, so they never get much older than this.
+        # A user's metric reader may collect at any moment, so ask for fresh points regularly.
         self.points, self.points_due = points, time.monotonic() + METRICS_EVERY + TICK
 
     def dropped(self) -> dict[str, int]:
@@ -257,7 +259,7 @@ class Exporter:
         for _ in range(len(self._waiting)):
             record = self._waiting.popleft()
             self._written += _size(record)
-            urgent = urgent or type(record) is LogRecord  # It tells of a finding.
+            urgent = urgent or type(record) is LogRecord  # Every log record is an alert.
             try:
                 pipeline.write(record)
             except Exception as fault:

@@ -1,4 +1,4 @@
-"""One attempt at one OTLP request, and what came of it. `queue` decides what to do next.
+"""One attempt at one OTLP request, and what came of it. `SendQueue` decides what to do next.
 
 The SDK's exporters are not used: they call any 2xx answer a success, a login page too, give no
 reason for a failure, and draw their jitter from the global `random`.
@@ -14,7 +14,7 @@ from otel_tune.model.version import __version__
 from otel_tune.telemetry.export.endpoint import GRPC, HTTP, BadSetting, Endpoint
 
 USER_AGENT = f"otel-tune/{__version__}"
-# How gRPC's servers, and the Collector over HTTP, say what 413 says.
+# gRPC servers, and the Collector over HTTP, report an oversized request in words, not with 413.
 SAYS_TOO_LARGE = re.compile(r"larger than max|exceeds maximum size|(?:body|message) too large")
 # Imported on demand: gRPC starts threads of its own, and does not survive a fork.
 _MODULES = {

@@ -79,7 +79,7 @@ def _open_channel(endpoint: Endpoint) -> Any:
         "grpc.enable_http_proxy": int(not is_local("//" + target.rpartition("/")[2])),
         # Despite its name, this is how long an attempt to connect may take.
         "grpc.min_reconnect_backoff_ms": round(endpoint.connect_timeout * 1000),
-        # The outbox backs off, and a channel that did so too would fail its attempts untried.
+        # Keep these short: `SendQueue` backs off, and a channel in backoff fails calls at once.
         "grpc.initial_reconnect_backoff_ms": 250,
         "grpc.max_reconnect_backoff_ms": 5000,
     }

@@ -19,12 +19,14 @@ _IDS = ("traceId", "spanId", "parentSpanId")
 
 
 class Format(NamedTuple):
+    """One signal's encoder, protobuf message types and gRPC method."""
+
     encode: Callable[[Any], Any]
     request: Any
     response: Any
     grpc_method: str
     item: str
-    """What is counted, as a partial success counts it."""
+    """The unit that OTLP's `partial_success` counts, as a noun for messages."""
 
 
 FORMATS = {
@@ -53,6 +55,8 @@ FORMATS = {
 
 
 class Batch(NamedTuple):
+    """A serialized export request, and how many spans, data points or log records it holds."""
+
     request: bytes
     items: int
 

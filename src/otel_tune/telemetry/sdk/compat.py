@@ -68,7 +68,7 @@ def sampler_of(provider: Any) -> Any:
 
 
 def tracer_with_ids(tracer: Any, id_generator: Any) -> Any:
-    """A copy that takes our ids and samples everything. Providers share the original. Needs `SPANS`."""
+    """Copy a shared tracer, so that it can take our ids and sample everything. Needs `SPANS`."""
     own = copy.copy(getattr(tracer, "_tracer", tracer))  # The API's proxy wraps the real one.
     own.id_generator, own.sampler = id_generator, sampling.ALWAYS_ON
     return own

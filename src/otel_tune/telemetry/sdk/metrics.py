@@ -20,7 +20,7 @@ LINGER = 130.0
 
 
 class Instruments:
-    """One set for each provider, since callbacks can't be taken back when a run ends."""
+    """One set for each provider, since the SDK can't unregister callbacks when a run ends."""
 
     def __init__(self, provider: Any) -> None:
         self._runs: dict[str, tuple[Points, float]] = {}

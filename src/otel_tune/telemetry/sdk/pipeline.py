@@ -111,7 +111,7 @@ class Pipeline:
         queue = self._queues.get(signal)
         if queue and not queue.send():
             return False
-        # Until the last sample has left, the SDK goes on adding up, so no delta is lost.
+        # Collect only once the queue is empty. The SDK aggregates meanwhile, so no delta is lost.
         if signal == "metrics" and self._reader and (data := self._reader.get_metrics_data()):
             if self._destinations[signal].console:
                 ConsoleMetricExporter().export(data)

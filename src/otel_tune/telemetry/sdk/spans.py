@@ -32,7 +32,7 @@ def context_of(trace_id: int, span_id: int) -> Context:
 
 
 def root_sampling(provider: Any) -> Callable[[int], bool]:
-    """Whether a trace is sampled. Its root comes last, so it is asked on the root's behalf."""
+    """Whether a trace is sampled. The root span is sent last, so ask the sampler up front."""
     sampler = compat.sampler_of(provider)
 
     @lru_cache(maxsize=4096)
@@ -43,6 +43,8 @@ def root_sampling(provider: Any) -> Callable[[int], bool]:
 
 
 class Collect(SpanProcessor):
+    """A span processor that passes each finished span to a function."""
+
     def __init__(self, add: Callable[[ReadableSpan], None]) -> None:
         self._add = add
 
@@ -51,6 +53,8 @@ class Collect(SpanProcessor):
 
 
 class _GivenIds(IdGenerator):
+    """Returns the ids last set on it, since `start_span` takes none."""
+
     trace_id = span_id = 0
 
     def generate_trace_id(self) -> int:

@@ -1,11 +1,11 @@
 """Keep a trace within its budget of spans, however long it runs.
 
-Half the budget goes to the first spans, or less if they come thick and fast. Later ones are merged
+Half the budget goes to the first spans, or less if they come in a burst. Later ones are merged
 in windows that keep doubling, each of which costs two spans: its sums, and its slowest member. A
 tenth is kept for failures and findings.
 
-Many trials can be too much for the driver together, so a run also has an allowance of spans. When
-that runs out, routine steps are merged.
+Many trials can be too much for the driver together, so a run also has a rate limit on spans. When
+that is reached, routine steps are merged.
 """
 
 import math
@@ -28,6 +28,8 @@ REFILL_SECONDS = 30.0
 
 @dataclass(slots=True)
 class Window(Generic[T]):
+    """Consecutive spans that are sent as one merged span, plus the slowest of them."""
+
     start: float
     end: float
     room: float
@@ -65,6 +67,8 @@ class TokenBucket:
 
 
 class Budget(Generic[T]):
+    """How many more spans one trace may have. `vital` ones may draw on a reserve."""
+
     def __init__(self, spans: int) -> None:
         self.dropped = 0
         self.plain = spans // 2
@@ -112,7 +116,7 @@ class Budget(Generic[T]):
         return window
 
     def take_window(self, *, early: bool = False) -> Window[T] | None:
-        """The window, if it is full. The last may be taken early, and any that is paid for."""
+        """Take the window if it is full. Use `early` for the last, or after `admits(2)`."""
         window = self._window
         if window is None:
             return None

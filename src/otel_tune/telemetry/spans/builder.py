@@ -16,7 +16,7 @@ from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import ClosedInterval, Trial
 from otel_tune.timeline.views import View
 
-# A finding about more trials than this is about the run, and goes in its trace alone.
+# A finding about more trials than this gets a span only in the experiment's trace, unless a stall.
 MAX_TRIALS_WITH_SPAN = 20
 # Tempo cuts attributes at 2,048 bytes, and the innermost frames matter most.
 MAX_STACK_LENGTH = 2000
@@ -27,6 +27,8 @@ def common_attributes(start: e.RunStarted) -> Attributes:
 
 
 class RecordBuilder(View):
+    """The view that feeds export. It routes events to the experiment's and trials' traces."""
+
     def __init__(self, timeline: Timeline, send: Callable[[Record], None]) -> None:
         self._timeline = timeline
         self._wall_clock = wall_clock = WallClock()
@@ -43,7 +45,7 @@ class RecordBuilder(View):
         return self._merged.count + self._merged_calls
 
     def interval_closed(self, closed: ClosedInterval) -> None:
-        # A trial that a scheduler revives has already sent its root.
+        # None for a trial that a scheduler revived after it ended: its root span has been sent.
         if spans := self._trials.get(closed.trial.number):
             spans.interval(closed)
 
@@ -85,7 +87,7 @@ class RecordBuilder(View):
         self._experiment.trace.leave_live_ids(timeline.compacted.times)
         self._experiment.sum_up_the_past()
         for trial in timeline.trials.values():
-            # One that ended in the run that this one restores has its trace there.
+            # Skip trials that had ended before `Tuner.restore`: the earlier run sent their traces.
             if trial.ended_at != trial.added_at:
                 spans = self._open(trial)
                 spans.trace.leave_live_ids(timeline.compacted.times)
@@ -117,8 +119,8 @@ class RecordBuilder(View):
             )
             tied_to = (trace.root, span_id)
         is_stall = alert.kind in TRIAL_STANDSTILLS
-        told = alert.trials if is_stall or len(alert.trials) <= MAX_TRIALS_WITH_SPAN else ()
-        for trial in map(self._timeline.by_id.__getitem__, reversed(told)):
+        trial_ids = alert.trials if is_stall or len(alert.trials) <= MAX_TRIALS_WITH_SPAN else ()
+        for trial in map(self._timeline.by_id.__getitem__, reversed(trial_ids)):
             spans = self._trials.get(trial.number)
             if spans and (own_span := spans.alert(alert, attributes)):
                 tied_to = (spans.trace.root, own_span)

@@ -21,6 +21,8 @@ _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-[0-9
 
 
 class CallTree(NamedTuple):
+    """A driver call, with the timed calls made inside it."""
+
     call: e.DriverCall
     inside: "tuple[CallTree, ...]"
 
@@ -29,6 +31,8 @@ class CallTree(NamedTuple):
 
 
 class ExperimentSpans:
+    """Builds the spans of the experiment's trace."""
+
     def __init__(self, timeline: Timeline, common: Attributes, send: Callable[[Record], None]):
         start = timeline.start
         self.trace: Trace[e.DriverCall] = Trace(

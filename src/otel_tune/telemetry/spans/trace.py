@@ -16,7 +16,7 @@ INSTANT = 1e-6
 # More than a trace has spans.
 IDS_PER_GENERATION = 2**32
 ABRIDGED = 2**16
-"""The edition of a journal that has gone over to sums. A compacted one counts its own from 1."""
+"""The id generation of an abridged journal. A compacted one uses its number of compactions."""
 
 
 class Trace(Generic[T]):
@@ -31,9 +31,9 @@ class Trace(Generic[T]):
         self._latest = 0.0
 
     def leave_live_ids(self, generation: int = ABRIDGED) -> None:
-        """The spans of a journal at its cap are not the live run's, so must not take their ids.
+        """Move to a new range of span ids, since a journal at its cap replays as different spans.
 
-        Nor those of an export that was made before the journal was last compacted.
+        They must not reuse the ids of the live run, or of an export before the last compaction.
         """
         self._sequence += generation * IDS_PER_GENERATION
 

@@ -26,7 +26,7 @@ from otel_tune.timeline.trial import ClosedInterval, Trial
 # However crowded the run, a trial goes on keeping its steps while they are this few or this slow.
 FEW_STEPS = 5
 SLOW_STEP = 10.0
-# A full window waits for the allowance, but not for ever: a live trace should show progress.
+# A full window waits for the rate limit, but not for ever: a live trace should show progress.
 MAX_HELD_BACK = 120.0
 # A shorter wait is the round trip itself, and has no culprit.
 _WAIT_WITH_A_CULPRIT = 0.02
@@ -54,6 +54,8 @@ class Merged:
 
 
 class TrialSpans:
+    """Builds the spans of one trial's trace."""
+
     def __init__(
         self,
         timeline: Timeline,
@@ -77,7 +79,7 @@ class TrialSpans:
         self._rate_limit = rate_limit
         self._steps_kept = 0
         self._crowded_out = False
-        """The allowance ran out, so it merges until its next window is sent."""
+        """The rate limit was hit, so steps are merged until the next window is sent."""
         self._experiment = experiment_root(start.run_id)
         self._stall_drawn_until = self._alerted_at = 0.0
         self._last_alert: tuple[object, ...] = ()
@@ -96,7 +98,7 @@ class TrialSpans:
     def alert(self, alert: e.Alerted, attributes: Attributes) -> int | None:
         """Returns the span's id, if it made one."""
         news = (alert.key, alert.severity, alert.stack)
-        # A finding is told again whenever a trial joins it, which is no news to the others.
+        # An alert repeats whenever a trial joins it. The trials already in it need no new span.
         is_recent = alert.at - self._alerted_at < self._timeline.start.stall_after
         if (news == self._last_alert and is_recent) or not self.trace.budget.admits(vital=True):
             return None
@@ -223,7 +225,7 @@ class TrialSpans:
         closed: ClosedInterval | None = None,
         events: tuple[SpanEvent, ...] = (),
     ) -> int:
-        """Without `closed`, as for the slowest of a merged window, it names no attempt or worker."""
+        """Without `closed`, as for a merged window's slowest span, it has no attempt or worker."""
         phase = interval.phase
         attributes = present(
             {

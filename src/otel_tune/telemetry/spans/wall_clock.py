@@ -13,6 +13,8 @@ MAX_SHIFTS = 1000
 
 
 class WallClock:
+    """Converts times on the run's clock to the wall clock."""
+
     def __init__(self) -> None:
         self._ahead: list[tuple[float, float]] = []
         """From each time of the run on, how far ahead the wall clock is. Both only rise."""
