@@ -5,6 +5,7 @@ That no other code uses one is ruff's SLF001.
 
 import ast
 import re
+import string
 from pathlib import Path
 
 import pytest
@@ -43,4 +44,12 @@ def test_an_attribute_that_only_instances_have_is_found_and_a_renamed_one_is_not
     assert Capability("", "threading:Thread._target").is_available
     renamed = Capability("x", "threading:Thread._renamed", "no_such_module:name")
     assert renamed.describe_loss() == "has no Thread._renamed, name; lost from recordings: x"
-    assert not Capability("", "threading:Thread.run", needs=(renamed,)).is_available
+    assert not Capability("y", "threading:Thread.run", needs=(renamed,)).is_available
+    assert renamed.describe_loss().endswith("lost from recordings: x; y")
+
+
+def test_a_constructor_that_someone_else_has_wrapped_hides_no_attribute(monkeypatch):
+    original = string.Template.__init__
+    assert not Capability("", "string:Template._set_by_the_constructor").is_available
+    monkeypatch.setattr(string.Template, "__init__", lambda *args: original(*args))
+    assert Capability("", "string:Template._set_by_the_constructor").is_available

@@ -1,6 +1,5 @@
 """The command group."""
 
-import gc
 import importlib
 import pkgutil
 
@@ -14,8 +13,6 @@ from otel_tune.model.version import __version__
 @click.version_option(__version__, prog_name="otel-tune")
 def main() -> None:
     """See where a Ray Tune run's time goes. Record one with: OTEL_TUNE=1 python train.py"""
-    # Reading a journal makes millions of small objects and no cycles.
-    gc.set_threshold(50_000)
 
 
 for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):

@@ -2,7 +2,6 @@
 
 import copyreg
 from collections.abc import Iterator
-from types import NoneType
 from typing import Any
 
 import msgspec
@@ -18,17 +17,20 @@ def ship_by_value() -> None:
         ray.cloudpickle.register_pickle_by_value(module)
     # msgspec keeps a cache on each class that it decodes, which can't be pickled with the class.
     msgspec.json.Decoder(evidence.ProbeSample)
-    for kind in set(map(type, _msgspec_caches())):
+    for kind in {type(cache) for _, _, cache in _msgspec_caches()}:
         copyreg.pickle(kind, _leave_behind)
 
 
-def _msgspec_caches() -> Iterator[object]:
-    classes = (value for value in vars(evidence).values() if isinstance(value, type))
-    attributes = (value for cls in classes for value in list(vars(cls).values()))
-    return (value for value in attributes if type(value).__module__.startswith("msgspec"))
+def _msgspec_caches() -> Iterator[tuple[type, str, object]]:
+    for cls in (value for value in vars(evidence).values() if isinstance(value, type)):
+        for name, value in list(vars(cls).items()):
+            if type(value).__module__.startswith("msgspec"):
+                yield cls, name, value
 
 
 def _leave_behind(cache: object) -> tuple[Any, ...]:
-    if not any(cache is ours for ours in _msgspec_caches()):
-        raise TypeError(f"cannot pickle {type(cache).__name__!r} object")  # As without us.
-    return NoneType, ()
+    """A worker gets None. Unpickled in this process, the class gets its own cache back."""
+    for cls, name, ours in _msgspec_caches():
+        if cache is ours:
+            return getattr, (cls, name, None)
+    raise TypeError(f"cannot pickle {type(cache).__name__!r} object")  # As without us.

@@ -233,5 +233,5 @@ class Inspector:
 def _decoded(post: bytes | None) -> ProbeSample | None:
     try:
         return msgspec.convert(json.loads(post), ProbeSample) if post else None
-    except ValueError:  # It must not cost the other trials their posts.
+    except (msgspec.DecodeError, ValueError):  # It must not cost the other trials their posts.
         return None

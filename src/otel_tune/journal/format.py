@@ -17,6 +17,8 @@ MAGIC = "otel-tune journal"
 HEADER = json.dumps([MAGIC, VERSION]).encode() + b"\n"
 CHECKSUM_TAG = "#"
 MAX_RECORD_BYTES = 4_000_000
+# In older releases of msgspec its errors are not ValueErrors.
+DECODING_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 TYPES = {shape.__struct_config__.tag: shape for shape in get_args(Entry)}
 
@@ -26,6 +28,10 @@ class Newer(Enum):
 
     RECORD = "record"
     FIELD = "field"
+
+
+class _UnknownMemberError(Exception):
+    """An enum has gained a member, such as a new kind of finding."""
 
 
 def _as_builtin(value: object) -> object:
@@ -49,16 +55,23 @@ def decode_lines(lines: bytes) -> list[Entry]:
 
 
 def decode_leniently(line: bytes) -> tuple[Entry | None, Newer | None]:
-    """Decode the part that this release knows, and flag the rest. Raises ValueError if damaged."""
+    """Decode what this release knows, and flag the rest. Damage raises `DECODING_ERRORS`."""
     # Python's own parser, since earlier releases wrote what only it reads: NaN, lone surrogates.
     match json.loads(line):
         case [str(tag), *_] if tag not in TYPES:
             return None, Newer.RECORD
         case [str(tag), *fields]:
-            known = _known_part(fields, inspect.type_info(TYPES[tag]))
+            try:
+                known = _known_part(fields, inspect.type_info(TYPES[tag]))
+            except _UnknownMemberError:
+                return None, Newer.RECORD
             entry = msgspec.convert([tag, *known], TYPES[tag])
             return entry, Newer.FIELD if known != fields else None
     raise ValueError("the line is not a record")
+
+
+def _is_member(value: object, members: type[Enum]) -> bool:
+    return any(member.value == value for member in members)
 
 
 def _known_part(value: Any, shape: inspect.Type) -> Any:
@@ -66,6 +79,10 @@ def _known_part(value: Any, shape: inspect.Type) -> Any:
     match shape, value:
         case inspect.UnionType(types=[present, inspect.NoneType()]), _:
             return _known_part(value, present)
+        case inspect.EnumType(cls=members), str() if not _is_member(value, members):
+            raise _UnknownMemberError
+        case inspect.VarTupleType(item_type=inspect.EnumType(cls=members)), list():
+            return [item for item in value if _is_member(item, members)]
         case inspect.VarTupleType(item_type=each), list():
             return [_known_part(item, each) for item in value]
         case inspect.DictType(value_type=each), dict():

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from otel_tune.journal.format import (
     CHECKSUM_TAG,
+    DECODING_ERRORS,
     MAGIC,
     MAX_RECORD_BYTES,
     VERSION,
@@ -126,14 +127,14 @@ class JournalReader:
     def _decode(self, block: bytes, first: int) -> list[Entry]:
         try:
             return decode_lines(block)
-        except (ValueError, RecursionError):
+        except DECODING_ERRORS:
             lines = enumerate(block.split(b"\n")[:-1], first)
             return [entry for number, line in lines if (entry := self._decode_line(line, number))]
 
     def _decode_line(self, line: bytes, number: int) -> Entry | None:
         try:
             entry, newer = decode_leniently(line)
-        except (ValueError, RecursionError) as error:
+        except DECODING_ERRORS as error:
             raise self._damaged(number, str(error)[:100]) from error
         if newer:
             self.unread[newer] += 1

@@ -188,6 +188,9 @@ FUNCTION_THREADS = Capability(
     "stacks of function trainables, and the parents of their own spans",
     "ray.air._internal.util:RunnerThread.run",
 )
+GPU_USE = Capability(
+    "work on a GPU as a sign of progress", "ray._private.thirdparty.pynvml:nvmlDeviceGetUUID"
+)
 CHECKPOINT_TIMES = Capability(
     "the time and size of function trainables' checkpoints",
     "ray.train._internal.storage:StorageContext.persist_current_checkpoint",

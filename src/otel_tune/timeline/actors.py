@@ -15,6 +15,7 @@ MAX_ENDED = 32
 # Past that, the latest few stay, and for each thing that can leak the few that grew most.
 KEPT_LATEST = 8
 KEPT_GROWERS = 3
+CORE_BANDS = 12
 
 
 class Held(NamedTuple):
@@ -96,7 +97,7 @@ class Actors(dict[int, Actor]):
     def _forget(self, actor: Actor) -> None:
         if (use := actor.core_use()) is None:
             return
-        twelfths = math.ceil(12 * use.waited / (use.ran + use.waited))
+        twelfths = math.ceil(CORE_BANDS * use.waited / (use.ran + use.waited))
         if band := self.core_bands.get(twelfths):
             band.use = total_core_use([band.use, use])
             band.trials |= actor.trials

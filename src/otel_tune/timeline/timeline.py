@@ -395,6 +395,8 @@ class Timeline:
             trial.stalled(event, event.since)
 
     def _alert_cleared(self, event: e.AlertCleared) -> None:
+        if event.key not in self.alerts:  # Its kind is one that only a later release knows.
+            return
         self.alerts[event.key].cleared_at = event.at
         past = sorted(
             (alert.cleared_at, key)

@@ -15,6 +15,9 @@ class Capability:
         self.lost = lost
         self.names = names
         self.needs = needs
+        self._needed_by: list[Capability] = []
+        for other in needs:
+            other._needed_by.append(self)  # noqa: SLF001
 
     @functools.cached_property
     def missing(self) -> tuple[str, ...]:
@@ -27,7 +30,13 @@ class Capability:
 
     def describe_loss(self) -> str:
         names = ", ".join(name.partition(":")[2] for name in self.missing)
-        return f"has no {names}; lost from recordings: {self.lost}"
+        return f"has no {names}; lost from recordings: {'; '.join(dict.fromkeys(self.losses()))}"
+
+    def losses(self) -> Iterator[str]:
+        """Its own feature, then those that are built on it."""
+        yield self.lost
+        for other in self._needed_by:
+            yield from other.losses()
 
 
 def declared_in(module: ModuleType) -> Iterator[Capability]:
@@ -50,7 +59,11 @@ def _exists(name: str) -> bool:
 
 
 def _instances_have(owner: object, attribute: str) -> bool:
-    """With no instance to look at, go by the names that the constructors use."""
-    constructors = (vars(base).get("__init__") for base in getattr(owner, "__mro__", ()))
-    functions = map(inspect.unwrap, filter(inspect.isfunction, constructors))
-    return any(attribute in function.__code__.co_names for function in functions)
+    """With no instance to look at, go by the names that the class's methods use."""
+    members = (member for base in getattr(owner, "__mro__", ()) for member in vars(base).values())
+    methods = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
+    # Another library's wrapper may hide the constructor that sets it.
+    constructor = getattr(owner, "__dict__", {}).get("__init__")
+    if inspect.isfunction(constructor) and constructor.__module__ != owner.__module__:
+        return True
+    return any(attribute in method.__code__.co_names for method in methods)

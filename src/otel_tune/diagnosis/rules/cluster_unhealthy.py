@@ -133,7 +133,7 @@ def _slow_gcs(run: Run) -> Finding | None:
     return Finding(
         Kind.CLUSTER_UNHEALTHY,
         Severity.WARNING,
-        f"Ray's control store (GCS) takes about {duration(usual)} to answer; a healthy one takes "
+        f"Ray's GCS takes about {duration(usual)} to answer; a healthy one takes "
         "milliseconds. Every trial's start and stop goes through it.",
         "Check the head node's CPU and memory. Starting it with --num-cpus=0 keeps trials off it, "
         "at the cost of its cores.",

@@ -8,7 +8,7 @@ from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Kind
-from otel_tune.timeline.actors import CoreBand, total_core_use
+from otel_tune.timeline.actors import CORE_BANDS, CoreBand, total_core_use
 from otel_tune.util.text import duration
 
 # Reached at 1.5 runnable threads per core. Ray's own processes cause less.
@@ -66,7 +66,9 @@ def find(run: Run) -> Iterator[Finding]:
 
 def _starved(run: Run) -> Iterator[CoreBand]:
     actors = run.timeline.actors
-    yield from (band for share, band in actors.core_bands.items() if share > 12 * WAITING_SHARE)
+    yield from (
+        band for share, band in actors.core_bands.items() if share > CORE_BANDS * WAITING_SHARE
+    )
     for actor in actors.values():
         if (use := actor.core_use()) and use.waited > WAITING_SHARE * (use.ran + use.waited):
             yield CoreBand(use, actor.trials)
