@@ -232,8 +232,8 @@ def test_a_dump_gives_the_signalled_thread_or_the_trainables_without_a_parents_f
 @linux_only
 def test_a_signal_handler_of_the_users_is_never_replaced():
     source = (
-        "import signal; from otel_tune.probe.stack_dumps import allow_dumps\n"
-        "signal.signal(signal.SIGURG, print); assert allow_dumps() is None\n"
-        "signal.signal(signal.SIGURG, signal.SIG_DFL); assert allow_dumps()"
+        "import signal; from otel_tune.probe.stack_dumps import *\n"
+        "signal.signal(signal.SIGURG, print); allow_dumps(); assert not usable_descriptor()\n"
+        "signal.signal(signal.SIGURG, signal.SIG_DFL); allow_dumps(); assert usable_descriptor()"
     )
     assert subprocess.run([sys.executable, "-c", source]).returncode == 0

@@ -4,6 +4,7 @@ One that passed by itself is a note, and one that was ended is a warning. One th
 when the run was interrupted, failed or killed keeps its severity.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.standstill import Standstill, standstill_of
 from otel_tune.model.events import Alerted, Kind, RunStatus, Severity, Status
 from otel_tune.model.evidence import Stack
+from otel_tune.model.nested import CHILD_ROLES, Role
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Alert
@@ -59,7 +61,9 @@ def past_standstills(run: Run, current: Sequence[Finding]) -> Iterator[Finding]:
             if f.evidence.subject == alerted.details.get("culprit")
         ):
             continue
-        if alerted.kind in TRIAL_STANDSTILLS and not _is_old_actors(run, alert):
+        if alerted.kind in TRIAL_STANDSTILLS and not (
+            alerted.is_of_a_runner or _is_old_actors(run, alert)
+        ):
             continue
         length = (alert.cleared_at or run.now) - alerted.since
         opening = {
@@ -84,6 +88,12 @@ def _is_old_actors(run: Run, alert: Alert) -> bool:
 def _outcome_of_alert(run: Run, alert: Alert, since: float) -> Outcome:
     timeline, alerted = run.timeline, alert.last
     at_the_end = _is_at_an_early_end(run, alert.cleared_at or run.now)
+    if alerted.is_of_a_runner:
+        # It ended with its trial, unless the trial went on after it.
+        trials_end = max(timeline.by_id[name].ended_at or math.inf for name in alerted.trials)
+        if trials_end > (alert.cleared_at or run.now):
+            return Outcome.PASSED
+        return Outcome.CUT_OFF if at_the_end else Outcome.ENDED
     if alerted.kind in _NOTHING_STARTS:  # A time budget ends these too, with nothing having run.
         trials = [timeline.by_id[name] for name in alerted.trials] or timeline.trials.values()
         if any(trial.attempts and trial.attempt_began > since for trial in trials):
@@ -152,6 +162,9 @@ def _unannounced(run: Run) -> Iterator[Finding]:
             continue
         if (trial.stalls and trial.stalls[-1].ended == ended) or evidence.sample.finished:
             continue
+        # Whether its workers were advancing is no longer known.
+        if evidence.sample.ray_wait or _had_workers(run, trial):
+            continue
         expected = trial.expectation(Phase.TRAINING, run.stall_after)
         standstill = standstill_of(run, evidence)
         if standstill and (length := ended - standstill.since) >= standstill.limit(expected):
@@ -172,6 +185,11 @@ def _unannounced(run: Run) -> Iterator[Finding]:
             stack=stack,
             is_past=True,
         )
+
+
+def _had_workers(run: Run, trial: Trial) -> bool:
+    members = run.timeline.trees.of(trial.number)
+    return any(member.process.role not in (Role.TRIAL, *CHILD_ROLES) for member in members)
 
 
 def _summary(

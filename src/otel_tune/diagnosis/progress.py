@@ -6,7 +6,8 @@ and neither is a helper thread that ticks beside the user's.
 
 from typing import NamedTuple
 
-from otel_tune.model.evidence import Activity, ProbeSample, Signal, Wait
+from otel_tune.model.evidence import BACKWARD, Activity, ProbeSample, Signal, Wait
+from otel_tune.model.nested import WorkerSample
 
 # In cores. Polling and heartbeats stay well under the first; a helper thread that works in bursts
 # stays under the second.
@@ -29,6 +30,7 @@ PROGRESS_LEVELS: dict[str, float] = {
     Signal.PROCESS_CPU.value: HELPER_BUSY,
     Signal.ANSWERED_ON_SOCKET.value: 1.0,
     Signal.MOVED_ON.value: 1.0,
+    Signal.ANSWERED_BY_RAY.value: 1.0,
     **_MOVING_DATA,
     # Native pools, as in TensorFlow or Arrow, count together. Ray's own threads use about 0.01.
     Signal.NATIVE_CPU.value: 0.15,
@@ -41,6 +43,13 @@ PROGRESS_LEVELS: dict[str, float] = {
 }
 """A call with any signal at its level, or above, is not standing still."""
 
+# NCCL and MPI wait by spinning, on the CPU and the GPU. So a rank's own use of those is no sign.
+_IN_A_COLLECTIVE = {
+    Signal.LEFT_CALL.value: 1.0,
+    Signal.CHILDREN_CPU.value: BUSY,
+    Signal.CHILD_BYTES.value: BYTES_PER_SECOND,
+}
+
 
 class Progress(NamedTuple):
     still_for: float
@@ -51,6 +60,8 @@ class Progress(NamedTuple):
     wait: Wait | None
     """Its `repeats` count only since the call last advanced, as do those of `other_waits`."""
     other_waits: tuple[Wait, ...]
+    in_one_place_for: float = 0.0
+    """For how long every sample has found it at the same instruction."""
 
 
 def progress_of(sample: ProbeSample) -> Progress:
@@ -61,6 +72,8 @@ def progress_of(sample: ProbeSample) -> Progress:
         return Progress(*verdicts, sample.wait, sample.other_waits)
     still_for = activity.quiet_for(PROGRESS_LEVELS.items())
     spinning_for = _spinning_for(activity)
+    if activity.collective not in ("", BACKWARD):
+        still_for, spinning_for = activity.quiet_for(_IN_A_COLLECTIVE.items()), 0.0
     is_fresh = activity.watched_for > 0 and not sample.sampling_error
     return Progress(
         still_for,
@@ -69,7 +82,18 @@ def progress_of(sample: ProbeSample) -> Progress:
         is_deadlocked=still_for > 0 and _is_deadlocked(activity, still_for),
         wait=sample.wait and _since_progress(sample.wait, still_for),
         other_waits=tuple(_since_progress(wait, still_for) for wait in sample.other_waits),
+        in_one_place_for=activity.quiet_for([(Signal.LEFT_CALL.value, 1.0)]),
     )
+
+
+def serves(worker: WorkerSample, stall_after: float) -> bool:
+    """It has lately finished a call."""
+    return worker.activity.quiet_for([(Signal.CALL_FINISHED.value, 1.0)]) < stall_after
+
+
+def computes(worker: WorkerSample, stall_after: float) -> bool:
+    """It, or one of its children, has lately used the CPU."""
+    return worker.activity.quiet_for([(Signal.PROCESS_CPU.value, BUSY)]) < stall_after
 
 
 def has_moved(earlier: ProbeSample | None, later: ProbeSample) -> bool:

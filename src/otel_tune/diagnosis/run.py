@@ -11,6 +11,7 @@ from otel_tune.timeline.driver import DRIVER_BOUND
 from otel_tune.timeline.idle import IdleTime
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.trees import Member
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import plural, some
 
@@ -45,6 +46,13 @@ class Run:
     @cached_property
     def need(self) -> Resources:
         return placement.total(self.timeline.next_request().bundles)
+
+    @cached_property
+    def workers(self) -> dict[str, Member]:
+        """The processes at work now, by their actor's id or that of the task that they run."""
+        members = self.timeline.trees.active.values()
+        tasks = ((task.id, m) for m in members if m.sample for task in m.sample.tasks)
+        return dict(tasks) | {member.process.id: member for member in members}
 
     @property
     def steps(self) -> int:
@@ -119,5 +127,5 @@ def subject(names: tuple[str, ...], singular: str, several: str) -> str:
 
 
 def held_by(trials: Iterable[Trial], seconds: float) -> Resources:
-    bundles = (bundle for trial in trials for bundle in trial.request.bundles)
+    bundles = (bundle for trial in trials for bundle in (*trial.request.bundles, trial.nested_held))
     return placement.scaled(placement.total(bundles), seconds)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from otel_tune.diagnosis.progress import Progress, progress_of
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Name, Severity
-from otel_tune.model.evidence import Wait
+from otel_tune.model.evidence import BACKWARD, Wait
 from otel_tune.timeline.durations import Expectation
 from otel_tune.timeline.trial import CallEvidence
 
@@ -36,6 +36,11 @@ class Cause(Name):
     ANOTHER_THREADS_WAIT = "another_threads_wait"
     UNKNOWN_WAIT = "unknown_wait"
     RAY_WAIT = "ray_wait"
+    UNSEEN_WORK = "unseen_work"
+    UNWATCHED_ACTOR = "unwatched_actor"
+    WAIT_CYCLE = "wait_cycle"
+    COLLECTIVE = "collective"
+    COLLECTIVE_MISMATCH = "collective_mismatch"
     BUSY_LOOP = "busy_loop"
     GIL_HELD = "gil_held"
     PROCESS_STOPPED = "process_stopped"
@@ -52,13 +57,22 @@ _STATES = {
     Cause.PROBE_SILENT: State.UNREACHABLE,
     Cause.PROBE_FAILING: State.UNREACHABLE,
 }
-_CERTAIN = (Cause.DEADLOCK, Cause.PROCESS_STOPPED, Cause.NODE_SILENT)
+_CERTAIN = (
+    Cause.DEADLOCK,
+    Cause.PROCESS_STOPPED,
+    Cause.NODE_SILENT,
+    Cause.WAIT_CYCLE,
+    Cause.COLLECTIVE_MISMATCH,
+)
 # Each of these ends by itself, or might for all we know. None is ever critical.
 MAY_END_BY_ITSELF = (
     Cause.TIMED_WAIT,
     Cause.ANOTHER_THREADS_WAIT,
     Cause.FOR_LOOP_OF_WAITS,
     Cause.UNKNOWN_WAIT,
+    Cause.UNSEEN_WORK,
+    Cause.UNWATCHED_ACTOR,
+    Cause.COLLECTIVE,
     Cause.PROBE_SILENT,
     Cause.PROBE_FAILING,
 )
@@ -67,6 +81,8 @@ MAY_END_BY_ITSELF = (
 class Standstill(NamedTuple):
     cause: Cause
     since: float
+    has_deadline: bool = False
+    """A wait on the way from the trial to that place has a timeout, which has yet to run out."""
 
     @property
     def state(self) -> State:
@@ -77,13 +93,13 @@ class Standstill(NamedTuple):
         return expected.overdue_after * (SPIN_FACTOR if self.cause is Cause.BUSY_LOOP else 1)
 
     def severity(self, expected: Expectation, now: float) -> Severity:
-        if self.cause in _CERTAIN:
+        if self.cause in _CERTAIN and not self.has_deadline:
             return Severity.CRITICAL
-        if self.cause is Cause.RAY_WAIT:  # Whether those tasks or actors advance is not looked at.
+        if self.cause is Cause.RAY_WAIT:  # Nested work is not followed, and may be advancing.
             return Severity.NOTE
         limit = expected.overdue_after if expected.usual is None else self.limit(expected)
         is_hang = now - self.since >= HANG_FACTOR * limit
-        if expected.usual is None or self.cause in MAY_END_BY_ITSELF:
+        if expected.usual is None or self.cause in MAY_END_BY_ITSELF or self.has_deadline:
             return Severity.WARNING if is_hang else Severity.NOTE
         return Severity.CRITICAL if is_hang else Severity.WARNING
 
@@ -103,6 +119,8 @@ def standstill_of(
     progress = progress_of(seen)
     if progress.still_for >= run.stall_after:
         cause = Cause.RAY_WAIT if seen.waits_on_ray else _why_blocked(progress)
+        if seen.activity and seen.activity.collective not in ("", BACKWARD):
+            cause = Cause.COLLECTIVE
         return Standstill(cause, sampled_at - progress.still_for)
     if progress.spinning_for >= (SPIN_FACTOR - 1) * run.stall_after:
         return Standstill(Cause.BUSY_LOOP, sampled_at - progress.spinning_for)

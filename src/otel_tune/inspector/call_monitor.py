@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from otel_tune.diagnosis.progress import progress_of
+from otel_tune.diagnosis.standstill import HANG_FACTOR
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, Stack, Wait, Worker
 from otel_tune.probe.sampler import first_post_after, tick_of
@@ -88,7 +89,11 @@ class CallMonitor:
             return now - self.silent_since >= self._stall_after and now >= self._next_inspection
         progress = progress_of(post)
         wait = progress.wait
-        suspect = progress.is_deadlocked or (call.has_history and not post.waits_on_ray)
+        # With no history it is only a note for long, but the warning should have its stacks.
+        is_late = progress.still_for >= (HANG_FACTOR - 2) * self._stall_after
+        suspect = call.has_history or (is_late and bool(post.waiting_children))
+        suspect = progress.is_deadlocked or (suspect and not post.waits_on_ray)
+        suspect = suspect and post.ray_wait is None
         suspect = suspect and not (wait and wait.has_timeout and not wait.repeats)
         return self._recorded is not None and suspect and progress.still_for >= self._stall_after
 
@@ -103,19 +108,24 @@ class CallMonitor:
         return (
             recorded is None
             or post.seconds >= 2 * recorded.seconds
-            or self._signature(post) != self._signature(recorded)
+            or signature_of(post, self._stall_after) != signature_of(recorded, self._stall_after)
         )
 
-    def _signature(self, post: ProbeSample) -> tuple[object, ...]:
-        """All that a rule would go by. A post is recorded if this has changed."""
-        progress = progress_of(post)
-        still = progress.still_for >= self._stall_after
-        spins = int(progress.spinning_for / self._stall_after)
-        failing = post.failing_for >= self._stall_after
-        waits = {_wait_signature(wait) for wait in progress.other_waits if still}
-        own = _wait_signature(progress.wait) if still and progress.wait else None
-        spinning = min(spins, 6), spins.bit_length()
-        return post.finished, still, still and progress.is_deadlocked, spinning, failing, own, waits
+
+def signature_of(post: ProbeSample, stall_after: float) -> tuple[object, ...]:
+    """All that a rule would go by. A post is recorded if this has changed."""
+    progress = progress_of(post)
+    still = progress.still_for >= stall_after
+    spins = int(progress.spinning_for / stall_after)
+    signature = (post.finished, post.failing_for >= stall_after, min(spins, 6), spins.bit_length())
+    if not still:
+        return signature
+    waits = {_wait_signature(wait) for wait in progress.other_waits}
+    own = _wait_signature(progress.wait) if progress.wait else None
+    # A loop that retries makes a new call of the same actor each time.
+    awaited = post.ray_wait and {ref.actor_id or ref.task_id for ref in post.ray_wait.tasks}
+    collective = post.activity.collective if post.activity else ""
+    return *signature, progress.is_deadlocked, own, waits, awaited, collective
 
 
 def _wait_signature(wait: Wait) -> tuple[object, ...]:

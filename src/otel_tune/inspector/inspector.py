@@ -4,18 +4,20 @@ import contextlib
 import json
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from otel_tune.inspector.autoscaler import AutoscalerReader
 from otel_tune.inspector.call_monitor import CallMonitor, WatchedCall, inspection_with_source
-from otel_tune.inspector.pending_inspection import PendingInspection
+from otel_tune.inspector.nested_work import NestedWork
+from otel_tune.inspector.pending_task import PendingInspection
 from otel_tune.model import events as e
 from otel_tune.model import placement
 from otel_tune.model.evidence import ProbeSample, Stack
 from otel_tune.probe.kv_store import NAMESPACE, actor_key, run_prefix
+from otel_tune.probe.nested.watcher import WatcherConfig
 from otel_tune.ray_compat import capabilities, cluster
 from otel_tune.ray_compat.gcs import Gcs
 from otel_tune.ray_compat.preload import preload
@@ -42,7 +44,8 @@ class WatchList(NamedTuple):
     request: e.Request = e.Request()
     blocked: bool = False
     """Resources are in use outside the experiment while its trials wait."""
-    own_groups: frozenset[str] = frozenset()
+    groups: Mapping[str, int | None] = {}
+    """The placement groups of Tune's actors, each with the trial that it serves, if any."""
     own_pids: frozenset[int] = frozenset()
 
 
@@ -56,10 +59,12 @@ class Inspector:
         emit: Callable[[e.Event], None],
         now: Callable[[], float],
         local_post: Callable[[int], ProbeSample | None] | None,
+        watcher: WatcherConfig | None = None,
     ) -> None:
         self.watch_list = WatchList()
         self.cpu_seconds = 0.0
         self.thread = threading.Thread(target=self._run, name="otel-tune-inspector", daemon=True)
+        self.has_said_all = threading.Event()
         self._run_id = run_id
         self._settings = settings
         self._emit = emit
@@ -75,9 +80,11 @@ class Inspector:
         self._due: dict[str, float] = {}
         self._autoscaler = AutoscalerReader()
         self._slow = False
+        self._nested: NestedWork | None = None
         if self._gcs is not None:
             with guard("preparing to inspect the cluster"):
                 preload()
+                self._nested = NestedWork(self._gcs, watcher, settings) if watcher else None
 
     def stop(self) -> None:
         self._stopped.set()
@@ -91,15 +98,23 @@ class Inspector:
                     self._read_cluster(self._gcs)
             with guard("following overdue calls"):
                 self._follow_calls()
+            with guard("following nested work"):
+                self._follow_nested_work()
             self.cpu_seconds = time.thread_time()
             self._stopped.wait(TICK)
+        with guard("following nested work"):
+            for event in self._nested.flush(self._now()) if self._nested else ():
+                self._emit(event)
+        self.has_said_all.set()
         # The cluster may be gone by now, and then so is all that there was to tidy.
         with contextlib.suppress(Exception):
             for inspection in self._inspections.values():
                 inspection.cancel()
             if self._gcs is not None:
                 self._gcs.delete_all(run_prefix(self._run_id), NAMESPACE)
-        self._gcs = None
+            if self._nested is not None:
+                self._nested.close()
+        self._gcs = self._nested = None
 
     def _is_due(self, question: str, every: float) -> bool:
         now = self._now()
@@ -144,11 +159,20 @@ class Inspector:
         # Each of these leans on more of Ray's internals, and is only a detail.
         with contextlib.suppress(Exception):
             if watch_list.blocked and self._is_due("holders", 3 * RARE_QUESTIONS_EVERY):
-                holders = cluster.read_holders(watch_list.own_groups, watch_list.own_pids)
+                groups, pids = self._nested.in_trees() if self._nested else (set(), set())
+                holders = cluster.read_holders(
+                    groups.union(watch_list.groups), pids | watch_list.own_pids
+                )
                 self._emit_if_changed(e.HoldersSeen(self._now(), holders))
         with contextlib.suppress(Exception):
             if state.store_is_filling and self._is_due("spill", RARE_QUESTIONS_EVERY / 2):
                 self._emit_if_changed(cluster.read_spill(self._now()))
+
+    def _follow_nested_work(self) -> None:
+        if self._nested and not self._stopped.is_set():
+            calls = self._monitors.values()
+            for event in self._nested.follow(self._now, self.watch_list.groups, calls):
+                self._emit(event)
 
     def _follow_calls(self) -> None:
         if not (self._local_post or (self._gcs and capabilities.PROBE.is_available)):

@@ -18,6 +18,7 @@ from otel_tune.model.evidence import (
     Stack,
     Worker,
 )
+from otel_tune.model.nested import RankTimes, Role, Usage, WorkerSample
 
 Scalar = str | bool | int | float | None
 Config = dict[str, Scalar]
@@ -514,6 +515,78 @@ class WorkerInspected(Fact, tag="look", frozen=True):
     inspection: Inspection
 
 
+# The processes that work for trials
+
+
+class Process(NamedTuple):
+    id: str
+    trial: int | None
+    """None for one that belongs to no trial, and that a trial waits for."""
+    parent: str
+    """The id of the process that started it, or gave it its task."""
+    role: Role
+    name: str
+    """An actor's class, a task's function or a program."""
+    worker: Worker
+    began: float
+    ordinal: int | None = None
+    usage: Usage = Usage()
+    """Its CPU time is only what it has used for this trial."""
+    rank_times: RankTimes | None = None
+
+
+class ProcessSeen(Fact, tag="process", frozen=True):
+    at: float
+    process: Process
+    is_active: bool = True
+    """It works for the trial now."""
+
+
+class TasksRan(Fact, tag="tasks", frozen=True):
+    """Calls of one function that a nested worker has finished, between `began` and `ended`."""
+
+    at: float
+    trial: int
+    process: str
+    name: str
+    began: float
+    ended: float
+    calls: int
+    seconds: float
+    longest: float
+
+
+class WorkerSampled(Fact, tag="worker", frozen=True):
+    at: float
+    trial: int | None
+    process: str
+    sample: WorkerSample
+    silent_since: float | None = None
+    """Its watcher has not been heard from since then, though it promised."""
+
+
+class NestedInspected(Fact, tag="worker_inspected", frozen=True):
+    at: float
+    trial: int | None
+    process: str
+    inspection: Inspection
+
+
+class TreeHolds(Fact, tag="holds", frozen=True):
+    """What a trial's actors hold outside its own placement group, as Ray Train's workers do."""
+
+    at: float
+    trial: int
+    resources: Resources
+
+
+class StraysCounted(Fact, tag="strays", frozen=True):
+    """The job's living actors that are neither Tune's nor work for a running trial."""
+
+    at: float
+    by_class: dict[str, int]
+
+
 # Alerts
 
 
@@ -532,6 +605,11 @@ class Alerted(Fact, tag="alert", frozen=True):
     """The evidence that is plain values."""
     fix: str | None = None
     """The advice, less how to unblock the live run. Read it as `lasting_advice`."""
+
+    @property
+    def is_of_a_runner(self) -> bool:
+        """It is about an env runner that RLlib has given up on."""
+        return bool(self.details.get("given_up"))
 
     @property
     def lasting_advice(self) -> str:
@@ -578,6 +656,12 @@ Event = (
     | ProbeSampled
     | WentSilent
     | WorkerInspected
+    | ProcessSeen
+    | TasksRan
+    | WorkerSampled
+    | NestedInspected
+    | TreeHolds
+    | StraysCounted
     | Alerted
     | AlertCleared
 )

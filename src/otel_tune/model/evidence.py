@@ -115,6 +115,16 @@ class Signal(str, Enum):
     CHILDREN_CPU = "children_cpu"
     CHILD_BYTES = "child_bytes"
     GPU_BUSY = "gpu_busy"
+    LEFT_CALL = "left_call"
+    """1 unless both samples found the thread in the same collective call, or else one place."""
+    ANSWERED_BY_RAY = "answered_by_ray"
+    """1 if a task or actor call that it waited for has finished."""
+    CALL_FINISHED = "call_finished"
+    """Of a nested worker as a whole: 1 if it has finished a task or a call."""
+
+
+BACKWARD = "backward"
+"""Counts as a collective, since DistributedDataParallel waits for its all-reduce inside it."""
 
 
 class Peak(NamedTuple):
@@ -150,6 +160,8 @@ class Activity(NamedTuple):
     """The thread is in a call to a pool of threads or processes."""
     in_loader: bool = False
     """It is in `multiprocessing`, or a data loader."""
+    collective: str = ""
+    """The name of the call in which it waits for other ranks."""
 
     def quiet_for(self, levels: Iterable[tuple[str, float]]) -> float:
         """Seconds since any of these signals was at its level, or above."""
@@ -157,6 +169,27 @@ class Activity(NamedTuple):
         return min(
             (peak.ago for peak, level in peaks if peak.value >= level), default=self.watched_for
         )
+
+
+class TaskRef(NamedTuple):
+    task_id: str
+    actor_id: str = ""
+
+
+class RayWait(NamedTuple):
+    """The tasks and actor calls that a thread waits for."""
+
+    tasks: tuple[TaskRef, ...]
+    """The first few. Empty if they can't be told."""
+    timeout: float | None = None
+
+
+class ChildWait(NamedTuple):
+    """A child process that waits with no timeout."""
+
+    pid: int
+    on: str
+    """`lock`, `pipe` or `socket`."""
 
 
 class ProbeSample(NamedTuple):
@@ -191,12 +224,17 @@ class ProbeSample(NamedTuple):
     activity: Activity | None = None
     between_calls: bool = False
     """With buffered results, one request spans many steps, and none had been open for long."""
+    ray_wait: RayWait | None = None
+    """None also if nested work is not followed."""
+    waiting_children: tuple[ChildWait, ...] = ()
 
 
 class ChildStack(NamedTuple):
     pid: int
     name: str
     stack: Stack
+    waits_on: str = ""
+    """As `ChildWait.on`."""
 
 
 class Inspection(NamedTuple):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, ProcessStats, Stack, Worker
+from otel_tune.model.nested import WorkerSample
 
 
 class Summary(e.Fact, frozen=True):
@@ -230,6 +231,38 @@ class IdleSummary(Summary, tag="idle_sum", frozen=True):
     capacity_seconds: e.Resources
 
 
+class MemberSummary(Summary, tag="member_sum", frozen=True):
+    """One process of a trial's tree."""
+
+    at: float
+    process: e.Process
+    left_at: float | None
+    calls: Durations
+    sample: WorkerSample | None = None
+    sampled_at: float = 0.0
+    silent_since: float | None = None
+    inspection: Inspection | None = None
+
+
+class StrayCount(NamedTuple):
+    trials_done: int
+    trials_open: int
+    by_class: dict[str, int]
+
+
+class TreesSummary(Summary, tag="trees_sum", frozen=True):
+    at: float
+    cpu_seconds: dict[str, float]
+    """By role."""
+    peak_held: e.Resources
+    held: tuple[tuple[int, e.Resources], ...]
+    """By trial. Likewise the next."""
+    forgotten: tuple[tuple[int, int], ...]
+    strays: dict[str, int]
+    stray_counts: tuple[StrayCount, ...]
+    strays_counted: int
+
+
 class PhaseTotal(NamedTuple):
     """Of all trials."""
 
@@ -270,6 +303,8 @@ Entry = (
     | ClusterSummary
     | DriverSummary
     | IdleSummary
+    | MemberSummary
+    | TreesSummary
     | RunSummary
 )
 """A line of a journal."""

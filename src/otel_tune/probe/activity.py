@@ -6,25 +6,36 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from types import CodeType
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
 import psutil
 
-from otel_tune.model.evidence import Activity, OtherThread, Signal, Wait
+from otel_tune.model.evidence import BACKWARD, Activity, ChildWait, OtherThread, Signal, Wait
+from otel_tune.probe.collectives import collective_in, mark_call
 from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.loops import Loop, users_loops
+from otel_tune.probe.nested.ray_waits import RayWaitReader
 from otel_tune.probe.ownership import owner
 from otel_tune.probe.peaks import Peaks
 from otel_tune.probe.process_stats import own_children
 from otel_tune.probe.procfs import Scheduling, bytes_moved, cpu_by_thread, scheduling, wait_of
-from otel_tune.probe.stacks import Position, current_frames, positions, users_part
+from otel_tune.probe.stacks import (
+    Position,
+    current_frames,
+    positions,
+    to_stack,
+    users_part,
+    waits_on_ray,
+)
+from otel_tune.probe.syscalls import untimed_wait_of
 from otel_tune.probe.waits import Step, WaitTracker
 
 # Seconds per timeslice. A thread that wakes only to sleep again needs far less.
 MIN_WORKING_TURN = 0.001
 MAX_CALL_PATHS = 8
+MAX_CHILDREN = 64
 MAX_OTHER_THREADS = 32
 # Following a thread's waits takes several system calls a sample.
 MAX_FOLLOWED_THREADS = 8
@@ -53,9 +64,17 @@ class ActivityMeter:
     """Follows one call on one thread."""
 
     def __init__(
-        self, thread: threading.Thread, began: float, gpu: GpuMeter, levels: Mapping[str, float]
+        self,
+        thread: threading.Thread,
+        began: float,
+        gpu: GpuMeter,
+        levels: Mapping[str, float],
+        pending: Callable[[], frozenset[bytes]] | None = None,
     ) -> None:
-        """While the thread's CPU use is at its level in `levels`, its waits are not measured."""
+        """While the thread's CPU use is at its level in `levels`, its waits are not measured.
+
+        `pending` gives the tasks that the process has submitted, if nested work is followed.
+        """
         self.thread = thread
         self.call_path: tuple[Position, ...] = ()
         self.children: tuple[int, ...] = ()
@@ -71,6 +90,8 @@ class ActivityMeter:
         self._looped_at: dict[int, float] = {}
         self._waits = WaitTracker(self._id)
         self._others_waits: dict[int, WaitTracker] = {}
+        self._ray_waits = RayWaitReader(pending) if pending else None
+        self._collective, self._left_call = "", True
 
     def sample(self, now: float) -> None:
         before, self._last = self._last, self._read(now)
@@ -88,6 +109,22 @@ class ActivityMeter:
         for tracker in (self._waits, *self._others_waits.values()):
             tracker.forget_wait()
 
+    def describe(self, now: float) -> dict[str, Any]:
+        """The fields of a `ProbeSample` that are about this call."""
+        wait, other_waits = self.waits(now)
+        children = self.children[:MAX_CHILDREN]
+        waiting = (ChildWait(child, untimed_wait_of(child)) for child in children)
+        return {
+            "activity": self.activity(now),
+            "waits_on_ray": waits_on_ray(self.call_path),
+            "stack": to_stack(self.call_path),
+            "children": children,
+            "wait": wait,
+            "other_waits": other_waits,
+            "ray_wait": self._ray_waits.wait if self._ray_waits else None,
+            "waiting_children": tuple(child for child in waiting if child.on),
+        }
+
     def waits(self, now: float) -> tuple[Wait | None, tuple[Wait, ...]]:
         """That of the user's thread, and those of the threads that may be working for it."""
         if self._is_on_cpu:
@@ -103,6 +140,7 @@ class ActivityMeter:
             {signal: found for signal, found in peaks.items() if found},
             self._last is None or self._last.is_per_thread,
             tuple(round(now - at, 3) for at in reversed(self._computed_in.values())),
+            collective=self._collective,
         )
 
     def activity(self, now: float) -> Activity:
@@ -130,8 +168,10 @@ class ActivityMeter:
         cpu = Signal.THREAD_CPU if now.is_per_thread else Signal.PROCESS_CPU
         share = self._share(self._id, before, now)
         yield from ((cpu, share), (Signal.OFF_CPU, 1 - share), (Signal.LEFT_LOOP, left_loop))
+        yield Signal.LEFT_CALL, self._left_call
+        yield Signal.ANSWERED_BY_RAY, bool(self._ray_waits and self._ray_waits.was_answered)
         self._is_on_cpu = share >= self._levels[cpu.value]
-        self._is_computing = self._is_on_cpu and left_loop
+        self._is_computing = self._is_on_cpu and left_loop and self._collective in ("", BACKWARD)
         if self._is_on_cpu:
             self._note_computing(now.at)
         else:
@@ -219,13 +259,15 @@ class ActivityMeter:
         return now.is_per_thread and (then is None or since is None or since.ran != then.ran)
 
     def _read(self, now: float) -> Reading:
-        frames = current_frames()
-        call_paths = {
-            thread.native_id: positions(frames.get(thread.ident))
+        by_ident = current_frames()
+        frames = {
+            thread.native_id: by_ident.get(thread.ident)
             for thread in threading.enumerate()
             if thread.ident and thread.native_id and not thread.name.startswith("otel-tune")
         }
-        del frames
+        call_paths = {thread: positions(frame) for thread, frame in frames.items()}
+        self._read_frames(frames, call_paths)
+        del frames, by_ident
         call_paths.pop(threading.get_native_id(), None)
         pid = os.getpid()
         per_thread = cpu_by_thread() or _cpu_by_thread_portably(self._id)
@@ -242,6 +284,20 @@ class ActivityMeter:
                 threads[thread] = exact._replace(ran=threads[thread].ran)
         children = _children() if thorough else {}
         return Reading(now, threads, call_paths, moved, children, bool(per_thread))
+
+    def _read_frames(
+        self, frames: Mapping[int, FrameType | None], call_paths: Mapping[int, tuple[Position, ...]]
+    ) -> None:
+        """What takes the frames themselves, which are not kept from one sample to the next."""
+        own, call_path = frames.get(self._id), call_paths.get(self._id, ())
+        self._collective, depth = collective_in(call_path)
+        if self._collective:
+            self._left_call = not mark_call(own, call_path, depth)
+        else:
+            self._left_call = call_path != self.call_path
+        if self._ray_waits and own:
+            users = (frames[id_] for id_, path in call_paths.items() if users_part(path))
+            self._ray_waits.read(call_path, [own, *(f for f in users if f and f is not own)])
 
 
 def _cpu_by_thread_portably(users_thread: int) -> dict[int, float] | None:

@@ -18,6 +18,7 @@ from typing import Any
 from otel_tune.probe.checkpoints import checkpoint_bytes
 from otel_tune.probe.ownership import claim_package_of
 from otel_tune.probe.probe import Probe, ProbeConfig
+from otel_tune.probe.stacks import drop_our_frames
 
 REPLY = "__otel_tune__"
 """The key or attribute under which a timing travels, and the first item of a reply list."""
@@ -71,7 +72,7 @@ class _ProbedMethods:
             try:
                 return _HANDLERS[name](self, _Call(original, trainable, args, kwargs))
             except BaseException as error:
-                _drop_our_frames(error)
+                drop_our_frames(error)
                 raise
 
         return method
@@ -208,14 +209,6 @@ _HANDLERS: dict[str, Callable[[_ProbedMethods, _Call], Any]] = {
     "reset": _ProbedMethods.reset,
     "stop": _ProbedMethods.stop,
 }
-
-
-def _drop_our_frames(error: BaseException) -> None:
-    """Keep the trial's error.txt as it would be without us. Python 3.10 ignores this."""
-    traceback = error.__traceback__
-    while traceback and traceback.tb_frame.f_code.co_filename == _folders.__code__.co_filename:
-        traceback = traceback.tb_next
-    error.__traceback__ = traceback
 
 
 def _take_probe_config(config: Any) -> ProbeConfig | None:

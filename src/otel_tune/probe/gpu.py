@@ -59,6 +59,34 @@ class GpuMeter:
         visible = visible_cards(setting, os.environ.get("CUDA_DEVICE_ORDER", ""), self._list())
         return any(self._uses(index, visible.is_exact, pids, seconds) for index in visible.indexes)
 
+    def use_by(self, pids: Collection[int], seconds: float) -> dict[int, tuple[float, int]]:
+        """For those that are on a card: the share of one that they kept busy, and their bytes."""
+        setting, nvml = os.environ.get("CUDA_VISIBLE_DEVICES"), self._nvml
+        if not setting or nvml is None:
+            return {}
+        visible = visible_cards(setting, os.environ.get("CUDA_DEVICE_ORDER", ""), self._list())
+        found: dict[int, tuple[float, int]] = {}
+        for index in visible.indexes:
+            with contextlib.suppress(Exception):
+                device = nvml.nvmlDeviceGetHandleByIndex(index)
+                is_alone = visible.is_exact and self._is_alone_on(device)
+                for process in nvml.nvmlDeviceGetComputeRunningProcesses(device):
+                    if (pid := os.getpid() if is_alone else process.pid) in pids:
+                        busy, memory = found.get(pid, (0.0, 0))
+                        busy += self._busy_share(device, None if is_alone else pid, seconds)
+                        found[pid] = (busy, memory + (process.usedGpuMemory or 0))
+        return found
+
+    def _busy_share(self, device: object, pid: int | None, seconds: float) -> float:
+        """That of one process, or else of the whole card."""
+        with contextlib.suppress(Exception):
+            if pid is None:
+                return float(self._nvml.nvmlDeviceGetUtilizationRates(device).gpu / 100)
+            since = int((time.time() - seconds) * 1e6)
+            samples = self._nvml.nvmlDeviceGetProcessUtilization(device, since)
+            return max((s.smUtil / 100 for s in samples if s.pid == pid), default=0.0)
+        return 0.0
+
     def _list(self) -> list[Card]:
         if self._cards is None:
             self._cards, nvml = [], self._nvml

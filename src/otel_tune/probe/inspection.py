@@ -9,7 +9,7 @@ import time
 import psutil
 
 from otel_tune.model.evidence import ChildStack, Inspection, ProbeSample
-from otel_tune.probe.procfs import Scheduling, scheduling, thread_ids, wait_of
+from otel_tune.probe.procfs import Scheduling, scheduling, thread_ids
 from otel_tune.probe.stack_dumps import dump_stack
 
 MAX_CHILDREN = 8
@@ -33,7 +33,7 @@ def _inspect(seen: ProbeSample, silent: bool, may_signal: bool) -> Inspection:
     if status == psutil.STATUS_ZOMBIE:
         return Inspection("gone")
     users_thread, probe_thread = seen.thread_ids
-    children = () if silent else seen.children
+    children = {} if silent else dict(seen.waiting_children)
     threads = thread_ids(pid) if silent else []
     watched = [*((pid, thread) for thread in threads), *((child, child) for child in children)]
     before = {thread: scheduling(process, thread) for process, thread in watched}
@@ -44,7 +44,7 @@ def _inspect(seen: ProbeSample, silent: bool, may_signal: bool) -> Inspection:
         if (after := scheduling(process, thread)) and (earlier := before[thread])
     }
 
-    descriptor = seen.dump_fd if may_signal else None
+    may_dump = may_signal and seen.dump_fd is not None
     if silent:
         if not change:  # Without /proc, assume that a busy, silent process holds the GIL.
             cores = psutil.Process(pid).cpu_percent(_WINDOW) / 100
@@ -56,21 +56,17 @@ def _inspect(seen: ProbeSample, silent: bool, may_signal: bool) -> Inspection:
         # Threads that want the lock are asleep, so a busy one is its holder or works for it.
         busy = [thread for thread in change if change[thread].ran > _WINDOW / 10]
         holder = busy[0] if len(busy) == 1 else None
-        stack = () if descriptor is None else dump_stack(pid, descriptor, holder)
+        stack = dump_stack(pid, holder) if may_dump else ()
         return Inspection(
             "gil_held", stack, native=_native_frames(pid, holder) if may_signal else ()
         )
 
-    asleep = [
-        child
-        for child in children
-        if child in change and not change[child].turns and wait_of(child, child) == "untimed"
-    ]
+    asleep = [child for child in children if child in change and not change[child].turns]
     stacks = []
     for child in asleep[:MAX_CHILDREN]:
         with contextlib.suppress(psutil.Error):
-            stack = () if descriptor is None else dump_stack(child, descriptor, child)
-            stacks.append(ChildStack(child, psutil.Process(child).name(), stack))
+            stack = dump_stack(child, child) if may_dump else ()
+            stacks.append(ChildStack(child, psutil.Process(child).name(), stack, children[child]))
     # An idle pool worker waits with no timeout too, but not in the user's code.
     stacks.sort(key=lambda child: not any(frame.is_users for frame in child.stack))
     native = _native_frames(pid, users_thread) if may_signal else ()

@@ -18,3 +18,17 @@ def run_prefix(run_id: str) -> bytes:
 
 def actor_key(run_id: str, actor: int) -> bytes:
     return run_prefix(run_id) + b"%d" % actor
+
+
+def job_prefix(job_id: str) -> bytes:
+    """Watchers' keys are the job's, since a pooled worker may serve several of its runs."""
+    return f"{job_id}/nested/".encode()
+
+
+def wanted_key(job_id: str) -> bytes:
+    """Watchers post only while this exists."""
+    return job_prefix(job_id) + b"wanted"
+
+
+def worker_key(job_id: str, worker_id: str) -> bytes:
+    return job_prefix(job_id) + worker_id.encode()

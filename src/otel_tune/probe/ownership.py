@@ -6,7 +6,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType
 
 _INSTALLED = re.compile(r".*-packages/([^/]+)")
@@ -42,6 +42,14 @@ def claim_package_of(code: object) -> None:
         for file in _defining_files(code):
             if owner(file) == "library" and (package := package_of(file)):
                 _users_packages.add(package)
+
+
+def claim_packages(names: Iterable[str]) -> None:
+    _users_packages.update(names)
+
+
+def users_packages() -> list[str]:
+    return sorted(_users_packages)
 
 
 def package_of(file: str) -> str | None:

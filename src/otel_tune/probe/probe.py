@@ -11,9 +11,10 @@ import ray
 from otel_tune.model.evidence import CheckpointTransfer, ProbeSample, Timing, Worker
 from otel_tune.probe.checkpoints import time_reads, time_saves
 from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, gcs_client
+from otel_tune.probe.nested.watcher import WatcherConfig, start_watcher
 from otel_tune.probe.sampler import OpenCall, Sampler
 from otel_tune.probe.span_parent import Parent, SpanParenting
-from otel_tune.probe.stack_dumps import allow_dumps, handler_is_still_ours
+from otel_tune.probe.stack_dumps import allow_dumps, usable_descriptor
 
 MAX_TRANSFERS = 16
 # Set-up may take the GIL and keep it, so wait this long for the probe's first post.
@@ -29,6 +30,8 @@ class ProbeConfig(NamedTuple):
     """By signal. They only time the posts, and spare a busy thread some measurements."""
     may_signal: bool
     parent: Parent | None
+    watcher: WatcherConfig | None = None
+    """None if nested work is not followed."""
 
 
 class Probe:
@@ -45,11 +48,10 @@ class Probe:
             probe_config.stall_after,
             probe_config.progress_levels,
             self._post,
-            self._dump_fd,
+            usable_descriptor,
         )
         self._key = probe_config.kv_key
         self._transfers: list[CheckpointTransfer] = []
-        self._descriptor: int | None = None
         # Each is a feature of its own, which another Ray or system may lack.
         for time_transfers in (time_saves, time_reads):
             with contextlib.suppress(Exception):
@@ -58,7 +60,11 @@ class Probe:
             self.parenting.follow_imports_and_threads()
         if probe_config.may_signal:
             with contextlib.suppress(Exception):
-                self._descriptor = allow_dumps()
+                allow_dumps()
+        if probe_config.watcher:
+            with contextlib.suppress(Exception):
+                if watcher := start_watcher(probe_config.watcher, is_trial=True):
+                    self.sampler.pending = watcher.submissions.pending
 
     def take_trial(self, probe_config: ProbeConfig) -> None:
         self.parenting.parent, self.restoring = probe_config.parent, False
@@ -95,11 +101,6 @@ class Probe:
             self._transfers = [t for t in self._transfers if t.offset < transfer.offset] + [
                 transfer
             ]
-
-    def _dump_fd(self) -> int | None:
-        return (
-            self._descriptor if self._descriptor is not None and handler_is_still_ours() else None
-        )
 
     def _post(self, sample: ProbeSample) -> None:
         value = json.dumps(sample).encode()

@@ -22,7 +22,7 @@ def read_process_stats(folders: Sequence[str] = ()) -> ProcessStats:
     return ProcessStats(
         threads=_thread_groups(),
         open_files=process.num_fds() if hasattr(process, "num_fds") else 0,
-        memory=_own_memory(process),
+        memory=own_memory(process),
         # Every worker of a local Ray descends from the driver.
         processes=len(own_children(recursive=False)),
         headroom=(_memory_headroom(), *_disk_headroom_unless_hung(folders)),
@@ -40,7 +40,7 @@ def own_children(*, recursive: bool) -> list[int]:
     return found or []
 
 
-def _own_memory(process: psutil.Process) -> int:
+def own_memory(process: psutil.Process) -> int:
     # Objects read from Ray's store are mapped in, and would pass for growth.
     memory = process.memory_info()
     return int(memory.rss - getattr(memory, "shared", 0))

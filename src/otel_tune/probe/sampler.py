@@ -12,7 +12,6 @@ from otel_tune.probe.activity import ActivityMeter
 from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.process_stats import read_process_stats
 from otel_tune.probe.procfs import scheduling
-from otel_tune.probe.stacks import to_stack, waits_on_ray
 from otel_tune.probe.suspension import AwakeClock
 
 
@@ -57,6 +56,8 @@ class Sampler:
         self.buffering = False
         self.fresh_stats: ProcessStats | None = None
         self.folders: tuple[str, ...] = ()
+        self.pending: Callable[[], frozenset[bytes]] | None = None
+        """Gives the tasks that the process has submitted, if nested work is followed."""
         self.announced = threading.Event()
         self.stopped = threading.Event()
         self.thread = threading.Thread(target=self._run, name="otel-tune-probe", daemon=True)
@@ -137,7 +138,7 @@ class Sampler:
         self._next_post = now + period
         if meter and not self._error:
             with self._noting_failure():
-                self._seen = self._describe(meter, now)
+                self._seen = meter.describe(now)
                 self._described_at = now
         if task.seconds is not None:
             self._send(task.seconds, period, finished=True)
@@ -168,7 +169,7 @@ class Sampler:
         with self._noting_failure():
             thread = _users_thread(call)
             if self._meter is None or self._meter.thread is not thread:
-                self._meter = ActivityMeter(thread, now, self._gpu, self._levels)
+                self._meter = ActivityMeter(thread, now, self._gpu, self._levels, self.pending)
             if clock.suspensions != self._suspensions:
                 self._suspensions = clock.suspensions
                 self._meter.resumed()
@@ -182,17 +183,6 @@ class Sampler:
             yield
         except Exception as error:
             self._error = type(error).__name__
-
-    def _describe(self, meter: ActivityMeter, now: float) -> dict[str, object]:
-        wait, other_waits = meter.waits(now)
-        return {
-            "activity": meter.activity(now),
-            "waits_on_ray": waits_on_ray(meter.call_path),
-            "stack": to_stack(meter.call_path),
-            "children": meter.children[:64],
-            "wait": wait,
-            "other_waits": other_waits,
-        }
 
     def _send(self, seconds: float, next_in: float, **seen: object) -> None:
         self._serial += 1

@@ -1,44 +1,85 @@
 """Stacks of last resort: faulthandler writes them on SIGURG, with or without the GIL.
 
-Forked children inherit the handler. Programs that have none ignore the signal.
+Forked children inherit the handler, and spawned ones are given one.
+Programs that have none ignore the signal.
 """
 
+import contextlib
 import faulthandler
+import functools
+import glob
 import os
 import re
 import signal
+import sys
 import tempfile
 import time
+from typing import Any
 
 from otel_tune.model.evidence import Stack
 from otel_tune.probe.procfs import catches
 from otel_tune.probe.stacks import fold
+from otel_tune.util.import_hook import after_import
 
 _MARKER = "otel-tune-stacks-"
+# Kept on `faulthandler`, since the probe and a watcher may each have a copy of this module.
+_DESCRIPTOR = "_otel_tune_descriptor"
 _THREAD = re.compile(r"^(Current thread|Thread) 0x", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
-def allow_dumps() -> int | None:
-    """Install the handler unless the signal has one, and return where it will write."""
+# A spawned child starts afresh, and is handed this along with the rest of its preparation.
+_ALLOW_IN_CHILD = f"""
+try:
+    import faulthandler, os, signal, tempfile
+    if signal.getsignal(signal.SIGURG) is signal.SIG_DFL:
+        descriptor, path = tempfile.mkstemp(prefix={_MARKER!r})
+        os.unlink(path)
+        faulthandler.register(signal.SIGURG, file=descriptor, all_threads=True)
+except Exception:
+    pass
+"""
+
+
+class _AllowInChild:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return exec, (_ALLOW_IN_CHILD, {})
+
+
+def allow_dumps() -> None:
+    """Install the handler, here and in spawned children, unless the signal has one."""
     if not hasattr(signal, "SIGURG") or catches(os.getpid(), signal.SIGURG) is not False:
-        return None
+        return
     descriptor, path = tempfile.mkstemp(prefix=_MARKER)
     os.unlink(path)  # It is read through /proc, and so leaves nothing behind.
     faulthandler.register(signal.SIGURG, file=descriptor, all_threads=True)
-    return descriptor
+    setattr(faulthandler, _DESCRIPTOR, descriptor)
+    after_import("multiprocessing.spawn", _allow_in_spawned_children)
 
 
-def handler_is_still_ours() -> bool:
-    return signal.getsignal(signal.SIGURG) is signal.SIG_DFL
+def _allow_in_spawned_children() -> None:
+    spawn: Any = sys.modules["multiprocessing.spawn"]
+    prepare = spawn.get_preparation_data
+
+    @functools.wraps(prepare)
+    def with_dumps(*args: Any, **kwargs: Any) -> Any:
+        return prepare(*args, **kwargs) | {_MARKER: _AllowInChild()}
+
+    spawn.get_preparation_data = with_dumps
 
 
-def dump_stack(pid: int, descriptor: int, thread: int | None) -> Stack:
+def usable_descriptor() -> int | None:
+    """Where the handler writes. None if there is none of ours, or someone has replaced it."""
+    descriptor: int | None = getattr(faulthandler, _DESCRIPTOR, None)
+    is_ours = descriptor is not None and signal.getsignal(signal.SIGURG) is signal.SIG_DFL
+    return descriptor if is_ours else None
+
+
+def dump_stack(pid: int, thread: int | None) -> Stack:
     """Signal a process once, for the stack of one thread, or else of the trainable's."""
-    path = f"/proc/{pid}/fd/{descriptor}"
+    if (path := _dump_file(pid)) is None:  # Another program, which is left alone.
+        return ()
     try:
-        if _MARKER not in os.readlink(path):  # Another program, by now.
-            return ()
         with open(path, encoding="ascii", errors="replace") as file:
             file.seek(0, os.SEEK_END)
             os.kill(thread or pid, signal.SIGURG)  # Linux gives it to the thread that is named.
@@ -54,6 +95,14 @@ def dump_stack(pid: int, descriptor: int, thread: int | None) -> Stack:
     return parse_dump(text, signalled=thread is not None)
 
 
+def _dump_file(pid: int) -> str | None:
+    for path in glob.glob(f"/proc/{pid}/fd/*"):
+        with contextlib.suppress(OSError):
+            if _MARKER in os.readlink(path):
+                return path
+    return None
+
+
 def parse_dump(text: str, *, signalled: bool) -> Stack:
     _, *parts = _THREAD.split(text)
     threads = list(zip(parts[::2], parts[1::2], strict=True))
@@ -66,4 +115,6 @@ def parse_dump(text: str, *, signalled: bool) -> Stack:
     # A forked child's stack begins with what its parent was doing.
     names = [name for name, _, _ in frames]
     own = frames[: names.index("_launch")] if "_launch" in names else frames
+    # And a spawned one's with the line of Python that started it.
+    own = [frame for frame in own if frame[1] != "<string>" or frame is not own[-1]]
     return fold(own[::-1])

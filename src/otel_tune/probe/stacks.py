@@ -5,7 +5,7 @@ import gc
 import itertools
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -57,13 +57,33 @@ def _without_collection(builtin: Callable[[], T]) -> T:
         raise
 
 
+def safe_getattr(owner: object, name: str) -> Any:
+    """For attributes that make frame objects or read their variables. None if there is none."""
+    return _without_collection(functools.partial(getattr, owner, name, None))
+
+
+def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = safe_getattr(frame, "f_back")
+
+
+def variables_of(frame: FrameType) -> Mapping[str, Any]:
+    """Only for frames of Ray or asyncio: it keeps the values alive until the function returns."""
+    return cast(Mapping[str, Any], safe_getattr(frame, "f_locals"))
+
+
 def positions(frame: FrameType | None) -> tuple[Position, ...]:
     """Innermost first. Unlike frames, these keep none of the user's objects alive."""
-    found = []
-    while frame is not None:
-        found.append(Position(frame.f_code, frame.f_lineno or 0, frame.f_lasti))
-        frame = _without_collection(functools.partial(getattr, frame, "f_back"))
-    return tuple(found)
+    return tuple(Position(f.f_code, f.f_lineno or 0, f.f_lasti) for f in frames_from(frame))
+
+
+def drop_our_frames(error: BaseException) -> None:
+    """Keep a traceback as it would be without us. Python 3.10 ignores this."""
+    traceback = error.__traceback__
+    while traceback and owner(traceback.tb_frame.f_code.co_filename) == "ours":
+        traceback = traceback.tb_next
+    error.__traceback__ = traceback
 
 
 def fold(frames: list[tuple[str, str, int]]) -> Stack:
@@ -98,7 +118,7 @@ def users_part(call_path: tuple[Position, ...]) -> tuple[Position, ...]:
     return tuple(p for p in call_path if owner(p.code.co_filename) == "user")
 
 
-def waits_on_ray(call_path: tuple[Position, ...]) -> bool:
+def waits_on_ray(call_path: Sequence[Position]) -> bool:
     """Whether the code has called Ray to wait for tasks, actors, Train workers or Data."""
     for position in call_path:
         file = position.code.co_filename.replace("\\", "/")

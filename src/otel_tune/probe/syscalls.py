@@ -56,15 +56,46 @@ class Syscall(NamedTuple):
 
 def current_syscall(thread: int) -> Syscall | None:
     """None also while the thread is running."""
-    words = read(f"/proc/self/task/{thread}/syscall").split()
-    if len(words) < 7 or sys.maxsize < 2**32 or (machine := os.uname().machine) not in _MACHINES:
-        return None
-    column, number = _MACHINES.index(machine), int(words[0])
-    name = next((name for name, numbers in _NUMBERS.items() if numbers[column] == number), "")
+    name, args = _sleeping_in(f"/proc/self/task/{thread}/syscall")
     try:
-        return _interpret(name, [int(word, 16) for word in words[1:7]])
+        return None if name is None else _interpret(name, args)
     except (OSError, OverflowError, struct.error):  # The call has returned, and its memory is gone.
         return None
+
+
+def untimed_wait_of(child: int) -> str:
+    """`lock`, `pipe` or `socket` if a descendant waits on one with no timeout, and else nothing.
+
+    Ubuntu lets only an ancestor read this, so a task beside the worker could not.
+    """
+    name, args = _sleeping_in(f"/proc/{child}/syscall")
+    with contextlib.suppress(OSError, OverflowError, struct.error):
+        match name:
+            case "futex" if not args[3]:
+                return "lock"
+            # Python gives a socket its timeout by polling first, so these have none.
+            case "read" | "recvfrom" | "recvmsg" | "write" | "sendto" | "sendmsg":
+                return _kind_of_file(child, args[0])
+            case "poll" if ctypes.c_int(args[2]).value < 0 and args[1]:
+                return _kind_of_file(child, struct.unpack("i", _memory(args[0], 4, child))[0])
+            case "ppoll" if not args[2] and args[1]:
+                return _kind_of_file(child, struct.unpack("i", _memory(args[0], 4, child))[0])
+    return ""
+
+
+def _kind_of_file(pid: int, descriptor: int) -> str:
+    kind = os.readlink(f"/proc/{pid}/fd/{descriptor}").partition(":")[0]
+    return kind if kind in ("pipe", "socket") else ""
+
+
+def _sleeping_in(path: str) -> tuple[str | None, list[int]]:
+    """The call's name, empty if it is none that we know, and its arguments."""
+    words = read(path).split()
+    if len(words) < 7 or sys.maxsize < 2**32 or (machine := os.uname().machine) not in _MACHINES:
+        return None, []
+    column, number = _MACHINES.index(machine), int(words[0])
+    name = next((name for name, numbers in _NUMBERS.items() if numbers[column] == number), "")
+    return name, [int(word, 16) for word in words[1:7]]
 
 
 def tcp_bytes(descriptor: int) -> int:
@@ -138,9 +169,9 @@ def _on(call: Syscall, descriptors: Iterable[int]) -> Syscall:
     return call._replace(sockets=tuple(sockets))
 
 
-def _memory(address: int, size: int) -> bytes:
+def _memory(address: int, size: int, process: int | str = "self") -> bytes:
     """Through the kernel, so that an address that is no longer valid is an error and no crash."""
-    descriptor = os.open("/proc/self/mem", os.O_RDONLY)
+    descriptor = os.open(f"/proc/{process}/mem", os.O_RDONLY)
     try:
         return os.pread(descriptor, size, address)
     finally:

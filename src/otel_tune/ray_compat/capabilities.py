@@ -195,3 +195,26 @@ CHECKPOINT_TIMES = Capability(
     "the time and size of function trainables' checkpoints",
     "ray.train._internal.storage:StorageContext.persist_current_checkpoint",
 )
+
+# The watchers, in the workers that run trials' tasks and actors
+
+_STATE = "ray._private.state:GlobalState."
+_CORE = "ray._raylet:CoreWorker."
+_FUNCTION = "ray.remote_function:RemoteFunction."
+# Earlier releases keep the accessor in an attribute.
+_HAS_ACCESSOR = hasattr(
+    getattr(sys.modules.get("ray._private.state"), "GlobalState", None), "_connect_and_get_accessor"
+)
+NESTED = Capability(
+    "the processes that work for each trial",
+    "ray._private.worker:_changeproctitle",
+    "ray._private.function_manager:pickle",
+    "ray.actor:ActorHandle._actor_method_call",
+    *(_FUNCTION + name for name in ("_remote", "_uuid", "_function", "_function_descriptor")),
+    *(_CORE + name for name in ("get_pending_children_task_ids", "get_placement_group_id")),
+    *(_GCS + f"internal_kv_{verb}" for verb in ("keys", "get")),
+    _STATE + ("_connect_and_get_accessor" if _HAS_ACCESSOR else "_check_connected"),
+    "ray._raylet:GlobalStateAccessor.get_actor_table",
+    "ray.core.generated.gcs_pb2:ActorTableData",
+    needs=(PROBE, GCS, PLACEMENT),
+)

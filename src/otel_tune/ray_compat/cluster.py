@@ -103,7 +103,7 @@ def read_autoscaler_v1(gcs: Gcs) -> AutoscalerReport | None:
     )
 
 
-def read_holders(own_groups: frozenset[str], own_pids: frozenset[int]) -> tuple[str, ...]:
+def read_holders(own_groups: set[str], own_pids: set[int]) -> tuple[str, ...]:
     state = ray._private.state
     holders = [
         f"placement group {group['name'] or key[:8]} "

@@ -1,9 +1,25 @@
 """Ray's own client of the GCS. Unlike the public calls it takes timeouts, and starts no cluster."""
 
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 TIMEOUT = 5.0
+
+
+class GcsUnreachableError(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def asking_the_gcs() -> Iterator[None]:
+    """Ray raises many types for that, by release. These few mean a fault of ours instead."""
+    try:
+        yield
+    except (AttributeError, LookupError, NameError, TypeError):
+        raise
+    except Exception as error:
+        raise GcsUnreachableError from error
 
 
 class Gcs:
@@ -21,6 +37,16 @@ class Gcs:
             keys, namespace, timeout=TIMEOUT
         )
         return found
+
+    def keys(self, prefix: bytes, namespace: bytes) -> list[bytes]:
+        found: list[bytes] = self._client.internal_kv_keys(prefix, namespace, timeout=TIMEOUT)
+        return found
+
+    def put(self, key: bytes, value: bytes, namespace: bytes) -> None:
+        self._client.internal_kv_put(key, value, True, namespace, timeout=TIMEOUT)
+
+    def delete(self, key: bytes, namespace: bytes) -> None:
+        self._client.internal_kv_del(key, False, namespace, timeout=TIMEOUT)
 
     def delete_all(self, prefix: bytes, namespace: bytes) -> None:
         self._client.internal_kv_del(prefix, True, namespace, timeout=TIMEOUT)

@@ -3,7 +3,7 @@
 docs/json.md is generated from these types, so each field is annotated with its meaning.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -11,8 +11,10 @@ from msgspec import Struct
 
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.model.events import Config, Kind, RunStatus, Severity, Status, Work
+from otel_tune.model.nested import Role
 from otel_tune.report.omissions import omissions
 from otel_tune.report.overview import verdict
+from otel_tune.report.process_tree import process_rows
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import Trial
@@ -40,6 +42,23 @@ class ErrorJson(Struct):
     times: Annotated[int, "How many like errors it stands for."]
 
 
+class ProcessJson(Struct):
+    id: Annotated[str, "Unique within the trial."]
+    parent: Annotated[str | None, "The id of the one that started it, or gave it its task."]
+    role: Annotated[Role, "See [nested work](nested.md#the-tree)."]
+    name: Annotated[str, "An actor's class, a task's function or a program."]
+    ordinal: Annotated[int | None, "A world rank, or an env runner's `worker_index`."]
+    host: Annotated[str, "Where it runs."]
+    pid: Annotated[int, "Its process."]
+    active: Annotated[bool, "It works for the trial now."]
+    seconds: Annotated[float, "From when it joined the trial until now, or until it left."]
+    calls: Annotated[int, "The tasks or actor calls that it has finished."]
+    cpu_seconds: Annotated[float, "What it has used for this trial."]
+    memory: Annotated[int, "Resident bytes at last, less what is shared."]
+    gpu_busy: Annotated[float | None, "The share of one GPU that it kept busy at last."]
+    gpu_memory: Annotated[int | None, "Its bytes on GPUs at last."]
+
+
 class TrialJson(Struct):
     id: Annotated[str, "Tune's id."]
     status: Annotated[Status, "Tune's status."]
@@ -50,6 +69,8 @@ class TrialJson(Struct):
     attempts: Annotated[int, "Stays on an actor: one more after each pause or retry."]
     failures: Annotated[int, "How often it has failed."]
     errors: list[ErrorJson]
+    processes: list[ProcessJson]
+    processes_left_out: Annotated[int, "How many more it had, which are no longer kept."]
 
 
 class CulpritJson(Struct):
@@ -103,7 +124,7 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
     report = ReportJson(
         SCHEMA,
         experiment,
-        [_trial(trial, timeline.now) for trial in timeline.trials.values()],
+        [_trial(timeline, trial) for trial in timeline.trials.values()],
         DriverJson(round(timeline.driver.waited, 6), culprits),
         list(map(_finding, findings)),
     )
@@ -111,7 +132,8 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
     return data
 
 
-def _trial(trial: Trial, now: float) -> TrialJson:
+def _trial(timeline: Timeline, trial: Trial) -> TrialJson:
+    now = timeline.now
     return TrialJson(
         id=trial.id,
         status=trial.status,
@@ -122,7 +144,31 @@ def _trial(trial: Trial, now: float) -> TrialJson:
         attempts=trial.attempts,
         failures=trial.failures,
         errors=[ErrorJson(c.failure.type, c.failure.message, c.times) for c in trial.crashes],
+        processes=list(_processes(timeline, trial)),
+        processes_left_out=timeline.trees.forgotten[trial.number],
     )
+
+
+def _processes(timeline: Timeline, trial: Trial) -> Iterator[ProcessJson]:
+    members = timeline.trees.by_trial.get(trial.number, {})
+    for row in process_rows(timeline, trial) if members else ():
+        process, usage = row.process, row.process.usage
+        yield ProcessJson(
+            id=process.id,
+            parent=process.parent if process.parent in members else None,
+            role=process.role,
+            name=process.name,
+            ordinal=process.ordinal,
+            host=process.worker.host,
+            pid=process.worker.pid,
+            active=row.is_active,
+            seconds=round(row.seconds, 3),
+            calls=members[process.id].calls.count,
+            cpu_seconds=usage.cpu_seconds,
+            memory=usage.memory,
+            gpu_busy=usage.gpu_busy,
+            gpu_memory=usage.gpu_memory,
+        )
 
 
 def _finding(finding: Finding) -> FindingJson:

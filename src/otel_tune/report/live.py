@@ -8,10 +8,12 @@ from rich.text import Text
 
 from otel_tune.diagnosis.autoscaling import may_get_a_node
 from otel_tune.diagnosis.finding import Finding, location_in
+from otel_tune.diagnosis.process_names import address_of
 from otel_tune.diagnosis.run import Run
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
 from otel_tune.report.overview import STALE_AFTER, failure_line, headline, label, verdict
+from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
 from otel_tune.timeline.driver import DRIVER_BOUND
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
@@ -19,6 +21,7 @@ from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import amount, duration, plural, printable, some
 
 MAX_FINDINGS = 4
+MAX_PROCESSES = 8
 METER = 20
 # A driver writes every second. A copy among the results is brought up to date every minute.
 QUIET_AFTER = 10.0
@@ -99,11 +102,16 @@ def trials(timeline: Timeline, findings: Sequence[Finding], limit: int) -> Rende
         pad_edge=False,
         expand=True,
     )
+    # The lines that the trials leave over go to their processes, the most troubled trial's first.
+    spare = limit - 2 - len(shown) if shown == ranked else 0
     for trial in shown:
         finding = stalled.get(trial.id)
         overdue = "yellow" if _is_overdue(timeline, trial) else ""
         style = _TONES[finding.severity] if finding else overdue
         table.add_row(*map(plain, _row(timeline, trial, finding)), style=style)
+        for row in _workers(timeline, trial, min(spare, MAX_PROCESSES)):
+            spare -= 1
+            table.add_row(*map(plain, _worker_row(row)), style="" if row.is_still else "dim")
     hidden = len(ranked) - len(shown)
     return Group(
         Text(), table, *[plain(f"and {plural(hidden, 'more trial')}", "dim")] * bool(hidden)
@@ -133,7 +141,10 @@ def why_pending(timeline: Timeline, findings: Sequence[Finding]) -> str:
 
 
 def _load(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[Text]:
-    driver, reserved = timeline.driver, timeline.reserved()
+    driver, reserved = (
+        timeline.driver,
+        placement.total([timeline.reserved(), timeline.nested_held()]),
+    )
     doing = f"{driver.busy_share:.0%} busy"
     if call := driver.open_call:
         doing += f", in {call.culprit} for {duration(timeline.now - call.since)}"
@@ -172,7 +183,9 @@ def _row(timeline: Timeline, trial: Trial, stall: Finding | None) -> tuple[str, 
     usual = trial.expectation(phase, timeline.start.stall_after).usual
     where = []
     if stall:
-        where.append(f"STALLED {location_in(stall.stack)}" if stall.stack else "STALLED")
+        holder = stall.evidence.scalars().get("held_up_by")
+        place = location_in(stall.stack) if stall.stack else ""
+        where.append(" ".join(filter(None, ["STALLED", f"on {holder}" * bool(holder), place])))
     elif _is_overdue(timeline, trial):
         where.append("overdue")
     if trial.worker and phase not in (Phase.QUEUED, Phase.PAUSED):
@@ -185,3 +198,16 @@ def _row(timeline: Timeline, trial: Trial, stall: Finding | None) -> tuple[str, 
         f"{trial.iterations:,}",
         ", ".join(where),
     )
+
+
+def _workers(timeline: Timeline, trial: Trial, limit: int) -> list[ProcessRow]:
+    if limit <= 0:
+        return []
+    return most_telling(
+        [r for r in process_rows(timeline, trial) if r.is_active and r.depth], limit
+    )
+
+
+def _worker_row(row: ProcessRow) -> tuple[str, ...]:
+    details = filter(None, (row.doing, address_of(row.process), row.usage_text()))
+    return "  " * row.depth + row.title, "", duration(row.seconds), "", "", ", ".join(details)

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from otel_tune.diagnosis.finding import Finding, locate
+from otel_tune.diagnosis.process_names import address_of
 from otel_tune.model.events import Severity
 from otel_tune.model.evidence import Frame
 from otel_tune.report.overview import failure_line, headline, verdict
+from otel_tune.report.process_tree import most_telling, process_rows
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Alert, Timeline
 from otel_tune.util.text import duration, plural, printable, some
@@ -16,6 +18,8 @@ from otel_tune.util.text import duration, plural, printable, some
 BAR = 30
 MAX_TRIALS = 10
 MAX_FRAMES = 6
+MAX_TREES = 3
+MAX_PROCESSES = 12
 
 
 def alert_text(finding: Finding) -> str:
@@ -53,7 +57,8 @@ def report_text(timeline: Timeline, findings: Sequence[Finding]) -> str:
         lines += ["", *_finding(finding, "")]
     if not findings:
         lines += ["", "No findings."]
-    for section in (_phases(timeline), _driver(timeline, 5), _trials(timeline)):
+    trees = _trees(timeline, findings)
+    for section in (_phases(timeline), _driver(timeline, 5), _trials(timeline), trees):
         if rows := list(section):
             lines += ["", *rows]
     return _join(lines)
@@ -140,3 +145,27 @@ def _trials(timeline: Timeline) -> Iterator[str]:
             phase, age = trial.current(timeline.now)
             now = f"  {phase} for {duration(age)}"
         yield f"    {trial.id:<{width}}  {trial.status:<10}{trial.iterations:>10,}{cells}{now}"
+
+
+def _trees(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[str]:
+    """Those of the trials that findings name come first, and then those that are running."""
+    named = {name: None for finding in findings for name in finding.trials[:MAX_TREES]}
+    others = (*timeline.holding.values(), *reversed(timeline.trials.values()))
+    candidates = dict.fromkeys((*map(timeline.by_id.__getitem__, named), *others))
+    trials = [trial for trial in candidates if len(timeline.trees.of(trial.number)) > 1]
+    for trial in trials[:MAX_TREES]:
+        rows = list(process_rows(timeline, trial))
+        shown = most_telling(rows, MAX_PROCESSES)
+        titles = ["  " * row.depth + row.title for row in shown]
+        places = [address_of(row.process) for row in shown]
+        uses = [row.usage_text() for row in shown]
+        widths = [max(map(len, column)) for column in (titles, places, uses)]
+        yield f"  Processes of {trial.id}:"
+        for row, *cells in zip(shown, titles, places, uses, strict=True):
+            doing = row.doing if row.is_active or trial.ended_at is not None else "gone"
+            padded = (cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
+            yield f"    {'  '.join([*padded, doing])}".rstrip()
+        if hidden := len(rows) - len(shown) + timeline.trees.forgotten[trial.number]:
+            yield f"    and {hidden:,} more"
+    if more := len(trials[MAX_TREES:]):
+        yield f"  --json has the processes of {plural(more, 'more trial')}."

@@ -22,7 +22,7 @@ from otel_tune.probe.probe import ProbeConfig
 from otel_tune.probe.process_stats import read_process_stats
 from otel_tune.runtime.live_telemetry import LiveTelemetry, Providers
 from otel_tune.runtime.monitor import Monitor
-from otel_tune.runtime.run_start import remember_for_later_runs, run_started
+from otel_tune.runtime.run_start import remember_for_later_runs, run_started, watcher_config
 from otel_tune.runtime.storage import Storage
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.views import Feed
@@ -35,6 +35,8 @@ TICK = 0.5
 HEARTBEAT_EVERY = 1.0
 # The most by which we delay the end of a run, whatever hangs.
 CLOSING_DEADLINE = 4.5
+# The inspector stops at once, unless Ray is holding it up.
+LAST_FACTS_WITHIN = 0.3
 MAX_WAITING_EVENTS = 500_000
 
 
@@ -54,6 +56,7 @@ class Recorder:
         self.clock = RunClock(self.emit, lead)
         self.now = self.clock.now
         start = run_started(self.run_id, self.clock.started_unix, plan, settings)
+        self._watcher = watcher_config(plan, settings)
         self._unwritten: list[e.Event] = [start]
         self._timeline = timeline = Timeline(start, has_moved)
         results = None if filesystem is None else (filesystem, plan.path)
@@ -75,6 +78,7 @@ class Recorder:
             self.progress_levels,
             self.settings.signals,
             self._telemetry.parent_of(trial_id),
+            self._watcher,
         )
 
     def start(
@@ -84,7 +88,9 @@ class Recorder:
         take_calls: Callable[[], list[e.DriverCall]] = list,
     ) -> None:
         self._heartbeat, self._take_calls = heartbeat, take_calls
-        self._inspector = Inspector(self.run_id, self.settings, self.emit, self.now, local_post)
+        self._inspector = Inspector(
+            self.run_id, self.settings, self.emit, self.now, local_post, self._watcher
+        )
         self._telemetry.start()
         self._storage.start()
         self._inspector.thread.start()
@@ -142,6 +148,7 @@ class Recorder:
             self._write()
 
     def _conclude(self) -> None:
+        self._inspector.has_said_all.wait(LAST_FACTS_WITHIN)
         try:
             with guard("measuring the driver's process"):
                 self._take_stats(last=True)

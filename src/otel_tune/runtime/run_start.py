@@ -3,10 +3,13 @@
 import os
 from collections import deque
 
+from otel_tune.diagnosis.progress import PROGRESS_LEVELS
 from otel_tune.journal.liveness import this_driver
 from otel_tune.model.events import Plan, RunStarted
 from otel_tune.model.evidence import ProcessStats
 from otel_tune.model.version import __version__
+from otel_tune.probe.nested.watcher import WatcherConfig
+from otel_tune.ray_compat import capabilities
 from otel_tune.runtime.launcher_ids import read_identity
 from otel_tune.util.redaction.events import redact_event
 from otel_tune.util.settings import Settings
@@ -32,6 +35,13 @@ def run_started(run_id: str, started_unix: float, plan: Plan, settings: Settings
             __version__,
         )
     )
+
+
+def watcher_config(plan: Plan, settings: Settings) -> WatcherConfig | None:
+    """None if this run does not follow its trials into other processes."""
+    if plan.standalone or not (settings.nested and capabilities.NESTED.is_available):
+        return None
+    return WatcherConfig(plan.job_id, settings.stall_after, PROGRESS_LEVELS, settings.signals)
 
 
 def remember_for_later_runs(at_the_end: ProcessStats) -> None:

@@ -55,6 +55,12 @@ def make_watch_list(timeline: Timeline) -> WatchList:
         tuple(calls),
         request,
         blocked,
-        frozenset(actor.group_id for actor in actors),
+        _groups(timeline),
         frozenset(actor.worker.pid for actor in actors if actor.worker),
     )
+
+
+def _groups(timeline: Timeline) -> dict[str, int | None]:
+    served = {trial.actor: trial.number for trial in timeline.holding.values()}
+    actors = timeline.reserved_by.items()
+    return {actor.group_id: served.get(number) for number, actor in actors if actor.group_id}

@@ -59,12 +59,24 @@ class Gauges:
             put(r.DRIVER_FILES, sample.stats.open_files)
             put(r.DRIVER_MEMORY, sample.stats.memory)
 
-        reserved, usage = timeline.reserved(), timeline.cluster.usage
+        trees = timeline.trees
+        at_work = [m.process for m in trees.active.values() if m.process.trial is not None]
+        for role, cpu_seconds in trees.cpu_seconds.items():
+            used = [process.usage for process in at_work if running and process.role is role]
+            put(r.PROCESSES, len(used), role.value)
+            put(r.PROCESSES_CPU, cpu_seconds, role.value)
+            put(r.PROCESSES_MEMORY, sum(each.memory for each in used), role.value)
+            put(r.PROCESSES_GPU, sum(each.gpu_busy or 0.0 for each in used), role.value)
+            put(r.PROCESSES_GPU_MEMORY, sum(each.gpu_memory or 0 for each in used), role.value)
+        put(r.STRAY_ACTORS, sum(trees.strays.values()))
+
+        reserved = placement.total([timeline.reserved(), timeline.nested_held()])
+        usage = timeline.cluster.usage
         training = placement.total(
             bundle
             for trial, (phase, _) in zip(timeline.live.values(), phases, strict=True)
             if phase is Phase.TRAINING
-            for bundle in trial.request.bundles
+            for bundle in (*trial.request.bundles, trial.nested_held)
         )
         for name in _series_names(timeline.cluster.total):
             put(r.TOTAL, timeline.cluster.total[name], name)

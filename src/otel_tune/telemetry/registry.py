@@ -71,7 +71,7 @@ OBJECTIVE_VALUE = _attribute("objective.value", "That metric: a step's own, or a
 SECONDS = _family("seconds", "phase", "Exact seconds in a phase, or in a sort of driver work.")
 NODE_ID = _attribute("worker.node_id", "Ray's id for the node that ran the trial.")
 HOST = _attribute("worker.host", "That node's host name.")
-PID = _attribute("worker.pid", "The trial's process.")
+PID = _attribute("worker.pid", "The trial's process, or on a nested span the worker's.")
 REUSED = _attribute("worker.reused", "The actor had served another trial, so set-up was a reset.")
 CHECKPOINT_BYTES = _attribute("checkpoint.size", "Bytes saved or restored, where known.")
 CUT_SHORT = _attribute(
@@ -79,7 +79,21 @@ CUT_SHORT = _attribute(
 )
 MERGED_COUNT = _attribute("merged.count", "How many spans this one stands for.")
 MERGED_STEPS = _attribute("merged.steps", "How many of those were steps.")
-DROPPED = _attribute("dropped_spans", "Failure, finding and config spans that did not fit.")
+DROPPED = _attribute("dropped_spans", "Failure, finding, config and task spans that did not fit.")
+
+PROCESS_ROLE = _attribute(
+    "process.role", "What it does for its trial: see [roles](nested.md#the-tree)."
+)
+PROCESS_TITLE = _attribute("process.title", "Such as `rank 3`, or `actor Rollouts`.")
+PROCESS_ORDINAL = _attribute("process.ordinal", "A world rank, or an env runner's `worker_index`.")
+PROCESS_PARENT = _attribute("process.parent", "The title of the process that started it.")
+PROCESS_CPU = _attribute("process.cpu_seconds", "The CPU time that it used for this trial.")
+PROCESS_MEMORY = _attribute("process.memory", "Its resident bytes at last, less what is shared.")
+PROCESS_GPU_BUSY = _attribute("process.gpu_busy", "The share of one GPU that it kept busy at last.")
+PROCESS_GPU_MEMORY = _attribute("process.gpu_memory", "Its bytes on GPUs at last.")
+TASK_NAME = _attribute("task.name", "A nested task's function, or `Class.method`.")
+TASK_CALLS = _attribute("task.calls", "How many finished calls the span stands for.")
+TASK_SECONDS = _attribute("task.seconds", "How long those took in all.")
 
 CULPRIT = _attribute("driver.culprit", "`Class.method`. On a trial's wait, what the driver was in.")
 WORK = _attribute("driver.work", "The sort of work, as in `tune.driver.<work>`.")
@@ -140,6 +154,9 @@ TRIAL_MERGED = _span("trial.merged", "Stands for many spans past the budget. Hol
 TRIAL_STALL = _span(
     "trial.stall", "The trial has stood still up to now. Repeated, ever more rarely."
 )
+TRIAL_PROCESS = _span("trial.process", "An actor or child process of the trial, under its parent.")
+PROCESS_STARTED = _span("trial.process.started", "Sent at once, so that a live tree is found.")
+TRIAL_TASK = _span("trial.task", "Calls of one function that one of its workers has finished.")
 TRIAL_FINDING = _span("trial.finding", "Any other warning that names this trial.")
 
 EXPERIMENT = _span("experiment", "The root of the experiment's trace, sent when it ends.")
@@ -241,10 +258,16 @@ BACKLOG_DEPTH = _gauge(
 DRIVER_THREADS = _gauge("driver.threads", "{thread}", "The driver's Python threads, without ours.")
 DRIVER_FILES = _gauge("driver.open_files", "{file}", "The driver's open file descriptors.")
 DRIVER_MEMORY = _gauge("driver.memory", "By", "The driver's resident memory, less what is shared.")
-RESERVED = _gauge("resource.reserved", "{unit}", "Held by the experiment's actors.", RESOURCE)
+RESERVED = _gauge("resource.reserved", "{unit}", "Held by trials and their actors.", RESOURCE)
 TRAINING = _gauge("resource.training", "{unit}", "Held by trials that are in a step.", RESOURCE)
 FREE = _gauge("resource.free", "{unit}", "What nothing in the cluster holds.", RESOURCE)
 TOTAL = _gauge("resource.capacity", "{unit}", "What the cluster has in total.", RESOURCE)
+PROCESSES = _gauge("process.count", "{process}", "Those that work for trials now.", PROCESS_ROLE)
+PROCESSES_CPU = _counter("process.cpu.time", "s", "The CPU time that they use.", PROCESS_ROLE)
+PROCESSES_MEMORY = _gauge("process.memory.usage", "By", "Their resident memory.", PROCESS_ROLE)
+PROCESSES_GPU = _gauge("process.gpu.busy", "{gpu}", "The GPUs that they keep busy.", PROCESS_ROLE)
+PROCESSES_GPU_MEMORY = _gauge("process.gpu.memory", "By", "Their memory on GPUs.", PROCESS_ROLE)
+STRAY_ACTORS = _gauge("actors.stray", "{actor}", "The job's actors that work for no running trial.")
 CHECKPOINT_IO = _counter("checkpoint.io", "By", "Checkpoint bytes moved.", OPERATION)
 PAUSED_BYTES = _gauge("paused.size", "By", "The latest checkpoints of the paused trials.")
 FINDINGS = _gauge(

@@ -6,6 +6,7 @@ from typing import Any
 
 from otel_tune.model import summary as s
 from otel_tune.model.evidence import Headroom
+from otel_tune.model.nested import Role
 from otel_tune.timeline.actors import Actor, CoreBand
 from otel_tune.timeline.cluster import HeadroomKey
 from otel_tune.timeline.driver import Culprit
@@ -14,6 +15,7 @@ from otel_tune.timeline.idle import Cause, IdleTime
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.timeline import Alert, StoppingActor, Timeline
+from otel_tune.timeline.trees import Member
 from otel_tune.timeline.trial import CallEvidence, Trial
 
 
@@ -106,6 +108,24 @@ def _cluster(timeline: Timeline, summary: s.ClusterSummary) -> None:
         cluster.resume_usage(summary.usage, summary.demand_since)
 
 
+def _member(timeline: Timeline, summary: s.MemberSummary) -> None:
+    seen = (summary.sample, summary.sampled_at, summary.silent_since, summary.inspection)
+    member = Member(summary.process, summary.left_at, DurationStats(*summary.calls), *seen)
+    timeline.trees.add(member)
+    if summary.left_at is None:
+        timeline.trees.join(member)
+
+
+def _trees(timeline: Timeline, summary: s.TreesSummary) -> None:
+    trees = timeline.trees
+    trees.cpu_seconds |= {Role(role): seconds for role, seconds in summary.cpu_seconds.items()}
+    trees.peak_held, trees.strays = summary.peak_held, summary.strays
+    trees.forgotten.update(dict(summary.forgotten))
+    trees.stray_counts.resume(summary.stray_counts, summary.strays_counted)
+    for trial, held in summary.held:
+        timeline.trials[trial].nested_held = held
+
+
 def _driver(timeline: Timeline, summary: s.DriverSummary) -> None:
     driver = timeline.driver
     driver.culprits = {row.name: Culprit(*row) for row in summary.culprits}
@@ -164,5 +184,7 @@ _RESTORERS: dict[type, Callable[[Timeline, Any], None]] = {
     s.ClusterSummary: _cluster,
     s.DriverSummary: _driver,
     s.IdleSummary: _idle,
+    s.MemberSummary: _member,
+    s.TreesSummary: _trees,
     s.RunSummary: _run,
 }

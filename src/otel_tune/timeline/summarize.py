@@ -1,5 +1,6 @@
 """Sum a timeline up in facts and totals. `restore` is the way back."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import astuple
 from itertools import chain
@@ -11,6 +12,9 @@ from otel_tune.timeline.durations import History
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import CallEvidence, Trial
+
+# Of the processes that no longer work for their trials, a summary keeps only the latest.
+MAX_LEFT_PROCESSES = 200
 
 
 def summarize(timeline: Timeline) -> Iterator[s.Entry]:
@@ -24,6 +28,7 @@ def summarize(timeline: Timeline) -> Iterator[s.Entry]:
     for alert in timeline.alerts.values():
         last = None if alert.last == alert.first else alert.last
         yield s.AlertSummary(now, alert.first, last, alert.cleared_at, alert.results_read)
+    yield from _trees(timeline)
     yield _driver(timeline)
     idle = timeline.idle
     by_cause = {cause.value: s.IdleTotal(*astuple(each)) for cause, each in idle.by_cause.items()}
@@ -159,6 +164,30 @@ def _actors(timeline: Timeline) -> Iterator[s.Entry]:
         )
     for twelfths, band in actors.core_bands.items():
         yield s.CoreUseSummary(now, twelfths, band.use, tuple(band.trials))
+
+
+def _trees(timeline: Timeline) -> Iterator[s.Entry]:
+    now, trees = timeline.now, timeline.trees
+    left = list(trees.left)
+    for member in (*left[-MAX_LEFT_PROCESSES:], *trees.active.values()):
+        calls = s.Durations(*astuple(member.calls))
+        seen = (member.sample, member.sampled_at, member.silent_since, member.inspection)
+        yield s.MemberSummary(now, member.process, member.left_at, calls, *seen)
+    dropped = (member.process.trial for member in left[:-MAX_LEFT_PROCESSES])
+    forgotten = trees.forgotten + Counter(trial for trial in dropped if trial is not None)
+    if trees.by_trial or forgotten or trees.strays or trees.stray_counts.samples:
+        yield s.TreesSummary(
+            now,
+            {role.value: seconds for role, seconds in trees.cpu_seconds.items()},
+            trees.peak_held,
+            tuple(
+                (n, trial.nested_held) for n, trial in timeline.trials.items() if trial.nested_held
+            ),
+            tuple(forgotten.items()),
+            trees.strays,
+            tuple(trees.stray_counts.samples),
+            trees.stray_counts.seen,
+        )
 
 
 def _driver(timeline: Timeline) -> s.DriverSummary:

@@ -9,7 +9,7 @@ from typing import Any
 from otel_tune.model import events as e
 from otel_tune.model import placement
 from otel_tune.model.evidence import ProbeSample
-from otel_tune.model.summary import Compacted, StatsSample
+from otel_tune.model.summary import Compacted, StatsSample, StrayCount
 from otel_tune.timeline import crashes
 from otel_tune.timeline.actors import Actor, Actors
 from otel_tune.timeline.cluster import Cluster
@@ -19,6 +19,7 @@ from otel_tune.timeline.idle import IdleAccounts, Load
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.totals import Totals
+from otel_tune.timeline.trees import Trees
 from otel_tune.timeline.trial import CallEvidence, Change, HasMoved, Trial
 
 TRIAL_STANDSTILLS = (e.Kind.TRIAL_STALLED, e.Kind.NESTED_STARVATION)
@@ -102,6 +103,7 @@ class Timeline:
         self.actors = Actors()
         self.reserved_by: dict[int, Actor] = {}
         self.leaving: dict[int, StoppingActor] = {}
+        self.trees = Trees()
         self.idle = IdleAccounts()
         self.alerts: dict[str, Alert] = {}
         self.own_cost = e.OwnCost(start.at, 0.0)
@@ -141,6 +143,12 @@ class Timeline:
             e.ProbeSampled: self._probe_sampled,
             e.WentSilent: self._went_silent,
             e.WorkerInspected: self._worker_inspected,
+            e.ProcessSeen: self._process_seen,
+            e.TasksRan: self.trees.tasks_ran,
+            e.WorkerSampled: self.trees.worker_sampled,
+            e.NestedInspected: self.trees.inspected,
+            e.TreeHolds: self._tree_holds,
+            e.StraysCounted: self.trees.strays_counted,
             e.Alerted: self._alerted,
             e.AlertCleared: self._alert_cleared,
         }
@@ -174,6 +182,10 @@ class Timeline:
 
     def reserved(self) -> e.Resources:
         return placement.total(actor.resources for actor in self.reserved_by.values())
+
+    def nested_held(self) -> e.Resources:
+        """What the running trials' trees hold outside the trials' own placement groups."""
+        return placement.total(trial.nested_held for trial in self.holding.values())
 
     def next_request(self) -> e.Request:
         """What the next trial to start is likely to ask for."""
@@ -243,6 +255,7 @@ class Timeline:
             self.actors[event.actor] = self.reserved_by[event.actor] = actor
         self.actors[event.actor].serve(trial.id)
         trial.actor_assigned(event)
+        trial.nested_held = {}
         trial.worker = self.actors[event.actor].worker
         self._file(trial, event.at)
 
@@ -285,6 +298,10 @@ class Timeline:
             trial.iterations, trial.objective = event.iterations, event.objective
         self._file(trial, event.at)
         self.changes.append(trial)
+        if self.trees.strays and trial.attempts and event.iterations is not None:
+            self.trees.stray_counts.add(
+                StrayCount(self.trials_done, len(self.holding), self.trees.strays)
+            )
 
     def _file(self, trial: Trial, at: float) -> None:
         """Keep the indexes true, so that a heartbeat costs the same for any number of trials."""
@@ -298,6 +315,8 @@ class Timeline:
                 index[trial.number] = trial
             else:
                 index.pop(trial.number, None)
+        if trial.number not in self.holding:
+            self.trees.trial_left_its_actor(trial.number, at)
         self.paused_bytes -= self._paused.pop(trial.number, 0)
         if live and trial.phase is Phase.PAUSED:
             self._paused[trial.number] = trial.checkpoint_bytes or 0
@@ -375,6 +394,16 @@ class Timeline:
         if self.history.first_steps.count:
             self.cluster.headroom_seen(event.at, host, event.stats)
 
+    def _process_seen(self, event: e.ProcessSeen) -> None:
+        # The inspector hears of a trial's end a moment late.
+        trial = event.process.trial
+        self.trees.process_seen(event, may_join=trial is None or trial in self.holding)
+
+    def _tree_holds(self, event: e.TreeHolds) -> None:
+        self.trees.holds(event.resources)
+        if trial := self.holding.get(event.trial):
+            trial.nested_held = event.resources
+
     def _own_cost(self, event: e.OwnCost) -> None:
         self.own_cost = event
 
@@ -388,8 +417,10 @@ class Timeline:
         alert = self.alerts.get(event.key)
         if alert is None or alert.cleared_at is not None:
             alert = self.alerts[event.key] = Alert(event, event)
+        self._end_nested_stalls(alert.last, event.at, but=event.trials)
         alert.last, alert.results_read = event, self.totals.results_read
-        if event.kind not in TRIAL_STANDSTILLS or event.since is None:
+        # Where RLlib has given up on an env runner, the trial itself does not stand still.
+        if event.kind not in TRIAL_STANDSTILLS or event.since is None or event.is_of_a_runner:
             return
         for trial in map(self.by_id.__getitem__, event.trials):
             trial.stalled(event, event.since)
@@ -398,6 +429,7 @@ class Timeline:
         if event.key not in self.alerts:  # Its kind is one that only a later release knows.
             return
         self.alerts[event.key].cleared_at = event.at
+        self._end_nested_stalls(self.alerts[event.key].last, event.at)
         past = sorted(
             (alert.cleared_at, key)
             for key, alert in self.alerts.items()
@@ -405,3 +437,12 @@ class Timeline:
         )
         for _, key in past[:-MAX_PAST_STALL_ALERTS]:
             del self.alerts[key]  # `Trial.stalls` still records it.
+
+    def _end_nested_stalls(self, alert: e.Alerted, at: float, but: tuple[str, ...] = ()) -> None:
+        """A trial that waits for its workers does not itself move when they do."""
+        for trial in map(self.by_id.__getitem__, set(alert.trials).difference(but)):
+            stall, is_stopping = trial.open_stall, trial.phase is Phase.STOPPING
+            waits = trial.evidence is not None and trial.evidence.sample.ray_wait is not None
+            is_nested = waits or trial.number in self.trees.by_trial
+            if stall and stall.alert.key == alert.key and is_nested and not is_stopping:
+                trial.end_stall(at, recovered=True)

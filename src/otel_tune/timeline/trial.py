@@ -59,6 +59,8 @@ class Trial:
         self.status = added.status
         self.status_since = added.at
         self.request = added.request
+        self.nested_held: e.Resources = {}
+        """What its tree holds besides the request, or held when it last ran."""
         self.iterations = added.iterations
         self.objective: float | None = None
         self.added_at = added.at

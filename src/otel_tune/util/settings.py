@@ -66,6 +66,11 @@ class Settings:
             "Allow `SIGURG` and py-spy as a last resort for the stack of a stalled process.",
         )
     )
+    nested: bool = field(
+        metadata=_permission(
+            "1", "Follow each trial into its child processes, Ray tasks and actors."
+        )
+    )
     capture_config: bool = field(
         metadata=_permission("1", "Record each trial's config, with secrets removed.")
     )

@@ -1,15 +1,16 @@
 """Resources idle while work waits, because of one scarce resource or a limit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.smaller_request import smaller_request
+from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
-from otel_tune.timeline.idle import Cause
+from otel_tune.timeline.idle import Cause, IdleTime
 from otel_tune.util.text import amount, duration, plural
 
 # Some slack is the price of whole numbers: three trials on four cores is no fault.
@@ -25,14 +26,14 @@ class CapEvidence(Evidence):
 
 def find(run: Run) -> Iterator[Finding]:
     for cause in (Cause.SCARCE_RESOURCE, Cause.CONCURRENCY_LIMIT):
-        idle = run.timeline.idle.by_cause[cause]
+        idle = _with_nested_work(run, run.timeline.idle.by_cause[cause])
         if idle.share < IDLE_SHARE or (severity := run.grade(lost := run.lost_to(idle))) is None:
             continue
         waited = f"For {duration(idle.seconds)} work waited beside idle resources"
         room = f"There is room for {idle.possible_concurrency} at once otherwise."
         if cause is Cause.CONCURRENCY_LIMIT:
             limit = run.plan.max_concurrent or 0
-            if idle.possible_concurrency <= limit:
+            if idle.possible_concurrency <= limit or _may_yet_start_workers(run):
                 continue
             evidence = CapEvidence(limit="max_concurrent_trials", value=limit)
             summary = f"{waited}, because at most {plural(limit, 'trial')} may run. {room}"
@@ -66,6 +67,19 @@ def find(run: Run) -> Iterator[Finding]:
             evidence=evidence,
             topic=cause.name,
         )
+
+
+def _with_nested_work(run: Run, idle: IdleTime) -> IdleTime:
+    """Room that the trials' workers take, as Ray Train's do, is no room for more trials."""
+    if not (nested := run.timeline.trees.peak_held):
+        return idle
+    fit = placement.copies(placement.total([run.need, nested]), run.cluster.total)
+    return replace(idle, possible_concurrency=min(idle.possible_concurrency, fit))
+
+
+def _may_yet_start_workers(run: Run) -> bool:
+    """Before its first result, a trial has not shown how much room it takes."""
+    return run.is_live and not run.steps
 
 
 def _scarce_advice(run: Run, name: str, wanted: int) -> str:

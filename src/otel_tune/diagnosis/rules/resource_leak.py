@@ -67,6 +67,8 @@ GAUGES = (
 POOL_THREADS, POOL_SIZE = "Thread(_worker)", 32
 # This runs every second, so on a large cluster only the actors with most history are examined.
 MAX_EXAMINED = 200
+# A pool of actors that fills as the first trials start rarely has more.
+MIN_LEAKED_ACTORS = 6
 
 
 class Process(NamedTuple):
@@ -82,6 +84,7 @@ class LeakEvidence(Evidence):
     from_: Annotated[float, "The count, or the bytes, at first."]
     to: Annotated[float, "The same at last."]
     threads: Annotated[dict[str, int] | None, "The new threads, by class and target."] = None
+    actor_class: Annotated[str | None, "That of the Ray actors that pile up, if they do."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -92,6 +95,29 @@ def find(run: Run) -> Iterator[Finding]:
             if topic not in found and _leaks(gauge, process):
                 found[topic] = _finding(gauge, process, topic)
     yield from found.values()
+    yield from _actors_that_outlive_trials(run)
+
+
+def _actors_that_outlive_trials(run: Run) -> Iterator[Finding]:
+    counts = run.timeline.trees.stray_counts.samples
+    for name, last in counts[-1].by_class.items() if counts else ():
+        alive = [count.by_class.get(name, 0) for count in counts]
+        # Each running trial may rightly have one.
+        spare = [n - count.trials_open for n, count in zip(alive, counts, strict=True)]
+        if steady_rise(spare) < MIN_LEAKED_ACTORS or last - run.concurrency < MIN_LEAKED_ACTORS:
+            continue
+        ended = plural(counts[-1].trials_done - counts[0].trials_done, "trial")
+        yield Finding(
+            Kind.RESOURCE_LEAK,
+            Severity.WARNING,
+            f"{name} actors outlive their trials: they grew steadily from {alive[0]:,} to "
+            f"{last:,} while {ended} ended. Each is a process, and keeps its memory and resources.",
+            "End each with its trial, by ray.kill or by dropping every handle to it: in "
+            "on_trial_complete and on_trial_error for a callback, and in cleanup() for a "
+            "trainable. Or share one actor between the trials.",
+            evidence=LeakEvidence("processes", alive[0], last, actor_class=name),
+            topic=f"actors:{name}",
+        )
 
 
 def _processes(run: Run) -> Iterator[Process]:

@@ -1,4 +1,4 @@
-"""The run waits on trials that advance, far slower than the rest."""
+"""The run waits on trials or ranks that advance, far slower than the rest."""
 
 import math
 from collections.abc import Iterator
@@ -7,14 +7,16 @@ from statistics import median
 from typing import Annotated
 
 from otel_tune.diagnosis.evidence import Evidence
-from otel_tune.diagnosis.finding import Finding, brief_duration
+from otel_tune.diagnosis.finding import Finding, brief_duration, locate
+from otel_tune.diagnosis.process_names import address_of, title_of
 from otel_tune.diagnosis.progress import progress_of
-from otel_tune.diagnosis.run import Run, ids, subject
+from otel_tune.diagnosis.run import Run, held_by, ids, subject
+from otel_tune.diagnosis.slow_ranks import slow_ranks
 from otel_tune.model import placement
 from otel_tune.model.events import Kind
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
-from otel_tune.util.text import duration, some
+from otel_tune.util.text import duration, percent, plural, some
 
 # Batch size and model width spread step times by two or three without anything being wrong.
 SLOWER = 3.5
@@ -27,9 +29,60 @@ class StragglerEvidence(Evidence):
     step_seconds: Annotated[float, "The slowest trial's mean step."]
     usual_seconds: Annotated[float, "The median of all trials' mean steps."]
     differs_by: Annotated[list[str], "The settings and hosts that only the slow trials have."]
+    rank: Annotated[
+        int | None, "If it is a rank: which. The two times are then of work between reports."
+    ] = None
+    host: Annotated[str | None, "Where that rank runs."] = None
+    pid: Annotated[int | None, "Its process."] = None
+    waiting_share: Annotated[float | None, "Of the other ranks' time, in collectives."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
+    yield from _among_trials(run)
+    yield from _among_ranks(run)
+
+
+def _among_ranks(run: Run) -> Iterator[Finding]:
+    slow = sorted(slow_ranks(run), key=lambda rank: -rank.lost)
+    lost = sum(rank.lost for rank in slow) / run.concurrency
+    if not slow or (severity := run.grade(lost)) is None:
+        return
+    worst, process = slow[0], slow[0].process
+    numbers = dict.fromkeys(rank.process.trial for rank in slow)
+    trials = [run.timeline.trials[number] for number in numbers if number is not None]
+    busiest, host = worst.times.busiest, process.worker.host
+    is_alone = all(other.worker.host != host for other in worst.others)
+    has_more = f" So has one in {plural(len(trials) - 1, 'other trial')}." * (len(trials) > 1)
+    per_report = worst.times.seconds / max(1, worst.times.reports)
+    yield Finding(
+        Kind.STRAGGLER,
+        severity,
+        f"In trial {trials[0].id}, {title_of(process)} ({address_of(process)}) has kept the other "
+        f"ranks waiting time after time, for {percent(worst.others_share)} of their time."
+        + (f" It is found most in {locate(busiest)}." if busiest else "")
+        + has_more,
+        "Even out the ranks' work: give them shards of equal cost, and spread what only one does, "
+        "such as validation or writing checkpoints."
+        + f" No other rank runs on {host}, so check that machine too."
+        * is_alone,
+        ids(trials),
+        lost,
+        held_by(trials, sum(rank.lost for rank in slow) / len(trials)),
+        StragglerEvidence(
+            per_report * (1 - worst.own_share),
+            per_report * (1 - worst.others_share),
+            [f"host {host}"] * is_alone,
+            process.ordinal,
+            host,
+            process.worker.pid,
+            round(worst.others_share, 3),
+        ),
+        "ranks",
+        stack=(busiest,) if busiest else (),
+    )
+
+
+def _among_trials(run: Run) -> Iterator[Finding]:
     timeline = run.timeline
     if run.plan.standalone or timeline.trials_to_come or timeline.queued or run.concurrency < 2:
         return

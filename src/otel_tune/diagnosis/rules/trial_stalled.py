@@ -3,25 +3,28 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
+from otel_tune.diagnosis.chain import collective_of
 from otel_tune.diagnosis.evidence import Evidence, StackField
 from otel_tune.diagnosis.finding import Finding, alert_key, brief_duration, location_in
+from otel_tune.diagnosis.holdup_text import chain_sentences, free_by_killing, given_up_sentence
+from otel_tune.diagnosis.process_names import title_of
 from otel_tune.diagnosis.rules.nested_starvation import starved_trials
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
-from otel_tune.diagnosis.standstill import Cause, Standstill, State, standstill_of
+from otel_tune.diagnosis.stall_cases import CALLS, Case, stall_cases
+from otel_tune.diagnosis.standstill import Cause, State
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.evidence import ChildStack, Stack
-from otel_tune.timeline.durations import Expectation
+from otel_tune.model.nested import Role
 from otel_tune.timeline.phases import Phase
-from otel_tune.timeline.trial import CallEvidence, Trial
 from otel_tune.util.text import duration
 
-# The children's stacks usually come within this, and the alert is far better with them.
-WAIT_FOR_STACKS = 4.0
 # Ray's own threads use about 0.01.
 IDLE_CORES = 0.05
+MAX_RANK_GROUPS = 16
+_POOL_FILES = ("/multiprocessing/", "/concurrent/futures/", "/loky/")
 
 
 _DOING = {
@@ -48,6 +51,23 @@ _ADVICE = {
     Cause.TIMED_WAIT: "Check why it takes so long, or shorten it.",
     Cause.ANOTHER_THREADS_WAIT: "Check what its other threads are waiting for.",
     Cause.UNKNOWN_WAIT: "Check on what it waits for, and whether that wait can time out.",
+    Cause.UNSEEN_WORK: (
+        "`ray status` shows work that waits for resources, and `ray list tasks` what else it waits "
+        "for, such as a runtime environment or another task."
+    ),
+    Cause.WAIT_CYCLE: (
+        "An actor runs one call at a time, so these wait for each other. Return the reference "
+        "instead of calling ray.get inside the actor, or give it max_concurrency."
+    ),
+    Cause.COLLECTIVE: (
+        "Check the network between the ranks, and that each passes tensors of the same shape. "
+        "TORCH_DISTRIBUTED_DEBUG=DETAIL makes PyTorch check the shapes."
+    ),
+    Cause.COLLECTIVE_MISMATCH: (
+        "Every rank must make the same collective calls, ray.train.report among them, in the same "
+        "order. Look for one under a condition that differs by rank, or for shards with unequal "
+        "numbers of batches."
+    ),
     Cause.BUSY_LOOP: "Check why that loop's condition is not met, and bound its iterations.",
     Cause.GIL_HELD: (
         "It is in C code that has not returned, such as a regular expression that backtracks: "
@@ -61,16 +81,11 @@ _NOT_TO_KILL = (
     Cause.TIMED_WAIT,
     Cause.ANOTHER_THREADS_WAIT,
     Cause.UNKNOWN_WAIT,
+    Cause.UNSEEN_WORK,
+    Cause.UNWATCHED_ACTOR,
     Cause.PROBE_SILENT,
     Cause.PROBE_FAILING,
 )
-_CALLS = {
-    Phase.SETUP: "set-ups",
-    Phase.TRAINING: "steps",
-    Phase.SAVING: "saves",
-    Phase.RESTORING: "restores",
-    Phase.STOPPING: "teardowns",
-}
 
 
 class StalledWorker(NamedTuple):
@@ -80,35 +95,19 @@ class StalledWorker(NamedTuple):
     node_id: str
 
 
-class Case(NamedTuple):
-    """One stalled call. Cases at the same place in the code share a finding."""
+class ChainLink(NamedTuple):
+    role: Role
+    name: str
+    host: str
+    pid: int
+    stack: Stack
 
-    trial: Trial
-    evidence: CallEvidence
-    phase: Phase
-    expected: Expectation
-    standstill: Standstill
-    severity: Severity
 
-    @property
-    def since(self) -> float:
-        return self.standstill.since
-
-    @property
-    def cause(self) -> Cause:
-        return self.standstill.cause
-
-    @property
-    def state(self) -> State:
-        return self.standstill.state
-
-    @property
-    def stack(self) -> Stack:
-        """Where it is now, which a probe that is silent or failing can't tell."""
-        evidence = self.evidence
-        if evidence.silent_since is not None:
-            return evidence.inspection.stack if evidence.inspection else ()
-        return () if self.cause is Cause.PROBE_FAILING else evidence.sample.stack
+class RankPlace(NamedTuple):
+    ranks: list[int | None]
+    collective: str
+    has_returned: bool
+    stack: Stack
 
 
 @dataclass(frozen=True)
@@ -121,67 +120,31 @@ class StallEvidence(Evidence):
     usual_seconds: Annotated[float | None, "The mean of such calls. Null if none has finished."]
     stack: StackField
     children: Annotated[
-        tuple[ChildStack, ...], "Child processes that wait: `pid`, `name`, `stack`."
+        tuple[ChildStack, ...], "Child processes that wait: `pid`, `name`, `stack`, `waits_on`."
     ]
     native_frames: Annotated[tuple[str, ...], "Frames of C code, if py-spy could read them."]
     workers: Annotated[list[StalledWorker], "The first 100: `trial`, `host`, `pid`, `node_id`."]
+    chain: Annotated[
+        list[ChainLink] | None,
+        "The workers from the trial to where things stand still: `role`, `name`, `host`, `pid`, "
+        "`stack`.",
+    ] = None
+    ranks: Annotated[
+        list[RankPlace] | None,
+        "Ranks by where they stand, fewest first: `ranks`, `collective`, `has_returned`, `stack`.",
+    ] = None
+    held_up_by: Annotated[str | None, "The last of the chain, such as `rank 3`."] = None
+    held_up_host: Annotated[str | None, "Where that one runs."] = None
+    held_up_pid: Annotated[int | None, "Its process."] = None
+    given_up: Annotated[bool | None, "It is an env runner that RLlib no longer waits for."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
     groups: defaultdict[tuple[str, bool], list[Case]] = defaultdict(list)
-    starved = starved_trials(run)
-    for trial in run.timeline.holding.values():
-        if (
-            trial.evidence
-            and trial.id not in starved
-            and (case := _examine(run, trial, trial.evidence))
-        ):
-            groups[_key(case), case.severity is Severity.NOTE].append(case)
-    for case in _hung_teardowns(run):
+    for case in stall_cases(run, starved_trials(run)):
         groups[_key(case), case.severity is Severity.NOTE].append(case)
     for (key, _), cases in groups.items():
         yield _finding(run, cases, key)
-
-
-def _examine(run: Run, trial: Trial, evidence: CallEvidence) -> Case | None:
-    phase, age = trial.current(run.now)
-    stall = trial.open_stall
-    standstill = standstill_of(run, evidence, is_announced=stall is not None)
-    if phase not in _CALLS or standstill is None:
-        return None
-    # An alerted stall stays open until the call moves, even if peers slow down or Tune stops it.
-    if stall:
-        phase = Phase(stall.alert.details.get("phase", phase))
-        if evidence.silent_since is not None:
-            standstill = standstill._replace(since=min(standstill.since, stall.since))
-    expected = trial.expectation(phase, run.stall_after)
-    severity = standstill.severity(expected, run.now)
-    if stall:
-        severity = max(severity, stall.alert.severity, key=lambda each: each.rank)
-        return Case(trial, evidence, phase, expected, standstill, severity)
-    overdue_by = age - standstill.limit(expected)
-    fresh = min(run.now - standstill.since - run.stall_after, overdue_by) < WAIT_FOR_STACKS
-    awaits_stacks = (
-        standstill.state is State.BLOCKED and evidence.sample.children and not evidence.inspection
-    )
-    if overdue_by < 0 or (awaits_stacks and fresh):
-        return None
-    return Case(trial, evidence, phase, expected, standstill, severity)
-
-
-def _hung_teardowns(run: Run) -> Iterator[Case]:
-    """Actors that a paused or retried trial has left behind, and that still hold its place."""
-    for stopping in run.timeline.leaving.values():
-        evidence, trial = stopping.evidence, stopping.trial
-        if evidence is None or evidence.sample.finished:
-            continue
-        expected = trial.expectation(Phase.STOPPING, run.stall_after)
-        standstill = standstill_of(run, evidence)
-        if standstill and run.now - stopping.since >= standstill.limit(expected):
-            # Never critical, because Tune kills such an actor in the end.
-            is_note = standstill.severity(expected, run.now) is Severity.NOTE
-            severity = Severity.NOTE if is_note else Severity.WARNING
-            yield Case(trial, evidence, Phase.STOPPING, expected, standstill, severity)
 
 
 def _key(case: Case) -> str:
@@ -189,7 +152,7 @@ def _key(case: Case) -> str:
     stall = case.trial.open_stall
     if stall and stall.alert.kind is Kind.TRIAL_STALLED and case.evidence is case.trial.evidence:
         return stall.alert.key
-    own = [frame for frame in case.stack if frame.is_users] or list(case.stack)
+    own = [frame for frame in case.last_stack if frame.is_users] or list(case.last_stack)
     path = [f"{frame.function}:{frame.line}" for frame in own[-3:]]
     is_spin = case.state is State.SPINNING  # Its line changes from sample to sample.
     return alert_key(
@@ -198,13 +161,28 @@ def _key(case: Case) -> str:
 
 
 def _finding(run: Run, cases: list[Case], key: str) -> Finding:
-    case = max(cases, key=lambda c: (c.severity.rank, c.evidence.inspection is not None, -c.since))
+    case = max(
+        cases, key=lambda c: (c.severity.rank, c.at_the_end.inspection is not None, -c.since)
+    )
     trials = [each.trial for each in cases]
     since = min(each.since for each in cases)
-    inspection, worker = case.evidence.inspection, case.evidence.sample.worker
-    children = inspection.children if inspection else ()
+    inspection, worker = case.at_the_end.inspection, case.evidence.sample.worker
+    children = tuple(filter(_is_at_work, inspection.children if inspection else ()))
     stood = sum(run.now - each.since for each in cases)
     holds_up_all = len(cases) == len(run.timeline.holding) and not run.timeline.queued
+    holds_up_all = holds_up_all and case.given_up is None
+    evidence = StallEvidence(
+        case.state,
+        case.phase,
+        case.cause,
+        worker.host,
+        worker.pid,
+        case.expected.usual,
+        case.stack,
+        children,
+        inspection.native if inspection else (),
+        [StalledWorker(each.trial.id, *each.evidence.sample.worker) for each in cases[:100]],
+    )
     return Finding(
         Kind.TRIAL_STALLED,
         case.severity,
@@ -215,33 +193,52 @@ def _finding(run: Run, cases: list[Case], key: str) -> Finding:
         if holds_up_all
         else stood / run.concurrency,
         held_by(trials, stood / len(cases)),
-        StallEvidence(
-            case.state,
-            case.phase,
-            case.cause,
-            worker.host,
-            worker.pid,
-            case.expected.usual,
-            case.stack,
-            children,
-            inspection.native if inspection else (),
-            [StalledWorker(each.trial.id, *each.evidence.sample.worker) for each in cases[:100]],
-        ),
+        _with_chain(evidence, case),
         since=since,
-        stack=case.stack,
+        stack=case.last_stack,
         way_out=_way_out(run, case),
         continues=key,
+    )
+
+
+def _is_at_work(child: ChildStack) -> bool:
+    """A pool's idle worker waits with no timeout too, in nothing but the pool's own code."""
+    files = [frame.file for frame in child.stack]
+    return not files or not all(any(part in file for part in _POOL_FILES) for file in files)
+
+
+def _with_chain(evidence: StallEvidence, case: Case) -> StallEvidence:
+    if case.holdup is None or (culprit := case.culprit) is None:
+        return evidence
+    processes = ((link.member.process, link.stack) for link in culprit.path())
+    ranks = [
+        RankPlace([m.process.ordinal for m in g.members], g.collective, g.has_returned, g.stack)
+        for g in case.holdup.ranks[:MAX_RANK_GROUPS]
+    ]
+    return replace(
+        evidence,
+        chain=[ChainLink(p.role, p.name, p.worker.host, p.worker.pid, s) for p, s in processes],
+        ranks=ranks or None,
+        held_up_by=title_of(culprit.member.process),
+        held_up_host=culprit.member.process.worker.host,
+        held_up_pid=culprit.member.process.worker.pid,
+        given_up=True if case.given_up else None,
     )
 
 
 def _summary(
     case: Case, names: tuple[str, ...], seconds: float, children: tuple[ChildStack, ...]
 ) -> str:
-    doing = _DOING.get(case.cause, "been blocked")
+    if case.given_up and case.holdup:
+        return (
+            f"{subject(names, 'goes', 'go')} on without an env runner that has not answered for "
+            f"{duration(seconds)}: {given_up_sentence(case.holdup, case.given_up)}"
+        ) + _child_sentence(children)
+    doing = "been waiting" if case.culprit else _DOING.get(case.cause, "been blocked")
     text = f"{subject(names, 'has', 'have')} {doing} for {duration(seconds)}"
     if case.stack:
         text += f" {location_in(case.stack)}"
-    calls, usual = _CALLS[case.phase], case.expected.usual
+    calls, usual = CALLS[case.phase], case.expected.usual
     if usual is None:
         text += f"; there are no finished {calls} to compare with."
     else:
@@ -249,15 +246,31 @@ def _summary(
             "other trials'" if case.expected.from_peers else "its" if len(names) == 1 else "their"
         )
         text += f"; {whose} {calls} took {brief_duration(usual)}."
-    for child in children[:1]:
-        where = f" {location_in(child.stack)}" if child.stack else ""
-        text += f" Its child process {child.pid} waits with no timeout{where}."
-    return text
+    if case.holdup:
+        text = " ".join([text, *chain_sentences(case.holdup)])
+    return text + _child_sentence(children, "That worker's" if case.culprit else "Its")
+
+
+def _child_sentence(children: tuple[ChildStack, ...], whose: str = "Its") -> str:
+    if not children:
+        return ""
+    child = children[0]
+    on = f" on a {child.waits_on}" if child.waits_on else ""
+    where = f" {location_in(child.stack)}" if child.stack else f" ({child.name})" * bool(on)
+    return f" {whose} child process {child.pid} waits{on} with no timeout{where}."
 
 
 def _remark(run: Run, case: Case) -> str:
     seen, inspection = case.evidence.sample, case.evidence.inspection
+    if case.standstill.has_deadline:
+        return " The wait has a timeout of its own."
+    if case.culprit:
+        return ""
     match case.cause:
+        case Cause.UNSEEN_WORK:
+            return " The wait is for Ray work that is not seen to run."
+        case Cause.COLLECTIVE:
+            return f" It waits for other ranks in {collective_of(seen)}."
         case Cause.RAY_WAIT:
             return " The wait is for Ray tasks or actors, which may be at work."
         case Cause.TIMED_WAIT:
@@ -279,22 +292,36 @@ def _remark(run: Run, case: Case) -> str:
 
 
 def _advice(case: Case, children: tuple[ChildStack, ...]) -> str:
-    worker = case.evidence.sample.worker
+    worker = case.at_the_end.sample.worker
     if case.cause is Cause.PROCESS_STOPPED:
         return f"Process {worker.pid} is stopped; `kill -CONT {worker.pid}` resumes it."
-    if case.cause in (Cause.PROBE_SILENT, Cause.PROBE_FAILING):
+    if case.cause in (Cause.PROBE_SILENT, Cause.PROBE_FAILING, Cause.UNWATCHED_ACTOR):
         return f"`py-spy dump --pid {worker.pid}` on {shlex.quote(worker.host)} shows its stack."
     if case.severity is Severity.NOTE:
         return "This may be normal." + " If not, the stack shows where to look." * bool(case.stack)
     if case.cause in _ADVICE:
         return _ADVICE[case.cause]
-    if any(frame.is_users for child in children for frame in child.stack):
+    at_work = [child for child in children if any(frame.is_users for frame in child.stack)]
+    if at_work and at_work[0].waits_on in ("socket", "pipe"):
+        return (
+            f"Give the child's wait on that {at_work[0].waits_on} a timeout, and pass its error on."
+        )
+    if at_work:
         return (
             "A forked child inherits the locks that were held at that moment. If it waits for one, "
             'start children with "spawn" (for a DataLoader, multiprocessing_context="spawn"), '
             "which is slower to start."
         )
-    if (wait := case.evidence.sample.wait) and wait.has_timeout:  # It polls for a child that hangs.
+    if case.standstill.has_deadline:
+        return "Check what that worker waits for."
+    if case.given_up:
+        return (
+            "Give that wait a timeout, so that the environment raises instead of hanging. Until "
+            "then RLlib may wait out sample_timeout_s at every step, and learn from fewer samples."
+        )
+    if (
+        wait := case.at_the_end.sample.wait
+    ) and wait.has_timeout:  # It polls for a child that hangs.
         return _ADVICE[Cause.WAIT_LOOP]
     return "Give that wait a timeout, so that the trial fails instead of hanging."
 
@@ -303,8 +330,10 @@ def _way_out(run: Run, case: Case) -> str:
     # Once the driver is dead, the pid may be somebody else's.
     if case.severity is Severity.NOTE or run.plan.standalone or not run.is_live:
         return ""
-    if case.cause in _NOT_TO_KILL:
+    if case.cause in _NOT_TO_KILL or case.standstill.has_deadline:
         return ""
+    if case.holdup and (how := free_by_killing(case.holdup)):
+        return f"To free {case.trial.id}, {how}."
     worker, most = case.evidence.sample.worker, run.plan.max_failures
     left = most - case.trial.failures
     if case.phase is Phase.STOPPING:

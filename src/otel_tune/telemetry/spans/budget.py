@@ -93,6 +93,13 @@ class Budget(Generic[T]):
         self.dropped += vital
         return False
 
+    def set_aside(self) -> int:
+        """Give up half of the windows that are left, and return how many spans that frees."""
+        windows = max(0, self._windows - self._closed - 1) // 2
+        self._windows -= windows
+        self._windows_of_a_size = max(1, self._windows // DOUBLINGS)
+        return 2 * windows
+
     def pace(self, at: float) -> None:
         """Note an ordinary span at this time."""
         if at - self._burst_began > BURST_SECONDS:

@@ -1,5 +1,6 @@
 """Turn a timeline, as it is folded, into span, measurement and log records."""
 
+import math
 from collections.abc import Callable
 
 from otel_tune.model import events as e
@@ -9,6 +10,7 @@ from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.records import Attributes, LogRecord, Record, present
 from otel_tune.telemetry.spans.budget import TokenBucket
 from otel_tune.telemetry.spans.experiment import MAX_LINKS, ExperimentSpans
+from otel_tune.telemetry.spans.nested import NestedSpans
 from otel_tune.telemetry.spans.trace import INSTANT
 from otel_tune.telemetry.spans.trial import Merged, TrialSpans
 from otel_tune.telemetry.spans.wall_clock import WallClock
@@ -20,6 +22,8 @@ from otel_tune.timeline.views import View
 MAX_TRIALS_WITH_SPAN = 20
 # Tempo cuts attributes at 2,048 bytes, and the innermost frames matter most.
 MAX_STACK_LENGTH = 2000
+# The last word on a trial's workers comes with the inspector's next reading after its end.
+NESTED_WORK_TRAILS_BY = 15.0
 
 
 def common_attributes(start: e.RunStarted) -> Attributes:
@@ -36,6 +40,8 @@ class RecordBuilder(View):
         self._common = common_attributes(timeline.start)
         self._experiment = ExperimentSpans(timeline, self._common, self._send)
         self._trials: dict[int, TrialSpans] = {}
+        self._nested: dict[int, NestedSpans] = {}
+        self._just_ended: dict[int, TrialSpans] = {}
         self._rate_limit = TokenBucket(timeline.start.span_budget)
         self._merged = Merged()
         self._merged_calls = 0
@@ -52,6 +58,7 @@ class RecordBuilder(View):
     def trial_ended(self, trial: Trial) -> None:
         if spans := self._trials.pop(trial.number, None):
             spans.close()
+            self._just_ended[trial.number] = spans
 
     def event_applied(self, event: e.Event) -> None:
         match event:
@@ -60,6 +67,11 @@ class RecordBuilder(View):
             case e.Heartbeat():
                 self._experiment.heartbeat(event)
                 self._merged.send(self._send)
+                self._close_nested(event.at - NESTED_WORK_TRAILS_BY)
+            case e.ProcessSeen() if nested := self._nested_of(event.process.trial):
+                nested.process_seen(event.process, is_active=event.is_active)
+            case e.TasksRan() if nested := self._nested_of(event.trial):
+                nested.tasks_ran(event)
             case e.TrialAdded() if trial := self._timeline.live.get(event.trial):
                 spans = self._open(trial)
                 spans.announce(r.TRIAL_CREATED, event.at)
@@ -78,6 +90,7 @@ class RecordBuilder(View):
             case e.Alerted():
                 self._alerted(event)
             case e.RunEnded():
+                self._close_nested(math.inf)
                 self._experiment.close(event)
                 self._merged.send(self._send)
 
@@ -96,6 +109,23 @@ class RecordBuilder(View):
                 self.trial_ended(trial)
         for alert in timeline.alerts.values():
             self._alerted(alert.last)
+
+    def _nested_of(self, trial: int | None) -> NestedSpans | None:
+        if trial is None:
+            return None
+        spans = self._trials.get(trial) or self._just_ended.get(trial)
+        if spans and trial not in self._nested:
+            timeline = self._timeline
+            self._nested[trial] = NestedSpans(timeline.trees, timeline.trials[trial], spans.trace)
+        return self._nested.get(trial)
+
+    def _close_nested(self, ended_before: float) -> None:
+        for trial in list(self._just_ended):
+            if self._timeline.trials[trial].since >= ended_before:
+                return
+            del self._just_ended[trial]
+            if nested := self._nested.pop(trial, None):
+                nested.close()
 
     def _open(self, trial: Trial) -> TrialSpans:
         spans = self._trials[trial.number] = TrialSpans(

@@ -37,6 +37,11 @@ class Trace(Generic[T]):
         """
         self._sequence += generation * IDS_PER_GENERATION
 
+    def reserve_id(self) -> int:
+        """For a span whose children are sent before it."""
+        self._sequence += 1
+        return self.root.descendant(self._sequence)
+
     def child(
         self,
         name: str,
@@ -50,10 +55,10 @@ class Trace(Generic[T]):
         events: tuple[SpanEvent, ...] = (),
         links: tuple[Root, ...] = (),
         always_sampled: bool = False,
+        span_id: int | None = None,
     ) -> int:
-        self._sequence += 1
         self._latest = max(self._latest, end)
-        span_id = self.root.descendant(self._sequence)
+        span_id = span_id or self.reserve_id()
         parent_id = parent_id or self.root.span_id
         span = SpanRecord(
             name,

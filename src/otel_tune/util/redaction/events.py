@@ -8,7 +8,8 @@ from enum import Enum
 from typing import Any, TypeVar, cast
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Frame, Headroom, Inspection, Worker
+from otel_tune.model.evidence import Frame, Headroom, Inspection, TaskRef, Worker
+from otel_tune.model.nested import OpenTask
 from otel_tune.util.redaction.text import clean_address, encodable, hide_known_secrets, hide_secrets
 
 AnEvent = TypeVar("AnEvent", bound=e.Event)
@@ -25,6 +26,12 @@ _IDENTIFIERS: dict[type, tuple[str, ...]] = {
     e.Plan: ("name", "path", "scheme", "job_id", "ray_version"),
     e.TrialAdded: ("id",),
     e.ActorAssigned: ("group_id",),
+    e.Process: ("id", "parent"),
+    e.TasksRan: ("process",),
+    e.WorkerSampled: ("process",),
+    e.NestedInspected: ("process",),
+    OpenTask: ("id", "group_id"),
+    TaskRef: ("task_id", "actor_id"),
     e.Node: ("id", "address"),
     e.Demand: ("inside_group",),
     e.Sum: ("phase",),

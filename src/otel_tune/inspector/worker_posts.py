@@ -1,0 +1,90 @@
+"""Fetch the watchers' posts, and keep the keys that tell them to post."""
+
+import json
+import time
+from dataclasses import dataclass, field
+
+import msgspec
+import ray.cloudpickle
+
+from otel_tune.model.nested import TaskTotal, WorkerPost
+from otel_tune.probe.kv_store import NAMESPACE, job_prefix, wanted_key
+from otel_tune.probe.nested.planting import FUNCTION_TABLE, code_key
+from otel_tune.probe.nested.watcher import FORGET_TOTALS_AFTER, Starter, WatcherConfig
+from otel_tune.probe.ownership import users_packages
+from otel_tune.ray_compat.gcs import Gcs
+
+# For a busy machine, and for the GCS's round trips.
+GRACE = 2.0
+
+_decoder = msgspec.json.Decoder(WorkerPost)
+
+
+@dataclass(slots=True)
+class Poster:
+    """A watched process, as last heard from."""
+
+    raw: bytes
+    post: WorkerPost
+    posted_at: float
+    is_new: bool = True
+    """The post came with the latest reading."""
+    counted: dict[int, TaskTotal] = field(default_factory=dict)
+    """By serial, how much of each of its totals has been credited to a trial."""
+
+    def silent_since(self, now: float) -> float | None:
+        due = None if self.post.next_in is None else self.posted_at + self.post.next_in
+        return due if due is not None and now > due + GRACE else None
+
+
+class WorkerPosts:
+    def __init__(self, gcs: Gcs, config: WatcherConfig) -> None:
+        self.by_worker: dict[str, Poster] = {}
+        self._gcs = gcs
+        self._config = config
+        self._prefix = job_prefix(config.job_id)
+        self._code: bytes | None = ray.cloudpickle.dumps(Starter(config))
+        self._read_at = 0.0
+
+    def read(self, now: float) -> None:
+        gcs, job_id = self._gcs, self._config.job_id
+        if self._code is not None:
+            gcs.put(code_key(job_id), self._code, FUNCTION_TABLE)
+            self._code = None
+        keys = gcs.keys(self._prefix, NAMESPACE)
+        found = gcs.get(keys, NAMESPACE) if keys else {}
+        # Checked each time, since another run of this job deletes it when it ends.
+        wanted = json.dumps([self._config.stall_after, users_packages()]).encode()
+        if found.pop(wanted_key(job_id), None) != wanted:
+            gcs.put(wanted_key(job_id), wanted, NAMESPACE)
+        for poster in self.by_worker.values():
+            poster.is_new = False
+        for key, raw in found.items():
+            self._take(key.removeprefix(self._prefix).decode(), raw, now)
+        self._read_at = now
+
+    def forget_all_but(self, needed: set[str], now: float) -> None:
+        """Dead workers leave their last post behind."""
+        patience = (FORGET_TOTALS_AFTER + 2) * self._config.stall_after
+        for worker_id, poster in list(self.by_worker.items()):
+            if worker_id not in needed and now - poster.posted_at > patience:
+                self._gcs.delete(self._prefix + worker_id.encode(), NAMESPACE)
+                del self.by_worker[worker_id]
+
+    def close(self) -> None:
+        self._gcs.delete_all(self._prefix, NAMESPACE)
+
+    def _take(self, worker_id: str, raw: bytes, now: float) -> None:
+        known = self.by_worker.get(worker_id)
+        if known and known.raw == raw:
+            return
+        try:
+            post = _decoder.decode(raw)
+        except msgspec.DecodeError:  # It must not cost the other workers their posts.
+            return
+        # The worker's clock is believed only if it places the post between two readings.
+        by_its_clock = now - (time.time() - post.sent_unix)
+        posted_at = by_its_clock if self._read_at - 0.1 <= by_its_clock <= now else now
+        self.by_worker[worker_id] = Poster(
+            raw, post, posted_at, True, known.counted if known else {}
+        )
