@@ -15,9 +15,12 @@ MAX_ENDED = 32
 # Past that, the latest few stay, and for each thing that can leak the few that grew most.
 KEPT_LATEST = 8
 KEPT_GROWERS = 3
+CORE_BANDS = 12
 
 
 class Held(NamedTuple):
+    """How much a process holds of each thing that can leak."""
+
     threads: int
     open_files: int
     processes: int
@@ -75,7 +78,7 @@ class Actors(dict[int, Actor]):
         super().__init__()
         self.ended: list[int] = []
         self.core_bands: dict[int, CoreBand] = {}
-        """What is left of the forgotten ones, by their waiting share in twelfths, rounded up."""
+        """CPU totals of evicted actors, keyed by their waiting share in twelfths, rounded up."""
 
     def end(self, number: int) -> None:
         self.ended.append(number)
@@ -94,7 +97,7 @@ class Actors(dict[int, Actor]):
     def _forget(self, actor: Actor) -> None:
         if (use := actor.core_use()) is None:
             return
-        twelfths = math.ceil(12 * use.waited / (use.ran + use.waited))
+        twelfths = math.ceil(CORE_BANDS * use.waited / (use.ran + use.waited))
         if band := self.core_bands.get(twelfths):
             band.use = total_core_use([band.use, use])
             band.trials |= actor.trials
