@@ -30,7 +30,7 @@ def test_the_verdict_is_right(workspace, name, request):
     expected = EXPECTED[name]
     script = workspace.start((FOLDER / f"{name}.py").read_text(), OTEL_TUNE_STALL_AFTER="5")
     if expected.get("hangs"):
-        script.wait_for_output(f" {expected['kind']}: ")
+        script.wait_for_output(f" {expected['kind']}")
 
         def all_is_known():
             faults = faults_in(workspace.report(), script.output, expected)
