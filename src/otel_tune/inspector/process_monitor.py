@@ -94,10 +94,13 @@ class ProcessMonitor:
             yield e.WorkerSampled(now, process.trial, process.id, recorded, self.silent_since)
 
     def flush(self, now: float) -> Iterator[e.Event]:
-        self._recorded, self._recorded_at = (self.process, self.is_active), now
-        yield e.ProcessSeen(now, self.process, self.is_active)
+        """Its tasks come after it has joined, and before it leaves."""
         tasks, self._unrecorded_tasks = self._unrecorded_tasks, {}
-        yield from (replace(ran, at=now) for ran in tasks.values())
+        events: list[e.Event] = [replace(ran, at=now) for ran in tasks.values()]
+        is_leaving = self._recorded is not None and not self.is_active
+        events.insert(len(events) * is_leaving, e.ProcessSeen(now, self.process, self.is_active))
+        self._recorded, self._recorded_at = (self.process, self.is_active), now
+        yield from events
 
     def _is_still(self, sample: ProbeSample) -> bool:
         progress = progress_of(sample)

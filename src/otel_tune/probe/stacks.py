@@ -102,7 +102,7 @@ def fold(frames: list[tuple[str, str, int]]) -> Stack:
     kept: list[Frame] = []
     for index in range(first, len(frames)):
         function, file, line = frames[index]
-        plumbing = owners[index] == "ours" or "wrapper" in function
+        plumbing = owners[index] == "ours" or "wrapper" in function or "/tracing/" in file
         follows_ray = bool(kept) and owner(kept[-1].file) == "ray"
         if owners[index] in ("user", "library") or not (plumbing or follows_ray):
             kept.append(Frame(function, file, line, owners[index] == "user"))

@@ -98,6 +98,7 @@ class StalledWorker(NamedTuple):
 class ChainLink(NamedTuple):
     role: Role
     name: str
+    ordinal: int | None
     host: str
     pid: int
     stack: Stack
@@ -126,8 +127,8 @@ class StallEvidence(Evidence):
     workers: Annotated[list[StalledWorker], "The first 100: `trial`, `host`, `pid`, `node_id`."]
     chain: Annotated[
         list[ChainLink] | None,
-        "The workers from the trial to where things stand still: `role`, `name`, `host`, `pid`, "
-        "`stack`.",
+        "The workers from the trial to where things stand still: `role`, `name`, `ordinal`, "
+        "`host`, `pid`, `stack`.",
     ] = None
     ranks: Annotated[
         list[RankPlace] | None,
@@ -217,7 +218,7 @@ def _with_chain(evidence: StallEvidence, case: Case) -> StallEvidence:
     ]
     return replace(
         evidence,
-        chain=[ChainLink(p.role, p.name, p.worker.host, p.worker.pid, s) for p, s in processes],
+        chain=[ChainLink(p.role, p.name, p.ordinal, *p.worker[:2], s) for p, s in processes],
         ranks=ranks or None,
         held_up_by=title_of(culprit.member.process),
         held_up_host=culprit.member.process.worker.host,

@@ -1,5 +1,6 @@
 """Where an async actor's calls stand while its event loop has nothing to run."""
 
+import gc
 import sys
 import threading
 from typing import Any
@@ -39,4 +40,6 @@ def _call_path(coroutine: Any) -> tuple[Position, ...]:
         if frame := safe_getattr(coroutine, "cr_frame"):
             found.append(Position(frame.f_code, frame.f_lineno or 0, frame.f_lasti))
         coroutine = getattr(coroutine, "cr_await", None)
+        if type(coroutine).__name__ == "coroutine_wrapper":  # As Ray's Cython code awaits them.
+            (coroutine,) = gc.get_referents(coroutine)
     return tuple(reversed(found))

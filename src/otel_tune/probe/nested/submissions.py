@@ -26,6 +26,7 @@ class Submissions:
         self._pending: frozenset[bytes] = frozenset()
         self._next_listing = 0.0
         self._has_listed = False
+        self._lock = threading.Lock()
 
     def follow(self) -> None:
         functions: Any = sys.modules["ray.remote_function"].RemoteFunction
@@ -37,7 +38,11 @@ class Submissions:
         return bool(self._parents or self._has_listed)
 
     def pending(self) -> frozenset[bytes]:
-        """Their task ids."""
+        """Their task ids. The probe's thread and the watcher's may both ask."""
+        with self._lock:
+            return self._list()
+
+    def _list(self) -> frozenset[bytes]:
         # Once the main thread has ended, a call into Ray's core would end the process at once,
         # before the user's exit handlers have run.
         if time.monotonic() < self._next_listing or not threading.main_thread().is_alive():

@@ -1,5 +1,6 @@
 """The spans of the processes that work for a trial, in that trial's trace."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from otel_tune.diagnosis.process_names import title_of
@@ -15,6 +16,17 @@ from otel_tune.timeline.trial import Trial
 _WITHOUT_A_SPAN = (Role.TASK, Role.TRIAL)
 
 
+@dataclass(slots=True)
+class _OpenSpan:
+    """A process's span, which is sent after those inside it and must enclose them."""
+
+    member: Member
+    span_id: int
+    parent: "_OpenSpan | None"
+    start: float
+    end: float
+
+
 class NestedSpans:
     def __init__(self, trees: Trees, trial: Trial, trace: Trace[Any]) -> None:
         self._trial = trial
@@ -23,58 +35,53 @@ class NestedSpans:
         spans = trace.budget.set_aside()
         # Half is for processes, at two spans each, and half for their tasks.
         self._processes_left, self._tasks_left = spans // 4, spans // 2
-        self._span_ids: dict[str, int] = {}
-        self._open: dict[str, tuple[Member, int | None]] = {}
+        self._seen: set[str] = set()
+        self._open: dict[str, _OpenSpan] = {}
 
     def process_seen(self, process: e.Process, *, is_active: bool) -> None:
         member = self._member(process.id)
         if member is None or process.role in _WITHOUT_A_SPAN:
             return
-        if process.id not in self._span_ids:
+        if process.id not in self._seen and self._processes_left:
             self._begin(member)
         if not is_active and process.id in self._open:
-            self._end(process.id)
+            self._end(self._open[process.id])
 
     def tasks_ran(self, ran: e.TasksRan) -> None:
-        if (member := self._member(ran.process)) is None:
-            return
-        # Ray's own actors are polled all the time, which would use up the spans.
-        if member.process.role in (Role.SERVICE, Role.CONTROLLER) or _is_a_poll(member, ran):
+        member = self._member(ran.process)
+        if member is None or _is_a_poll(member, ran):
             return
         if not self._tasks_left:
             self._trace.budget.dropped += 1
             return
         self._tasks_left -= 1
-        attributes: Attributes = {
-            r.TASK_NAME: ran.name,
-            r.TASK_CALLS: ran.calls,
-            r.TASK_SECONDS: ran.seconds,
-        }
-        parent_id = self._span_ids.get(ran.process) or self._span_ids.get(member.process.parent)
-        times = self._within_trial(ran.began, ran.ended)
-        self._trace.child(r.TRIAL_TASK, *times, attributes | _who(member), parent_id=parent_id)
+        attributes = _who(member)
+        attributes |= {r.TASK_NAME: ran.name, r.TASK_CALLS: ran.calls, r.TASK_SECONDS: ran.seconds}
+        parent = self._open.get(ran.process) or self._open.get(member.process.parent)
+        self._send(r.TRIAL_TASK, ran.began, ran.ended, attributes, parent)
 
     def close(self) -> None:
-        for process_id in list(self._open):
-            self._end(process_id)
+        while self._open:
+            self._end(next(iter(self._open.values())))
 
     def _member(self, process_id: str) -> Member | None:
         return self._trees.by_trial.get(self._trial.number, {}).get(process_id)
 
     def _begin(self, member: Member) -> None:
-        process, trace = member.process, self._trace
-        if not self._processes_left:
-            return
+        process = member.process
         self._processes_left -= 1
-        span_id = self._span_ids[process.id] = trace.reserve_id()
-        self._open[process.id] = (member, self._span_ids.get(process.parent))
-        began, _ = self._within_trial(process.began, process.began)
-        attributes = _who(member) | self._parentage(member)
-        trace.child(r.PROCESS_STARTED, began, began + INSTANT, attributes, parent_id=span_id)
+        self._seen.add(process.id)
+        parent = self._open.get(process.parent)
+        start, end = self._fitted(process.began, process.began, parent)
+        span = _OpenSpan(member, self._trace.reserve_id(), parent, start, end)
+        self._open[process.id] = span
+        self._send(r.PROCESS_STARTED, start, end, _who(member) | self._parentage(member), span)
 
-    def _end(self, process_id: str) -> None:
-        member, parent_id = self._open.pop(process_id)
-        process, usage = member.process, member.process.usage
+    def _end(self, span: _OpenSpan) -> None:
+        for inner in [each for each in self._open.values() if each.parent is span]:
+            self._end(inner)
+        member, usage = span.member, span.member.process.usage
+        del self._open[member.process.id]
         attributes = present(
             {
                 r.PROCESS_CPU: usage.cpu_seconds,
@@ -84,29 +91,47 @@ class NestedSpans:
                 r.TASK_CALLS: member.calls.count or None,
             }
         )
+        _, end = self._fitted(span.start, member.left_at or self._trial.since, span.parent)
+        end = max(end, span.end)
+        if span.parent:
+            span.parent.end = max(span.parent.end, end)
         self._trace.child(
             r.TRIAL_PROCESS,
-            *self._within_trial(process.began, member.left_at or self._trial.since),
+            span.start,
+            end,
             attributes | _who(member) | self._parentage(member),
-            parent_id=parent_id,
-            span_id=self._span_ids[process_id],
+            parent_id=span.parent.span_id if span.parent else None,
+            span_id=span.span_id,
         )
+
+    def _send(
+        self, name: str, start: float, end: float, attributes: Attributes, parent: _OpenSpan | None
+    ) -> None:
+        start, end = self._fitted(start, end, parent)
+        if parent:
+            parent.end = max(parent.end, end)
+        self._trace.child(
+            name, start, end, attributes, parent_id=parent.span_id if parent else None
+        )
+
+    def _fitted(self, start: float, end: float, parent: _OpenSpan | None) -> tuple[float, float]:
+        """Workers' times are placed only to within a second, and so may stick out."""
+        trial = self._trial
+        earliest = parent.start if parent else trial.added_at
+        end = max(end, start + INSTANT)
+        end = max(earliest + INSTANT, end if trial.ended_at is None else min(end, trial.since))
+        return max(earliest, min(start, end - INSTANT)), end
 
     def _parentage(self, member: Member) -> Attributes:
         parent = self._member(member.process.parent)
         return {r.PROCESS_PARENT: title_of(parent.process)} if parent else {}
 
-    def _within_trial(self, start: float, end: float) -> tuple[float, float]:
-        """Workers' times are placed to within a second, and may stick out."""
-        trial = self._trial
-        end = max(
-            end if trial.ended_at is None else min(end, trial.since), trial.added_at + INSTANT
-        )
-        return max(trial.added_at, min(start, end - INSTANT)), end
-
 
 def _is_a_poll(member: Member, ran: e.TasksRan) -> bool:
-    return member.process.role is Role.RANK and ran.name.endswith((".poll_status", ".get_next"))
+    """Ray Train asks its actors for news all the time, which would use up the spans."""
+    role = member.process.role
+    is_of_a_rank = role is Role.RANK and ran.name.endswith((".poll_status", ".get_next"))
+    return is_of_a_rank or role in (Role.SERVICE, Role.CONTROLLER)
 
 
 def _who(member: Member) -> Attributes:
