@@ -11,12 +11,16 @@ from playwright.sync_api import expect
 import otel_tune
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.model.ids import trial_root
+from otel_tune.model.nested import Role, Usage
+from otel_tune.report import page_data
 from otel_tune.report.as_html import report_html
 from otel_tune.report.history import RunHistory
+from otel_tune.timeline import trees
 from otel_tune.util.settings import read_settings
 from tests.support.browser import READY, chromium
-from tests.support.stories import CULPRIT, hang, hostile, slow_driver, sweep
+from tests.support.stories import CULPRIT, HOSTILE, hang, hostile, slow_driver, sweep
 from tests.support.story import Story
+from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=60_000)
@@ -171,6 +175,113 @@ def test_a_trial_shows_its_error_steps_attempts_and_config(page, show):
     page.get_by_role("button", name="t00003", exact=True).click()
     for text in ("ValueError", "Traceback", "7 steps of 2.0 s", "on node-1, pid 1003", "adam"):
         expect(page.locator("dialog")).to_contain_text(text)
+
+
+def open_tree(page, trial="t00000"):
+    page.get_by_role("button", name=trial, exact=True).click()
+    return page.locator("dialog .tree tbody tr")
+
+
+def waits_for_an_actor(name="Rollouts", **facts):
+    """The second trial has no workers. Play it until 100 s."""
+    story = Story()
+    trial = story.trial().begin().steps(3, 1.0)
+    actor = WorkerStory(trial, name=name, parent=WorkerStory(trial, Role.TRIAL, ""), **facts)
+    trial.send().seen(60, still_for=60.0, **waiting_for(actor))
+    actor.in_a_call(trial.at, name.lower(), still_for=60.0, deadlocked=True)
+    WorkerStory(story.trial().begin().steps(3, 1.0), Role.TRIAL, "").trial.steps(1, 1.0).end()
+    return story
+
+
+def test_a_trial_shows_its_tree_and_marks_what_stands_still(page, show):
+    show(waits_for_an_actor(host="node-7", usage=Usage(3.0, 0.0, 2 * 10**8, 0.5, 10**9)), 100)
+    rows = open_tree(page)
+    expect(rows).to_have_count(2)
+    expect(page.locator("dialog .still td")).to_have_text(
+        [
+            *("actor Rollouts", "node-7", re.compile(r"^5\d+$"), "3.0 s", "200 MB", "50%, 1 GB"),
+            "waits in rollouts (data.py:41)",
+        ]
+    )
+    own, actor = column(page, ".tree").evaluate_all(
+        "cells => cells.map((cell) => parseFloat(getComputedStyle(cell).paddingLeft))"
+    )
+    assert own < actor
+    expect(page.locator("dialog figcaption")).to_contain_text("Held up by actor Rollouts")
+
+
+def test_a_trial_with_no_workers_has_no_tree_and_one_with_no_gpu_no_such_column(page, show):
+    show(waits_for_an_actor(), 100)
+    open_tree(page, "t00001")
+    expect(page.locator("dialog h3")).to_have_text(["Phases", "Steps", "Attempts"])
+    page.keyboard.press("Escape")
+    open_tree(page)
+    expect(page.locator(".tree th")).to_have_text(
+        ["process", "host", "pid", "CPU", "memory", "doing"]
+    )
+
+
+def test_a_finding_shows_the_chain_to_the_odd_rank_and_the_ranks_by_place(page, show):
+    story = Story()
+    trial = story.trial().begin().steps(3, 1.0)
+    controller, ranks = train_workers(trial, 12)
+    trial.send().seen(60, still_for=60.0, **waiting_for(controller))
+    for rank in ranks[:3] + ranks[4:]:
+        rank.in_a_call(trial.at, "share", still_for=60.0, collective="all_reduce")
+    ranks[3].in_a_call(trial.at, "read_shard", still_for=60.0, deadlocked=True)
+    show(story, 100)
+    expect(page.locator(".chain li")).to_have_text(
+        [
+            "the trial (pid 1000 on node-0) in next_batch (train.py:22)",
+            re.compile(r"^Train controller \(pid"),
+            f"rank 3 (pid {ranks[3].process.worker.pid} on node-0) in read_shard (data.py:41)",
+        ]
+    )
+    expect(page.locator(".ranks li")).to_have_text(
+        [
+            "rank 3 in read_shard (data.py:41)",
+            "ranks 0, 1, 2, 4, 5, 6, 7, 8 and 3 more at all_reduce in share (data.py:41)",
+        ]
+    )
+
+
+def test_a_stall_in_the_trials_own_process_has_no_chain(page, show):
+    show(hang(), 200)
+    expect(page.locator(".finding figcaption").first).to_contain_text("Where it stands")
+    expect(page.locator(".holdup")).to_have_count(0)
+
+
+def test_a_cut_tree_says_so_and_names_a_parent_that_is_left_out(page, show, monkeypatch):
+    monkeypatch.setattr(page_data, "MAX_TREE_ROWS", 4)
+    story = Story()
+    trial = story.trial().begin().steps(3, 1.0)
+    runners = [WorkerStory(trial, Role.ENV_RUNNER, ordinal=n) for n in range(1, 10)]
+    WorkerStory(trial, Role.PROGRAM, "simulator", parent=runners[-1])
+    show(story, 10)
+    expect(page.get_by_text("Detail is thinned")).to_contain_text("processes are left out")
+    expect(open_tree(page).last).to_contain_text("program simulator under env runner 9")
+    expect(page.get_by_role("heading", name="4 of 10 processes")).to_be_visible()
+
+
+def test_a_tree_that_is_no_longer_kept_says_so(page, show, monkeypatch):
+    monkeypatch.setattr(trees, "MAX_LEFT", 0)
+    story = Story()
+    trial = story.trial().begin()
+    train_workers(trial, 2)
+    trial.steps(3, 1.0).end()
+    show(story)
+    open_tree(page)
+    expect(page.locator("dialog")).to_contain_text("Its 3 processes ended too long ago")
+
+
+def test_users_text_in_a_tree_and_a_chain_stays_text(page, show):
+    page.set_viewport_size({"width": 900, "height": 700})
+    show(waits_for_an_actor(HOSTILE, host=HOSTILE), 100)
+    text = "actor </script><img src=x onerror=alert(1)>"
+    expect(page.locator(".chain")).to_contain_text(text)
+    expect(open_tree(page).last).to_contain_text(text)
+    expect(page.locator("img")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 900
 
 
 @pytest.mark.parametrize(

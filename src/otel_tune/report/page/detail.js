@@ -4,6 +4,7 @@ import { byId, element, fill } from "./dom.js";
 import { clock, duration, label, largest, measure, plural, sum } from "./format.js";
 import { secondsIn } from "./model.js";
 import { legendEntry, shareBar, shares, stacks, traceLinks } from "./parts.js";
+import { treePart } from "./processes.js";
 
 const MAX_STEP_BARS = 150;
 
@@ -23,6 +24,7 @@ export function showTrial(run, trial) {
     traceLinks(run, trial.trace, "Its"),
     trial.stalls.map(stallPart),
     trial.crashes.map(crashPart),
+    trial.tree && treePart(trial.tree),
     titled("Phases", parts.length, () => [
       shareBar(parts),
       element(
@@ -53,9 +55,10 @@ const pairs = (rows) =>
 
 function stallPart(stall) {
   const when = `for ${duration(stall.end - stall.start)} from ${clock(stall.start)}`;
+  const whose = stall.heldUpBy ? `Held up by ${stall.heldUpBy}` : "The trial";
   return [
     element("h3", {}, `Stood still ${when}`, stall.outcome && `, ${stall.outcome}`),
-    stacks(stall, "The trial, innermost call last"),
+    stacks(stall, `${whose}, innermost call last`),
     stall.native.length > 0 && element("pre", {}, stall.native.join("\n")),
   ];
 }

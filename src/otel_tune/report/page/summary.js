@@ -3,6 +3,7 @@
 import { byId, element, fill } from "./dom.js";
 import { duration, label, percent, plural } from "./format.js";
 import { legendEntry, shareBar, shares, stacks, traceLinks } from "./parts.js";
+import { holdupPart } from "./processes.js";
 
 const FINDINGS_AT_FIRST = 5;
 const FRAMES_AT_FIRST = 3;
@@ -74,10 +75,11 @@ function findingCard(finding, choose) {
       {},
       element("button.plain", { type: "button", "aria-pressed": false }, finding.summary),
       element("p", {}, "Fix: ", withCode(finding.advice)),
+      holdupPart(finding),
       severity !== "note" &&
         stacks(
           { stack: finding.stack, children: finding.children.slice(0, 2) },
-          "Where it stands",
+          finding.heldUpBy ? `Held up by ${finding.heldUpBy}` : "Where it stands",
           FRAMES_AT_FIRST,
         ),
     ),
