@@ -26,6 +26,7 @@ class Page(Enum):
     STALLS = "Stalls"
     BACKLOG = "Driver backlog"
     TRIALS = "Trials"
+    PROCESSES = "Processes"
 
     @property
     def uid(self) -> str:

@@ -17,6 +17,7 @@ def build() -> dict[str, object]:
     searches = {
         "Stalled trials": _search(r.TRIAL_STALL),
         "Failed trials": _search(r.TRIAL, {r.TRIAL_STATUS: Status.ERROR}),
+        "Trials with actors or child processes": _search(r.PROCESS_STARTED),
         "Trials over 10 min": _search(r.TRIAL, longer_than="10m"),
         **_slow("Waits for the driver", Phase.WAITING),
         **_slow("Saves", Phase.SAVING),
@@ -48,6 +49,8 @@ def build() -> dict[str, object]:
         "topTagPrefixes": [
             r.FINDING_SUMMARY,
             r.STACK,
+            r.PROCESS_TITLE,
+            r.TASK_NAME,
             r.CULPRIT,
             r.ERROR_TYPE,
             "ray.tune.trial.",

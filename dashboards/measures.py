@@ -60,7 +60,8 @@ def stalled_trials() -> table.Panel:
     return span_table(
         "Stalls, with their stacks",
         "Newest first, whether or not the trial has since moved on. A stall that lasts is "
-        "repeated, at least every 10 minutes. Inspect a cell to read the whole stack.",
+        "repeated, at least every 10 minutes. If a worker holds the trial up, the stack is that "
+        "worker's. Inspect a cell to read all of it.",
         traceql.STALLS,
     )
 

@@ -20,6 +20,8 @@ from otel_tune.telemetry import registry as r
 
 MAX_TRACES = 200
 MAX_SPANS_OF_A_TRACE = 5
+# Tempo refuses to return more spans of one trace than this, by default.
+MAX_PROCESSES_OF_A_TRIAL = 100
 _PROSE = (r.FINDING_SUMMARY, r.FINDING_ADVICE, r.STACK)
 _UNITS = {
     r.FINDING_AGE: "s",
@@ -27,6 +29,8 @@ _UNITS = {
     r.OBJECTIVE_VALUE: "none",
     r.ITERATION: "none",
     r.FAILURES: "none",
+    r.PROCESS_CPU: "s",
+    r.PROCESS_MEMORY: "decbytes",
 }
 # Fields of the frame that Tempo's data source returns.
 _TRACE_ID, _SPAN_ID = "traceIdHidden", "spanID"
@@ -62,7 +66,14 @@ def metric_table(
     return panel.transformations([merge, _organize(headings, unwanted)])
 
 
-def span_table(title: str, description: str, view: View, order: str = "Start time") -> table.Panel:
+def span_table(
+    title: str,
+    description: str,
+    view: View,
+    order: str = "Start time",
+    *,
+    per_trace: int = MAX_SPANS_OF_A_TRACE,
+) -> table.Panel:
     """One row for each span, with a link to it in its trace."""
     target = (
         tempo.Dataquery()
@@ -72,7 +83,7 @@ def span_table(title: str, description: str, view: View, order: str = "Start tim
         .query(view.query())
         .table_type(SearchTableType.SPANS)
         .limit(MAX_TRACES)
-        .spss(MAX_SPANS_OF_A_TRACE)
+        .spss(per_trace)
     )
     panel = _table(title, description, order).datasource(TEMPO).with_target(target)
     panel.override_by_name(_TRACE_ID, [*_hidden(False), _trace_link()])
@@ -85,7 +96,7 @@ def span_table(title: str, description: str, view: View, order: str = "Start tim
             panel.override_by_name(heading, [m.DynamicConfigValue("unit", unit)])
     # The trace's own service and name come from its root, which a live trial has not yet sent.
     unwanted = ["Trace Service", "Trace Name", "Name", "name", "status", r.RUN_ID]
-    if view.span in (r.TRIAL_STALL, r.TRIAL_CREATED, r.EXPERIMENT_FINDING):
+    if view.span in (r.TRIAL_STALL, r.TRIAL_CREATED, r.PROCESS_STARTED, r.EXPERIMENT_FINDING):
         unwanted.append("Duration")  # Theirs says nothing of the trial.
     headings = {"Start time": "Start time", _TRACE_ID: _OPEN_TRACE, **view.columns}
     # The data source gives every attribute as text, which would sort 10 before 9.

@@ -37,6 +37,9 @@ STALLS = View(
         r.FUNCTION: "In",
         r.HOST: "Host",
         r.PID: "Process",
+        r.EVIDENCE + "held_up_by": "Held up by",
+        r.EVIDENCE + "held_up_host": "Its host",
+        r.EVIDENCE + "held_up_pid": "Its process",
         r.FINDING_SUMMARY: "Summary",
         r.STACK: "Stack",
     },
@@ -69,6 +72,17 @@ SLOW_SAVES = View(
     r.PHASE_SPANS[Phase.SAVING],
     _TRIAL | {r.CHECKPOINT_BYTES: "Size", r.HOST: "Host"},
     "duration > $slow_save",
+)
+_PROCESS = _TRIAL | {
+    r.PROCESS_TITLE: "Title",
+    r.PROCESS_ROLE: "Role",
+    r.PROCESS_PARENT: "Parent",
+    r.HOST: "Host",
+    r.PID: "Process",
+}
+STARTED_PROCESSES = View(r.PROCESS_STARTED, _PROCESS)
+ENDED_PROCESSES = View(
+    r.TRIAL_PROCESS, _PROCESS | {r.PROCESS_CPU: "CPU time", r.PROCESS_MEMORY: "Memory"}
 )
 CREATED_BY_HYPERPARAMETER = View(
     r.TRIAL_CREATED, _TRIAL, f"{_HYPERPARAMETER} != nil", also_select=_HYPERPARAMETER
