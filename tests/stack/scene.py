@@ -1,7 +1,7 @@
 """Two real Tune runs of one name, played once through a stack of their own.
 
-A troubled run hangs, and loses the Collector for a while. The demo starts beside it. Then the
-troubled run is killed, the demo finishes, and at last the killed run's recording is exported.
+A troubled run hangs in a trial's actor, and loses the Collector for a while. The demo starts beside
+it. Then the troubled run is killed, the demo finishes, and the killed run's recording is exported.
 Tests ask Prometheus about the moments noted here, so they may run in any order.
 """
 
@@ -110,9 +110,16 @@ class Scene:
             self._series("findings", self.troubled, backlog),
             self._series("trials", self.troubled, 'ray_tune_trial_status="ERROR"'),
             self._series("paused_size_bytes", self.troubled),
+            self._series("process_count", self.troubled, 'ray_tune_process_role="actor"'),
         ]
         for trouble in troubles:
             self._when(f"{trouble} > 0")
+        tags = {"ray.tune.run.id": self.troubled, "ray.tune.evidence.held_up_by": "actor Loader"}
+        wait_until(
+            lambda: self.stack.jaeger.search(operation="tune.trial.stall", tags=json.dumps(tags)),
+            "the stall to be traced to the actor",
+            PATIENCE,
+        )
 
     def _export_to_collector(self) -> dict[str, str]:
         url = self.stack.collector.http_url

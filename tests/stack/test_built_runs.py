@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import parse_qsl, quote, urlsplit
 
 import pytest
@@ -15,16 +16,20 @@ import requests
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.model import events as e
 from otel_tune.model.ids import experiment_root, trial_root
+from otel_tune.model.nested import Role, Usage
+from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.export.destinations import Destination
 from otel_tune.telemetry.export.endpoint import HTTP, read_endpoint
 from otel_tune.telemetry.export.send_queue import SendQueue
 from otel_tune.telemetry.export.transport import open_transport
 from otel_tune.telemetry.gauges import Gauges
 from otel_tune.telemetry.sdk.pipeline import Pipeline
+from otel_tune.timeline.timeline import Timeline
 from tests.support.scripts import Workspace
-from tests.support.story import Story
+from tests.support.story import Story, TrialStory
+from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
-from . import alerts, grafana
+from . import alerts, grafana, traceql
 from .servers import CONFIG, Stack, http_get, wait_for
 
 NewStack = Callable[..., Stack]
@@ -35,13 +40,14 @@ LINKS = {pattern["key"]: pattern["url"] for pattern in UI["linkPatterns"]}
 
 RUN = "a11ce0000001"
 ODD_NAME = 'a "b" \\d+ (c|.*) `é` {x} $run'
-TRIALS = ["healthy", "stalled", "failed", "long", "waiting", "saving"]
+TRIALS = ["healthy", "stalled", "failed", "long", "waiting", "saving", "nested"]
 TRACES = {f"{experiment_root(RUN).trace_id:032x}": "experiment"} | {
     f"{trial_root(RUN, f't{number:05d}').trace_id:032x}": role for number, role in enumerate(TRIALS)
 }
 FOUND_BY = {
     "Stalled trials": {"stalled"},
     "Failed trials": {"failed"},
+    "Trials with actors or child processes": {"nested"},
     "Trials over 10 min": {"long"},
     "Waits for the driver over 1 s": {"waiting"},
     "Saves over 5 s": {"saving"},
@@ -51,11 +57,26 @@ FOUND_BY = {
 }
 
 
+def add_a_tree(trial: TrialStory) -> None:
+    """Ranks under a controller, a loader under a rank, and a pooled worker under an actor."""
+    own = WorkerStory(trial, Role.TRIAL, "")
+    controller = WorkerStory(trial, Role.CONTROLLER, "TrainController", parent=own)
+    ranks = [WorkerStory(trial, Role.RANK, parent=controller, ordinal=n) for n in range(2)]
+    actor = WorkerStory(trial, parent=own)
+    began = trial.at
+    trial.steps(1, 1.0)
+    WorkerStory(trial, Role.FORKED, "python", parent=ranks[1])
+    WorkerStory(trial, Role.TASK, "score", parent=actor).ran("score", trial.at, trial.at + 0.5)
+    WorkerStory(trial, Role.TASK, "plot", parent=own).ran("plot", trial.at, trial.at + 0.5)
+    actor.ran("Rollouts.sample", began, trial.at, calls=4)
+    trial.steps(3, 1.0).end()
+
+
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Workspace]:
     start = {"run_id": RUN, "started_unix": time.time() - 6 * 3600}
-    story = Story(({"CPU": 6.0},), beat=5.0, start=start, name=ODD_NAME)
-    healthy, stalled, failed, long, waiting, saving = (
+    story = Story(({"CPU": 7.0},), beat=5.0, start=start, name=ODD_NAME)
+    healthy, stalled, failed, long, waiting, saving, nested = (
         story.trial(role=role).begin().steps(3, 1.0) for role in TRIALS
     )
     healthy.call(e.Call.SAVE, 1.0).steps(9, 1.0, wait=0.1).end()
@@ -64,6 +85,7 @@ def recorded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Workspace]:
     long.steps(700, 1.0).end()
     waiting.steps(1, 1.0, wait=3.0).end()
     saving.call(e.Call.SAVE, 8.0).end()
+    add_a_tree(nested)
     with Workspace(tmp_path_factory.mktemp("runs")) as workspace:
         story.write(workspace.runs)
         yield workspace
@@ -111,6 +133,55 @@ def test_jaeger_has_no_warning_to_put_on_any_span(exported: Stack) -> None:
     warned = {span["operationName"] for t in traces for span in t["spans"] if span["warnings"]}
 
     assert warned == set()
+
+
+def test_nested_spans_arrive_under_their_parents(exported: Stack) -> None:
+    [trace_id] = [trace_id for trace_id in TRACES if TRACES[trace_id] == "nested"]
+    spans = exported.jaeger.trace(trace_id)
+    titles = {span.span_id: span.attributes.get(r.PROCESS_TITLE, span.name) for span in spans}
+
+    def parents(name: str, key: str) -> dict[str, str]:
+        return {s.attributes[key]: titles[s.raw["parentSpanId"]] for s in spans if s.name == name}
+
+    processes = parents(r.TRIAL_PROCESS, r.PROCESS_TITLE)
+
+    assert processes == {
+        "Train controller": "tune.trial",
+        "rank 0": "Train controller",
+        "rank 1": "Train controller",
+        "forked child": "rank 1",
+        "actor Rollouts": "tune.trial",
+    }
+    assert parents(r.PROCESS_STARTED, r.PROCESS_TITLE) == {title: title for title in processes}
+    assert parents(r.TRIAL_TASK, r.TASK_NAME) == {
+        "Rollouts.sample": "actor Rollouts",
+        "score": "actor Rollouts",
+        "plot": "tune.trial",
+    }
+
+
+def test_the_tables_of_processes_and_stalls_name_what_a_killed_runs_spans_carry(
+    new_stack: NewStack, tmp_path: Path
+) -> None:
+    run, own = "a11ce0000003", new_stack(jaeger_only=True)
+    own.start()
+    story = Story(start={"run_id": run, "started_unix": time.time() - 3600})
+    trial = story.trial().begin().steps(3, 1.0)
+    actor = WorkerStory(trial, parent=WorkerStory(trial, Role.TRIAL, ""))
+    trial.send().seen(60, still_for=60.0, **waiting_for(actor))
+    actor.in_a_call(trial.at, still_for=60.0, deadlocked=True)
+    with Workspace(tmp_path) as workspace:
+        story.write(workspace.runs, 100)
+        done = workspace.cli("export", "--endpoint", own.collector.http_url)
+    assert done.returncode == 0, done.stderr
+    sent = int(done.stderr.split()[1].replace(",", ""))
+    wait_for(lambda: len(own.jaeger.spans("ray-tune")) == sent, "every span")
+    tables = [panel for panel in grafana.panels("tempo") if panel.board == "processes"]
+
+    for panel in [*tables, grafana.panel("stalls: Stalls, with their stacks")]:
+        view = traceql.parse(*panel.queries(run=run))
+        *_, span = (s for s in own.jaeger.spans("ray-tune") if s.name == view.span_name)
+        assert view.matched | view.selected <= set(span.attributes), panel
 
 
 def test_an_odd_experiment_name_is_only_text_to_the_pickers(exported: Stack) -> None:
@@ -166,21 +237,61 @@ def test_export_to_jaegers_web_port_is_a_failure(stack: Stack, recorded: Workspa
     assert "is not an OTLP endpoint" in done.stderr
 
 
-def test_a_pending_trial_alerts_and_then_its_silent_driver_does_for_a_while(
-    stack: Stack, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    run = "a11ce0000002"
-    story = Story(beat=100.0, start={"run_id": run})
-    story.trial(request=e.Request(({"GPU": 1.0},)))
-    timeline = story.play(until=1000)
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", stack.collector.http_url)
-    transport = open_transport(read_endpoint("metrics", HTTP, os.environ, pytest.fail))
+@contextmanager
+def gauges_to(stack: Stack, story: Story) -> Iterator[Callable[[Timeline], None]]:
+    """Gives a function that sends a timeline's metrics, as a live run does."""
+    environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": stack.collector.http_url}
+    transport = open_transport(read_endpoint("metrics", HTTP, environment, pytest.fail))
     queue = SendQueue("metrics", transport, lambda _, reply: pytest.fail(reply.reason))
     pipeline = Pipeline(story.start, {"metrics": Destination()}, {"metrics": queue})
 
-    pipeline.show(Gauges(timeline).read(diagnose(timeline), 0, {}))
-    assert pipeline.flush("metrics")
-    transport.close()
+    def send(timeline: Timeline) -> None:
+        pipeline.show(Gauges(timeline).read(diagnose(timeline), 0, {}))
+        assert pipeline.flush("metrics")
+
+    try:
+        yield send
+    finally:
+        transport.close()
+
+
+def test_the_graphs_of_processes_add_up_each_role(stack: Stack) -> None:
+    run = "a11ce0000004"
+    story = Story(start={"run_id": run})
+    trial = story.trial().begin().steps(20, 1.0)
+    _, ranks = train_workers(trial, 2)
+    for rank in ranks:
+        rank.seen(25.0, usage=Usage(2.0, 0.0, 300, 0.75, 4000))
+        rank.seen(35.0, usage=Usage(12.0, 0.0, 300, 0.75, 4000))
+    story.tell(e.StraysCounted(25.0, {"Cache": 3}))
+
+    def shown(title: str) -> dict[str | None, float]:
+        [query] = grafana.panel(f"processes: {title}").queries(run=run)
+        return {
+            s.labels.get("ray_tune_process_role"): s.value for s in stack.prometheus.query(query)
+        }
+
+    with gauges_to(stack, story) as send:
+        send(story.play(until=30))
+        counts = wait_for(lambda: shown("Processes by role"), "the first scrape")
+        send(story.play(until=40))
+        wait_for(lambda: shown("CPU by role").get("rank"), "the ranks' CPU time to rise")
+
+    assert counts == {"controller": 1, "rank": 2}
+    assert shown("CPU by role")["controller"] == 0
+    assert shown("Memory by role")["rank"] == 600
+    assert shown("GPU by role") == {"controller": 0, "rank": 1.5}
+    assert shown("GPU memory by role") == {"controller": 0, "rank": 8000}
+    assert shown("Stray actors") == {None: 3}
+
+
+def test_a_pending_trial_alerts_and_then_its_silent_driver_does_for_a_while(stack: Stack) -> None:
+    run = "a11ce0000002"
+    story = Story(beat=100.0, start={"run_id": run})
+    story.trial(request=e.Request(({"GPU": 1.0},)))
+
+    with gauges_to(stack, story) as send:
+        send(story.play(until=1000))
 
     wait_for(lambda: "TuneTrialPendingLong" in alerts.holding(stack.prometheus, run), "the alert")
     assert alerts.holding(stack.prometheus, run, time.time() + 600) == {"TuneDriverSilent"}

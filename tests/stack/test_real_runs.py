@@ -19,6 +19,8 @@ from .servers import Stack, StatsSample, wait_for
 pytestmark = pytest.mark.ray
 
 ENDED, SILENT, RUNNING = 0, 1, 2
+# The troubled run has no real GPU and leaks no actor. test_built_runs.py has a run that fills them.
+MAY_BE_FLAT = {"processes: GPU by role", "processes: GPU memory by role", "processes: Stray actors"}
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +87,8 @@ def test_jaeger_finds_a_trial_that_is_still_hanging_with_its_stack(scene: Scene)
     assert (stall["name"], stall["ray.tune.config.role"]) == ("tune.trial.stall", "hangs")
     assert "in wait_for_ever\n  threading.Event().wait()" in stall["code.stacktrace"]
     assert "tune.trial" not in {span["name"] for span in spans}
+    started = [span for span in spans if span["name"] == "tune.trial.process.started"]
+    assert stall["ray.tune.evidence.held_up_pid"] in {s["ray.tune.worker.pid"] for s in started}
 
 
 def test_no_span_is_lost_while_the_collector_is_down(scene: Scene) -> None:
@@ -140,6 +144,8 @@ def test_a_troubled_run_fills_the_panel(scene: Scene, panel: grafana.Panel) -> N
     above_zero = [any(sample.value > 0 for sample in answer) for answer in answers]
 
     assert all(answers)
+    if str(panel) in MAY_BE_FLAT:
+        return
     if str(panel) == "experiment: Suspended":  # This run never is.
         above_zero = [not above for above in above_zero]
     # A brief phase may fall between two scrapes, and leave one line of a graph flat.

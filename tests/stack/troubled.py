@@ -41,11 +41,21 @@ def wait_for_ever():
     threading.Event().wait()
 
 
+@ray.remote(num_cpus=0)
+class Loader:
+    def load(self):
+        wait_for_ever()
+
+
 class Model(tune.Trainable):
+    def setup(self, config):
+        if config["role"] == "hangs":
+            self.loader = Loader.remote()
+
     def step(self):
         time.sleep(0.05)
         if self.config["role"] == "hangs" and self.iteration == 2:
-            wait_for_ever()
+            ray.get(self.loader.load.remote())
         if self.config["role"] == "fails" and self.iteration == 2:
             raise ValueError("it broke")
         return {"loss": self.config["lr"] / (self.iteration + 1)}
