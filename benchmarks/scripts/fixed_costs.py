@@ -33,6 +33,7 @@ figure(
 gc.collect()
 figure("switching_on", timed(otel_tune.instrument))
 
+from otel_tune.diagnosis.progress import PROGRESS_LEVELS  # noqa: E402
 from otel_tune.hooks import install  # noqa: E402
 from otel_tune.probe.actor import PROBE_CONFIG, TRIAL_INFO, install_probe  # noqa: E402
 from otel_tune.probe.probe import ProbeConfig  # noqa: E402
@@ -74,7 +75,7 @@ def in_a_fresh_worker(pickled, probe_config):
     return starting, min(timeit.repeat(lambda: train(trainable), number=1000, repeat=9)) / 1000
 
 
-probe_config = ProbeConfig(b"benchmark", 30.0, True, None)
+probe_config = ProbeConfig(b"benchmark", 30.0, PROGRESS_LEVELS, True, None)
 plain, probed = (
     [
         ray.get(

@@ -236,7 +236,9 @@ def test_exemplars_lead_to_spans(run):
 def test_a_replay_gives_the_very_spans_of_the_live_run(run):
     records = []
     for stored in run.stored:
-        Recording(stored.journal, lambda t: [RecordBuilder(t, records.append)]).catch_up()
+        recording = Recording(stored.journal)
+        recording.attach(lambda timeline: RecordBuilder(timeline, records.append))
+        recording.catch_up()
     replayed = [(r.name, f"{r.span_id:016x}") for r in records if isinstance(r, SpanRecord)]
     live = [(span.name, span.span_id) for span in run.receiver.spans() if span.name != "forward"]
     assert sorted(replayed) == sorted(live)

@@ -57,7 +57,7 @@ def test_quotes_around_the_value_change_nothing(workspace, value, is_on):
 
 @pytest.mark.ray
 def test_a_fault_while_switching_on_never_reaches_the_users_import(workspace):
-    source = "import ray\ndel ray.WORKER_MODE\nimport ray.tune\nprint('imported')"
+    source = "import sys\nsys.modules['wrapt'] = None\nimport ray.tune\nprint('imported')"
     complaint, last = workspace.run(source, OTEL_TUNE_STRICT=None).output.splitlines()
     assert complaint.startswith("otel-tune: internal error while switching on")
     assert last == "imported"

@@ -1,5 +1,6 @@
 """A feature that rests on another library's private names, and whether those are there."""
 
+import dis
 import functools
 import importlib
 import inspect
@@ -59,11 +60,16 @@ def _exists(name: str) -> bool:
 
 
 def _instances_have(owner: object, attribute: str) -> bool:
-    """With no instance to look at, go by the names that the class's methods use."""
+    """With no instance to look at, go by the attributes that the class's methods set."""
     members = (member for base in getattr(owner, "__mro__", ()) for member in vars(base).values())
     methods = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
     # Another library's wrapper may hide the constructor that sets it.
     constructor = getattr(owner, "__dict__", {}).get("__init__")
     if inspect.isfunction(constructor) and constructor.__module__ != owner.__module__:
         return True
-    return any(attribute in method.__code__.co_names for method in methods)
+    return any(
+        (step.opname, step.argval) == ("STORE_ATTR", attribute)
+        for method in methods
+        if attribute in method.__code__.co_names
+        for step in dis.get_instructions(method)
+    )
