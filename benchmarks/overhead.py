@@ -1,6 +1,6 @@
 """What tracing costs, on real Ray, with export on to a receiver.
 
-python -m benchmarks.overhead [throughput] [profile] [fixed] [overdue] [thousand]
+python -m benchmarks.overhead [throughput] [profile] [fixed] [overdue] [thousand] [nested] [workers]
 """
 
 import sys
@@ -49,7 +49,21 @@ def thousand() -> None:
             print(f"{finding['severity']} {finding['kind']}: {finding['summary']}")
 
 
+def nested() -> None:
+    with running("nested_costs.py", OTEL_TUNE="1") as run:
+        for name, seconds in run.figures():
+            print(f"{name}: {seconds * 1000:.4f} ms")
+
+
+def workers() -> None:
+    """It needs some 18 GB of memory."""
+    with running("many_workers.py", OTEL_TUNE="1", WORKERS="256") as run:
+        (share,), (trial,) = run.figures(), run.workspace.report()["trials"]
+        print(f"Our threads: {share:.1%} of a core, for {len(trial['processes'])} processes")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (throughput, profile, fixed, overdue, thousand)}
+    every = (throughput, profile, fixed, overdue, thousand, nested, workers)
+    parts = {part.__name__: part for part in every}
     for wanted in sys.argv[1:] or parts:
         parts[wanted]()

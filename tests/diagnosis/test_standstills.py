@@ -11,6 +11,7 @@ from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, Wait
 from tests.diagnosis.test_stall_rules import GPU, stuck_after, verdicts
 from tests.support.story import STACK, Story
+from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
 TIMED, UNTIMED = Wait(True, 5000.0), Wait(False)
 SEEN = {
@@ -22,6 +23,7 @@ SEEN = {
     Cause.ANOTHER_THREADS_WAIT: {"wait": UNTIMED, "other_waits": (TIMED,)},
     Cause.UNKNOWN_WAIT: {"wait": Wait(None)},
     Cause.RAY_WAIT: {"wait": UNTIMED, "waits_on_ray": True},
+    Cause.UNSEEN_WORK: waiting_for(),
 }
 INSPECTIONS = {
     Cause.GIL_HELD: Inspection("gil_held", STACK),
@@ -39,12 +41,44 @@ SEVERITIES = {
     Cause.ANOTHER_THREADS_WAIT: "note warning note warning",
     Cause.UNKNOWN_WAIT: "note warning note warning",
     Cause.RAY_WAIT: "note note note note",
+    Cause.UNSEEN_WORK: "note warning note warning",
+    Cause.UNWATCHED_ACTOR: "note warning note warning",
+    Cause.WAIT_CYCLE: "critical critical critical critical",
+    Cause.COLLECTIVE: "note warning note warning",
+    Cause.COLLECTIVE_MISMATCH: "critical critical critical critical",
     Cause.BUSY_LOOP: "warning critical note warning",
     Cause.GIL_HELD: "warning critical note warning",
     Cause.PROCESS_STOPPED: "critical critical critical critical",
     Cause.NODE_SILENT: "critical critical critical critical",
     Cause.PROBE_SILENT: "note warning note warning",
     Cause.PROBE_FAILING: "note warning note warning",
+}
+
+
+def on_an_idle_actor(trial, at, still_for):
+    return WorkerStory(trial).sampled(at, is_watched=False)
+
+
+def on_an_actor_that_calls_itself(trial, at, still_for):
+    actor = WorkerStory(trial)
+    return actor.in_a_call(at, still_for=still_for, **waiting_for(actor))
+
+
+def on_ranks_in(*collectives):
+    def start(trial, at, still_for):
+        controller, ranks = train_workers(trial, len(collectives))
+        for rank, name in zip(ranks, collectives, strict=True):
+            rank.in_a_call(at, still_for=still_for, collective=name)
+        return controller
+
+    return start
+
+
+WAITS = {
+    Cause.UNWATCHED_ACTOR: on_an_idle_actor,
+    Cause.WAIT_CYCLE: on_an_actor_that_calls_itself,
+    Cause.COLLECTIVE: on_ranks_in("barrier", "barrier"),
+    Cause.COLLECTIVE_MISMATCH: on_ranks_in("barrier", "all_reduce"),
 }
 
 
@@ -65,6 +99,10 @@ def finding_for(cause, steps, age, step_seconds=1.0, trials=1):
                 .send()
                 .silent(1, INSPECTIONS[cause])
             )
+        elif cause in WAITS:
+            trial = story.trial().begin().steps(steps, step_seconds).send()
+            worker = WAITS[cause](trial, trial.began + age, age - 1.0)
+            trial.seen(age, still_for=age - 1.0, **waiting_for(worker))
         else:
             trial = stuck_after(story, steps, step_seconds, age, **seen[cause])
     (finding,) = story.findings(until=trial.began + age)

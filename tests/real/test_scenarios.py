@@ -10,6 +10,8 @@ REPRESENTATIVE = (
     "installed_trainable_hangs",
     "first_wave_deadlocks_in_setup",
     "nested_tasks_starve",
+    "workers_hang_in_four_ways",
+    "one_rank_never_arrives",
     "actor_holds_the_cluster",
     "callback_hangs",
     "scheduler_never_resumes",

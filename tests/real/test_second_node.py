@@ -1,4 +1,4 @@
-"""A worker node that has neither this package nor OpenTelemetry, and whose clock is wrong."""
+"""Worker nodes that have neither this package nor OpenTelemetry, and whose clocks are wrong."""
 
 from tests.support.environments import OURS, python_without
 from tests.support.receiver import assert_whole_trees
@@ -9,6 +9,7 @@ SCRIPT = """
     from ray import tune
     from ray.cluster_utils import Cluster
 
+    @ray.remote(num_cpus=0, resources={"bare": 1}, scheduling_strategy="DEFAULT")
     def wait_for_release(path):
         while not os.path.exists(path):
             time.sleep(0.1)
@@ -22,7 +23,7 @@ SCRIPT = """
         def step(self):
             time.sleep(0.3)
             if self.iteration == 2:
-                wait_for_release(self.config["release"])
+                ray.get(wait_for_release.remote(self.config["release"]))
             # As RLlib does in its checkpoints.
             pickled = ray.cloudpickle.dumps(type(self))
             assert not any(mark in pickled for mark in self.config["marks"])
@@ -47,6 +48,7 @@ SCRIPT = """
     own, python = sys.executable, os.environ["OTHER_PYTHON"]
     sys.executable = python
     cluster.add_node(num_cpus=1)
+    cluster.add_node(num_cpus=0, resources={"bare": 1})
     sys.executable = own
     config = {"prefix": str(pathlib.Path(python).parents[1]), "release": os.path.abspath("release")}
     config["marks"] = [b"otel_tune.", b"otel_tune/", b"_otel_tune"]
@@ -78,6 +80,8 @@ def test_a_bare_node_is_timed_and_inspected_and_exported_over_grpc(workspace, re
 
     stall = receiver.spans("tune.trial.stall")[0]
     assert (stall.is_error, stall.trace_id) == (True, root.trace_id)
+    (task,) = receiver.spans("tune.trial.task")
+    assert task.attributes["ray.tune.worker.node_id"] != root.attributes["ray.tune.worker.node_id"]
     assert "wait_for_release" in stall.attributes["code.stacktrace"]
     assert stall.span_id in {record.span_id.hex() for record in receiver.logs()}
     (finding,) = [f for f in report["findings"] if f["kind"] == "trial_stalled"]

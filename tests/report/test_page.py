@@ -251,7 +251,7 @@ def test_a_stall_in_the_trials_own_process_has_no_chain(page, show):
     expect(page.locator(".holdup")).to_have_count(0)
 
 
-def test_a_cut_tree_says_so_and_names_a_parent_that_is_left_out(page, show, monkeypatch):
+def test_a_cut_tree_says_so_and_keeps_the_parent_of_each_row(page, show, monkeypatch):
     monkeypatch.setattr(page_data, "MAX_TREE_ROWS", 4)
     story = Story()
     trial = story.trial().begin().steps(3, 1.0)
@@ -259,7 +259,7 @@ def test_a_cut_tree_says_so_and_names_a_parent_that_is_left_out(page, show, monk
     WorkerStory(trial, Role.PROGRAM, "simulator", parent=runners[-1])
     show(story, 10)
     expect(page.get_by_text("Detail is thinned")).to_contain_text("processes are left out")
-    expect(open_tree(page).last).to_contain_text("program simulator under env runner 9")
+    expect(open_tree(page)).to_contain_text(["env runner 9", "program simulator"])
     expect(page.get_by_role("heading", name="4 of 10 processes")).to_be_visible()
 
 

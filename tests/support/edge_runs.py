@@ -1,6 +1,6 @@
 """Runs that bring every kind of finding to its edges: one of a thing, none of it, very little."""
 
-from itertools import product
+from itertools import combinations_with_replacement, product
 
 from otel_tune.model import events as e
 from otel_tune.model.evidence import (
@@ -10,7 +10,9 @@ from otel_tune.model.evidence import (
     Inspection,
     ProcessStats,
 )
+from otel_tune.model.nested import RankTimes, Role
 from tests.support.story import ONE_CPU, STACK, Story
+from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
 INSTANT = 0.0001
 STATS = ProcessStats({"Writer": 0}, 10, 10**8, 0)
@@ -245,7 +247,37 @@ def growth():
         yield story
 
 
+def nested_work():
+    """Ranks that stand in every mix of places, one slow rank, and workers of every role."""
+    places = ("", "barrier", "backward", "returned")
+    for size in (1, 2, 3):
+        for mix in combinations_with_replacement(places, size):
+            trial = (story := story_of()).trial().begin().steps(1, INSTANT).send()
+            controller, ranks = train_workers(trial, size)
+            for rank, place in zip(ranks, mix, strict=True):
+                if place == "returned":
+                    rank.sampled(20, has_returned=True)
+                else:
+                    rank.in_a_call(20, still_for=19.0, collective=place)
+            trial.seen(20, still_for=19.0, **waiting_for(controller)).wait(100).end()
+            yield story
+    for role, stack in product((Role.TASK, Role.ENV_RUNNER, Role.LEARNER), ((), STACK)):
+        trial = (story := story_of()).trial().begin().steps(1, INSTANT).send()
+        workers = [WorkerStory(trial, role) for _ in range(2)]
+        for worker in workers:
+            worker.in_a_call(20, still_for=19.0, stack=stack)
+        trial.seen(20, still_for=19.0, **waiting_for(*workers)).answer(60).steps(1, 60).end()
+        yield story
+    for count in (1, 2):
+        story = story_of()
+        for trial in (story.trial().begin() for _ in range(count)):
+            for rank, waited in zip(train_workers(trial, 2)[1], (0.0, 30.0), strict=True):
+                rank.seen(20, rank_times=RankTimes(30.0, waited, 9, waited / 9, 0))
+            trial.steps(1, 40).end()
+        yield story
+
+
 FAMILIES = (
     *(quiet, stalls, starvation, stragglers, no_room, idle_slots, start_up, busy_driver),
-    *(checkpoints, pauses, failures, sick_cluster, growth),
+    *(checkpoints, pauses, failures, sick_cluster, growth, nested_work),
 )

@@ -61,7 +61,7 @@ class WorkerStory:
     def sampled(self, at, *, serving=False, computing=False, silent_since=None, **facts):
         signals = {Signal.CALL_FINISHED: serving, Signal.PROCESS_CPU: computing}
         peaks = {signal.value: (Peak(0.0, 1.0),) for signal, is_on in signals.items() if is_on}
-        seen = WorkerSample(Activity(at - self.process.began, peaks), **facts)
+        seen = WorkerSample(Activity(1000.0, peaks), **facts)
         self.trial.story.tell(e.WorkerSampled(at, self.process.trial, self.id, seen, silent_since))
         return self
 

@@ -25,6 +25,8 @@ class Link(NamedTuple):
     via: "Link | None"
     """The one that waits for it. None if the trial itself does."""
     task: OpenTask | None = None
+    is_a_guess: bool = False
+    """It is one of the trial's workers, but nothing shows that the trial waits for it."""
 
     @property
     def stack(self) -> Stack:
@@ -49,8 +51,6 @@ class Chain:
         self.is_advancing = False
         self.awaits_unseen = False
         """Some of what is waited for runs in no worker that is known."""
-        self.is_only_a_guess = False
-        """Nothing shows that the trial waits for the workers that stand still."""
         self.links: list[Link] = []
         self.ends: list[Link] = []
         """Those that wait for no other worker."""
@@ -66,7 +66,9 @@ class Chain:
         self._queue: deque[tuple[Member, str, Link | None]] = deque()
         self._visited: set[tuple[Member, str]] = set()
         self._followed: set[tuple[Member, str]] = set()
-        self._has_swept = False
+        self._sweep_from: tuple[Link | None, bool] | None = None
+        """The first wait that could be for any of the trial's workers, and if that is a guess."""
+        self._is_guessing = False
         self._counts_calls = True
 
     @property
@@ -79,23 +81,31 @@ class Chain:
 
     def from_worker(self, member: Member) -> "Chain":
         """Whether it stands still, whatever the rest of the tree does."""
-        self._has_swept = True
         self._queue.append((member, "", None))
-        return self._search()
+        self._drain()
+        return self
 
     def from_whole_tree(self, *, is_polling: bool) -> "Chain":
         # The calls that a worker answers may be the polls themselves.
-        self.is_only_a_guess, self._counts_calls = is_polling, not is_polling
-        self._sweep(None)
+        self._counts_calls = not is_polling
+        self._sweep(None, is_a_guess=is_polling)
         return self._search()
 
     def _search(self) -> "Chain":
+        """First what is known to be waited for, and only then the rest of the tree."""
+        self._drain()
+        if self._sweep_from:
+            via, self._is_guessing = self._sweep_from
+            self._enqueue(self._tree, via)
+            self._drain()
+        return self
+
+    def _drain(self) -> None:
         while self._queue and not self.is_advancing:
             member, task_id, via = self._queue.popleft()
             if (member, task_id) not in self._visited:
                 self._visited.add((member, task_id))
                 self._visit(member, task_id, via)
-        return self
 
     def _await(self, wait: RayWait, via: Link | None) -> None:
         active = self._run.workers
@@ -109,13 +119,11 @@ class Chain:
 
     def _unseen(self, via: Link | None) -> None:
         """It may be queued behind any of the trial's work, or need a result of it."""
-        self.awaits_unseen = self.is_only_a_guess = True
-        self._sweep(via)
+        self.awaits_unseen = True
+        self._sweep(via, is_a_guess=True)
 
-    def _sweep(self, via: Link | None) -> None:
-        if not self._has_swept:
-            self._has_swept = True
-            self._enqueue(self._tree, via)
+    def _sweep(self, via: Link | None, *, is_a_guess: bool = False) -> None:
+        self._sweep_from = self._sweep_from or (via, is_a_guess)
 
     def _enqueue(self, members: Iterable[Member], via: Link | None) -> None:
         self._queue.extend((member, "", via) for member in members)
@@ -132,7 +140,7 @@ class Chain:
             idle_for = sample.activity.quiet_for([(Signal.PROCESS_CPU.value, BUSY)])
             idle = Standstill(Cause.UNWATCHED_ACTOR, member.sampled_at - idle_for)
             self._end_at(member, evidence, None if computes(sample, limit) else idle, via)
-            self._sweep(via)
+            self._sweep(via, is_a_guess=True)
         elif role is Role.SERVICE:  # A queue is only as still as what fills it.
             self._sweep(via)
         elif role is Role.CONTROLLER and not _runs_users_code(sample.tasks):
@@ -168,7 +176,7 @@ class Chain:
         if standstill is None:
             self.is_advancing = True
             return
-        link = Link(member, evidence, standstill, via, task)
+        link = Link(member, evidence, standstill, via, task, self._is_guessing)
         self.links.append(link)
         peers = self._peers_of(member) if waits_for_peers(link) else []
         if peers:
@@ -178,7 +186,7 @@ class Chain:
         else:
             self.ends.append(link)
             if task.is_concurrent or standstill.cause in _POLLING:
-                self._sweep(link if task.is_concurrent else via)
+                self._sweep(link, is_a_guess=not task.is_concurrent)
 
     def _end_at(
         self, member: Member, evidence: CallEvidence, still: Standstill | None, via: Link | None
@@ -187,7 +195,7 @@ class Chain:
             self.is_advancing = True
         elif (member, "") not in self._followed:
             self._followed.add((member, ""))
-            self.links.append(link := Link(member, evidence, still, via))
+            self.links.append(link := Link(member, evidence, still, via, None, self._is_guessing))
             self.ends.append(link)
 
     def _spins_on_a_gpu(self, member: Member, evidence: CallEvidence) -> Standstill | None:
@@ -201,14 +209,13 @@ class Chain:
     def _has_a_blocked_peer(self, member: Member) -> bool:
         """Without one, it may as well be a loop that spends all its time waiting for the GPU."""
         samples = filter(None, (peer.sample for peer in self._peers_of(member)))
+        tasks = (task.sample for sample in samples for task in sample.tasks)
+        others = (progress_of(task) for task in tasks if not collective_of(task))
+        # One that sleeps or polls may be waiting for this one.
         return any(
-            sample.has_returned
-            or any(
-                progress_of(task.sample).still_for >= self._run.stall_after
-                and not collective_of(task.sample)
-                for task in sample.tasks
-            )
-            for sample in samples
+            each.still_for >= self._run.stall_after
+            and (each.is_deadlocked or not (each.wait and each.wait.has_timeout))
+            for each in others
         )
 
     def _peers_of(self, member: Member) -> list[Member]:

@@ -29,7 +29,10 @@ class Holdup(NamedTuple):
     """Smallest first. Empty unless the chain passes through workers that wait for each other."""
     alike: int
     """How many workers stand where the culprit does, with it."""
-    is_only_a_guess: bool
+
+    @property
+    def is_only_a_guess(self) -> bool:
+        return self.culprit.is_a_guess
 
 
 def holdup_of(chain: Chain, waiter: ProbeSample | None, since: float, now: float) -> Holdup | None:
@@ -57,9 +60,8 @@ def holdup_of(chain: Chain, waiter: ProbeSample | None, since: float, now: float
     waiters = [*filter(None, [waiter]), *(link.evidence.sample for link in culprit.path())]
     # A timeout that has run out, and left it still waiting, is one of many in a loop.
     has_deadline = any(timeout >= now - since for timeout in timeouts_on(waiters))
-    is_guess = chain.is_only_a_guess and cause is not Cause.UNSEEN_WORK
     alike = places[_place(culprit)]
-    return Holdup(culprit, Standstill(cause, since, has_deadline), ranks, alike, is_guess)
+    return Holdup(culprit, Standstill(cause, since, has_deadline), ranks, alike)
 
 
 def _doubt(link: Link, places: Counter[object]) -> tuple[object, ...]:
@@ -67,12 +69,13 @@ def _doubt(link: Link, places: Counter[object]) -> tuple[object, ...]:
     may_be_released = link.task is not None and link.task.is_concurrent
     is_unwatched = link.standstill.cause is Cause.UNWATCHED_ACTOR
     is_users = any(frame.is_users for frame in link.stack)
-    return is_unwatched, may_be_released, not is_users, places[_place(link)], link.standstill.since
+    is_unsure = (link.is_a_guess, is_unwatched, may_be_released, not is_users)
+    return *is_unsure, places[_place(link)], link.standstill.since
 
 
 def _place(link: Link) -> tuple[object, ...]:
     own = [frame for frame in link.stack if frame.is_users] or link.stack[-1:]
-    return link.collective, *((frame.file, frame.line) for frame in own)
+    return link.collective, *(frame[:3] for frame in own)
 
 
 def _rank_groups(chain: Chain) -> list[RankGroup]:

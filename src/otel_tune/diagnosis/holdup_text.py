@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from otel_tune.diagnosis.chain import Link
 from otel_tune.diagnosis.finding import location_in
 from otel_tune.diagnosis.holdup import Holdup, RankGroup
-from otel_tune.diagnosis.process_names import address_of, title_of, titles_of
+from otel_tune.diagnosis.process_names import place_of, title_of, titles_of
 from otel_tune.diagnosis.standstill import Cause
 from otel_tune.model.evidence import BACKWARD
 from otel_tune.model.nested import Role
@@ -73,7 +73,7 @@ def free_by_killing(holdup: Holdup) -> str:
 
 def _who(link: Link) -> str:
     process = link.member.process
-    return f"{'shared ' * (process.trial is None)}{title_of(process)} ({address_of(process)})"
+    return f"{'shared ' * (process.trial is None)}{title_of(process)} ({place_of(process)})"
 
 
 def _how(link: Link) -> str:
@@ -91,15 +91,18 @@ def _ranks_sentence(holdup: Holdup) -> str:
     names = titles_of([member.process for member in own.members])
     if holdup.standstill.cause is Cause.COLLECTIVE_MISMATCH:
         return f"Its ranks can't meet: {_group(own)}; {rest}."
+    first = (
+        f"{_capitalised(title_of(culprit.member.process))} is {place_of(culprit.member.process)}."
+    )
     if not others:
-        return f"All its ranks stand in one place: {_group(own)}."
+        return f"All its ranks are in one place: {_group(own)}. {first}"
     missed = next((group.collective for group in others if group.collective), "")
     if own.collective or not missed:
-        return _capitalised(f"{_group(own)}; {rest}.")
+        return _capitalised(f"{_group(own)}; {rest}. {first}")
     one = f"{title_of(culprit.member.process)} " * (len(own.members) > 1) or "it "
     return _capitalised(
         f"{names} never reached {_call(missed)}; {one}{_how(culprit)}, "
-        f"{address_of(culprit.member.process)}. {_capitalised(rest)}."
+        f"{place_of(culprit.member.process)}. {_capitalised(rest)}."
     )
 
 

@@ -1,6 +1,7 @@
 """How findings and reports name a process that works for a trial."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from otel_tune.model.events import Process
 from otel_tune.model.nested import Role
@@ -18,7 +19,16 @@ _NUMBERED = (Role.RANK, Role.ENV_RUNNER, Role.LEARNER)
 _NAMED = (Role.PROGRAM, Role.TASK, Role.ACTOR, Role.SERVICE)
 
 
-def title_of(process: Process) -> str:
+class Titled(Protocol):
+    @property
+    def role(self) -> Role: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def ordinal(self) -> int | None: ...
+
+
+def title_of(process: Titled) -> str:
     """`rank 3`, `actor Rollouts` or `forked child`."""
     noun = _NOUNS.get(process.role, process.role.value)
     if process.role in _NUMBERED and process.ordinal is not None:
@@ -26,9 +36,13 @@ def title_of(process: Process) -> str:
     return f"{noun} {process.name}".strip() if process.role in _NAMED else noun
 
 
-def address_of(process: Process) -> str:
-    worker = process.worker
-    return f"pid {worker.pid} on {worker.host}" if worker.host else f"pid {worker.pid}"
+def address_of(host: str, pid: int) -> str:
+    """The host of an actor with no watcher is not known until it has been measured."""
+    return f"pid {pid} on {host}" if host else f"pid {pid}"
+
+
+def place_of(process: Process) -> str:
+    return address_of(process.worker.host, process.worker.pid)
 
 
 def titles_of(processes: Sequence[Process]) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from otel_tune.diagnosis.autoscaling import may_get_a_node
 from otel_tune.diagnosis.finding import Finding, location_in
-from otel_tune.diagnosis.process_names import address_of
+from otel_tune.diagnosis.process_names import place_of
 from otel_tune.diagnosis.run import Run
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
@@ -209,5 +209,5 @@ def _workers(timeline: Timeline, trial: Trial, limit: int) -> list[ProcessRow]:
 
 
 def _worker_row(row: ProcessRow) -> tuple[str, ...]:
-    details = filter(None, (row.doing, address_of(row.process), row.usage_text()))
+    details = filter(None, (row.doing, place_of(row.process), row.usage_text()))
     return "  " * row.depth + row.title, "", duration(row.seconds), "", "", ", ".join(details)

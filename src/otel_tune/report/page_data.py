@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from otel_tune.diagnosis.evidence import as_json
-from otel_tune.diagnosis.finding import Finding, location_in
-from otel_tune.diagnosis.process_names import title_of
-from otel_tune.diagnosis.rules.trial_stalled import RankPlace, StallEvidence
+from otel_tune.diagnosis.finding import Finding
+from otel_tune.diagnosis.rules.trial_stalled import StallEvidence
 from otel_tune.model.events import Config, Kind, Scalar, Status
-from otel_tune.model.evidence import Stack, Worker
+from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.model.nested import Role
 from otel_tune.report import overview
@@ -18,11 +17,12 @@ from otel_tune.report.history import RunHistory
 from otel_tune.report.lane import PHASES
 from otel_tune.report.links import trace_links
 from otel_tune.report.omissions import omissions
-from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
+from otel_tune.report.page_tree import chain_links, rank_place, tree_row
+from otel_tune.report.process_tree import most_telling, process_rows
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.settings import Settings
-from otel_tune.util.text import amounts, duration, size, some
+from otel_tune.util.text import amounts, duration
 
 # Where thousands of trials fail, they fail alike, and their tracebacks would be most of the file.
 MAX_TRACEBACKS = 300
@@ -32,7 +32,6 @@ MAX_CONFIG_VALUES = 300_000
 MAX_TREE_ROWS = 200
 # Trials share this many rows evenly, since thousands of live trials may each have many workers.
 MAX_PROCESS_ROWS = 20_000
-MAX_RANKS_NAMED = 8
 # Blocks are timed in whole ticks, this many to a second: integers are far quicker to write.
 TICKS = 10_000
 _TRAINING = PHASES.index(Phase.TRAINING)
@@ -130,22 +129,10 @@ class _Page:
             "stack": as_json(finding.stack),
             "children": evidence.get("children", []),
             "heldUpBy": evidence.get("held_up_by"),
-            "chain": list(self._chain(stall)) if stall else [],
-            "ranks": [_rank_place(place) for place in stall.ranks or ()] if stall else [],
+            "chain": list(chain_links(stall)) if stall else [],
+            "ranks": [rank_place(place) for place in stall.ranks or ()] if stall else [],
             "stretch": self._stretch(finding),
         }
-
-    def _chain(self, stall: StallEvidence) -> Iterator[Json]:
-        if not stall.chain:
-            return
-        yield _link("the trial", stall.host, stall.pid, stall.stack)
-        # A link lacks the number of its rank or env runner, which the tree has.
-        processes = (member.process for member in self.timeline.trees.active.values())
-        known = {(p.role, p.name, p.worker.host, p.worker.pid): p for p in processes}
-        for link in stall.chain:
-            process = known.get((link.role, link.name, link.host, link.pid))
-            title = title_of(process) if process else link.name
-            yield _link(title, link.host, link.pid, link.stack)
 
     def _stretch(self, finding: Finding) -> tuple[float, float]:
         """When it happened, as closely as is known."""
@@ -203,14 +190,7 @@ class _Page:
             return None
         shown = most_telling(rows, self.max_tree_rows)
         self.has_cut_tree |= len(shown) < count
-        # Indentation alone would put a row whose parent is left out under some other process.
-        hidden = {row.process.id: row.title for row in rows}
-        for row in shown:
-            del hidden[row.process.id]
-        return {
-            "count": count,
-            "rows": [_tree_row(trial, row, hidden.get(row.process.parent)) for row in shown],
-        }
+        return {"count": count, "rows": [tree_row(row) for row in shown]}
 
     def _blocks(self, trial: Trial) -> Iterator[tuple[object, ...]]:
         """Start, length, steps, and either the phase's index or the time in each phase."""
@@ -341,43 +321,6 @@ class _Page:
             yield f"Only {self.max_config_values} of the values that vary are shown of a config."
         if self.has_cut_tree:
             yield "Some of the trials' processes are left out."
-
-
-def _tree_row(trial: Trial, row: ProcessRow, hidden_parent: str | None) -> Json:
-    worker, usage = row.process.worker, row.process.usage
-    gpu = [] if usage.gpu_busy is None else [f"{usage.gpu_busy:.0%}"]
-    gpu += [] if usage.gpu_memory is None else [size(usage.gpu_memory)]
-    return {
-        "depth": row.depth,
-        "title": row.title,
-        "under": hidden_parent,
-        "host": worker.host,
-        "pid": worker.pid,
-        # No process has no memory, so that one has not been measured.
-        "cpu": duration(usage.cpu_seconds) if usage.memory else "",
-        "memory": size(usage.memory) if usage.memory else "",
-        "gpu": ", ".join(gpu),
-        "doing": row.doing if row.is_active or trial.ended_at is not None else "gone",
-        "isStill": row.is_still,
-    }
-
-
-def _link(title: str, host: str, pid: int, stack: Stack) -> Json:
-    return {
-        "title": title,
-        "address": f"pid {pid} on {host}" if host else f"pid {pid}",
-        "where": location_in(stack) if stack else "",
-    }
-
-
-def _rank_place(place: RankPlace) -> Json:
-    ranks = ["?" if rank is None else str(rank) for rank in place.ranks]
-    where = [f"at {place.collective}"] * bool(place.collective)
-    where += [location_in(place.stack)] if place.stack else []
-    return {
-        "title": f"rank{'s' * (len(ranks) > 1)} {some(ranks, MAX_RANKS_NAMED)}",
-        "where": "finished" if place.has_returned else " ".join(where),
-    }
 
 
 def _span(start: float, end: float) -> tuple[int, int]:

@@ -24,15 +24,29 @@ class ProcessRow(NamedTuple):
     """For how long it has been in the tree."""
     is_active: bool
     doing: str
-    """Empty if it has left, or nothing is known."""
+    """Empty once its trial has ended, or if nothing is known."""
     is_still: bool
 
-    def usage_text(self) -> str:
+    @property
+    def cpu(self) -> str:
+        """Empty if the process has not been measured. Likewise the next two."""
         usage = self.process.usage
-        parts = [f"{duration(usage.cpu_seconds)} CPU", size(usage.memory)] if usage.memory else []
-        if usage.gpu_memory is not None:
-            parts.append(f"GPU {usage.gpu_busy or 0:.0%}, {size(usage.gpu_memory)}")
-        return ", ".join(parts)
+        return duration(usage.cpu_seconds) if usage.memory else ""
+
+    @property
+    def memory(self) -> str:
+        return size(self.process.usage.memory) if self.process.usage.memory else ""
+
+    @property
+    def gpu(self) -> str:
+        usage = self.process.usage
+        if usage.gpu_memory is None:
+            return ""
+        return f"{usage.gpu_busy or 0:.0%}, {size(usage.gpu_memory)}"
+
+    def usage_text(self) -> str:
+        parts = (self.cpu and f"{self.cpu} CPU", self.memory, self.gpu and f"GPU {self.gpu}")
+        return ", ".join(filter(None, parts))
 
 
 def process_rows(timeline: Timeline, trial: Trial) -> Iterator[ProcessRow]:
@@ -41,20 +55,29 @@ def process_rows(timeline: Timeline, trial: Trial) -> Iterator[ProcessRow]:
         process, left_at = member.process, member.left_at
         seconds = max(0.0, (timeline.now if left_at is None else left_at) - process.began)
         doing, is_still = _doing(member, timeline.start.stall_after)
+        if left_at is not None and trial.ended_at is None:
+            doing = "gone"
         yield ProcessRow(
             depth, process, title_of(process), seconds, left_at is None, doing, is_still
         )
 
 
 def most_telling(rows: list[ProcessRow], limit: int) -> list[ProcessRow]:
-    """In their order: those that stand still, and then a few of each kind."""
+    """In their order: those that stand still, a few of each kind, and their parents."""
     seen: Counter[object] = Counter()
     ranks = {}
     for row in sorted(rows, key=lambda row: not row.is_active):
         kind = (row.process.role, row.process.name, row.doing)
         seen[kind] += 1
         ranks[row.process.id] = (seen[kind], not row.is_still, not row.is_active, row.depth)
-    kept = set(sorted(ranks, key=ranks.__getitem__)[:limit])
+    parents = {row.process.id: row.process.parent for row in rows}
+    kept: set[str] = set()
+    for id_ in sorted(ranks, key=ranks.__getitem__):
+        line: set[str] = set()
+        while id_ in parents and id_ not in line and id_ not in kept:
+            line.add(id_)
+            id_ = parents[id_]
+        kept |= line if len(kept) + len(line) <= limit else set()
     return [row for row in rows if row.process.id in kept]
 
 

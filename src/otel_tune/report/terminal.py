@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from otel_tune.diagnosis.finding import Finding, locate
-from otel_tune.diagnosis.process_names import address_of
+from otel_tune.diagnosis.process_names import place_of
 from otel_tune.model.events import Severity
 from otel_tune.model.evidence import Frame
 from otel_tune.report.overview import failure_line, headline, verdict
@@ -157,14 +157,13 @@ def _trees(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[str]:
         rows = list(process_rows(timeline, trial))
         shown = most_telling(rows, MAX_PROCESSES)
         titles = ["  " * row.depth + row.title for row in shown]
-        places = [address_of(row.process) for row in shown]
+        places = [place_of(row.process) for row in shown]
         uses = [row.usage_text() for row in shown]
         widths = [max(map(len, column)) for column in (titles, places, uses)]
         yield f"  Processes of {trial.id}:"
         for row, *cells in zip(shown, titles, places, uses, strict=True):
-            doing = row.doing if row.is_active or trial.ended_at is not None else "gone"
             padded = (cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
-            yield f"    {'  '.join([*padded, doing])}".rstrip()
+            yield f"    {'  '.join([*padded, row.doing])}".rstrip()
         if hidden := len(rows) - len(shown) + timeline.trees.forgotten[trial.number]:
             yield f"    and {hidden:,} more"
     if more := len(trials[MAX_TREES:]):

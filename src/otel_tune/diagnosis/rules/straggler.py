@@ -8,7 +8,7 @@ from typing import Annotated
 
 from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding, brief_duration, locate
-from otel_tune.diagnosis.process_names import address_of, title_of
+from otel_tune.diagnosis.process_names import place_of, title_of
 from otel_tune.diagnosis.progress import progress_of
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.slow_ranks import slow_ranks
@@ -52,12 +52,12 @@ def _among_ranks(run: Run) -> Iterator[Finding]:
     trials = [run.timeline.trials[number] for number in numbers if number is not None]
     busiest, host = worst.times.busiest, process.worker.host
     is_alone = all(other.worker.host != host for other in worst.others)
-    has_more = f" So has one in {plural(len(trials) - 1, 'other trial')}." * (len(trials) > 1)
+    has_more = f" The same holds in {plural(len(trials) - 1, 'other trial')}." * (len(trials) > 1)
     per_report = worst.times.seconds / max(1, worst.times.reports)
     yield Finding(
         Kind.STRAGGLER,
         severity,
-        f"In trial {trials[0].id}, {title_of(process)} ({address_of(process)}) has kept the other "
+        f"In trial {trials[0].id}, {title_of(process)} ({place_of(process)}) has kept the other "
         f"ranks waiting time after time, for {percent(worst.others_share)} of their time."
         + (f" It is found most in {locate(busiest)}." if busiest else "")
         + has_more,

@@ -45,12 +45,7 @@ function treeRow(row, columns) {
   return element(
     `tr${row.isStill ? ".still" : ""}`,
     {},
-    element(
-      "td.process",
-      { style: `--depth: ${Math.min(row.depth, MAX_INDENT)}` },
-      row.title,
-      row.under && element("span.aside", {}, ` under ${row.under}`),
-    ),
+    element("td.process", { style: `--depth: ${Math.min(row.depth, MAX_INDENT)}` }, row.title),
     columns.map(({ key, kind = "text" }) => element(`td.${kind}`, {}, String(row[key]))),
   );
 }

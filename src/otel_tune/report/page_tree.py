@@ -1,0 +1,49 @@
+"""The HTML report's data on nested work: a trial's processes, and the chain of a stall."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from otel_tune.diagnosis.finding import location_in
+from otel_tune.diagnosis.process_names import address_of, title_of
+from otel_tune.diagnosis.rules.trial_stalled import RankPlace, StallEvidence
+from otel_tune.model.evidence import Stack
+from otel_tune.report.process_tree import ProcessRow
+from otel_tune.util.text import some
+
+MAX_RANKS_NAMED = 8
+
+
+def tree_row(row: ProcessRow) -> dict[str, Any]:
+    worker = row.process.worker
+    return {
+        "depth": row.depth,
+        "title": row.title,
+        "host": worker.host,
+        "pid": worker.pid,
+        "cpu": row.cpu,
+        "memory": row.memory,
+        "gpu": row.gpu,
+        "doing": row.doing,
+        "isStill": row.is_still,
+    }
+
+
+def chain_links(stall: StallEvidence) -> Iterator[dict[str, str]]:
+    if stall.chain:
+        yield _link("the trial", stall.host, stall.pid, stall.stack)
+        yield from (_link(title_of(link), link.host, link.pid, link.stack) for link in stall.chain)
+
+
+def rank_place(place: RankPlace) -> dict[str, str]:
+    ranks = ["?" if rank is None else str(rank) for rank in place.ranks]
+    where = [f"at {place.collective}"] * bool(place.collective)
+    where += [location_in(place.stack)] if place.stack else []
+    return {
+        "title": f"rank{'s' * (len(ranks) > 1)} {some(ranks, MAX_RANKS_NAMED)}",
+        "where": "finished" if place.has_returned else " ".join(where),
+    }
+
+
+def _link(title: str, host: str, pid: int, stack: Stack) -> dict[str, str]:
+    where = location_in(stack) if stack else ""
+    return {"title": title, "address": address_of(host, pid), "where": where}
