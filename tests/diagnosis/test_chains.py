@@ -283,6 +283,13 @@ class TestEnvRunners:
         assert (finding.severity, finding.evidence.held_up_by) == ("warning", "env runner 2")
         assert len(story.printed) == 1
 
+    def test_a_stall_that_rllib_stops_waiting_for_is_not_called_over(self, story, trial, runner):
+        runner.ran("apply", 6, 50).in_a_call(SEEN_AT, "ask_simulator", **STILL)
+        waits(trial.send(), runner).answer(70).steps(10, 10.0)
+        (finding,) = stalls(story, 150, live=True)
+        assert (finding.severity, finding.evidence.given_up) == ("warning", True)
+        assert len(story.printed) == 1
+
     def test_it_is_still_a_warning_once_the_trial_has_ended(self, story, trial, runner):
         runner.in_a_call(SEEN_AT, "ask_simulator", **STILL)
         trial.steps(3, 60.0).end()

@@ -44,7 +44,10 @@ _HOW_IT_ENDED = {
 
 
 def past_standstills(run: Run, current: Sequence[Finding]) -> Iterator[Finding]:
-    yield from _of_trials(run)
+    # A trial that went on without its env runner has not got over that stall.
+    given_up = {f.key for f in current if f.evidence.scalars().get("given_up")}
+    given_up |= {key for key, alert in run.timeline.alerts.items() if alert.last.is_of_a_runner}
+    yield from (finding for finding in _of_trials(run) if finding.key not in given_up)
     yield from _unannounced(run)
     # A stall that is only a note has not been announced, though it may share an alert's key.
     keys = {f.key for f in current if f.severity is not Severity.NOTE or f.since is None}

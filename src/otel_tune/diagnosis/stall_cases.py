@@ -150,10 +150,14 @@ def _given_up(run: Run, runner: Member) -> Case | None:
     limit = max(run.stall_after, OVERDUE_FACTOR * runner.calls.longest)
     expected = Expectation(runner.calls.longest, limit)
     standstill = holdup.standstill
-    if run.now - standstill.since < standstill.limit(expected):
+    # If it was announced while the trial still waited for it, that alert goes on.
+    alerts = (stall.alert for stall in trial.stalls[-1:] if stall.alert.at >= standstill.since)
+    pid = holdup.culprit.member.process.worker.pid
+    is_announced = any(alert.details.get("held_up_pid") == pid for alert in alerts)
+    if run.now - standstill.since < standstill.limit(expected) and not is_announced:
         return None
     # Never critical, because the run does go on.
-    is_note = standstill.severity(expected, run.now) is Severity.NOTE
+    is_note = standstill.severity(expected, run.now) is Severity.NOTE and not is_announced
     severity = Severity.NOTE if is_note else Severity.WARNING
     blank = CallEvidence(ProbeSample(0, trial.worker, 0.0, 0.0), run.now)
     link = holdup.culprit.path()[0]

@@ -55,7 +55,7 @@ class NestedWork:
         """The placement groups and the pids of what works for trials."""
         members = (monitor.process for monitor in self._tree.monitors.values())
         pids = {process.worker.pid for process in members if process.trial is not None}
-        return set(self._tree.groups), pids
+        return set(self._tree.resources.groups), pids
 
     def flush(self, now: float) -> Iterator[e.Event]:
         return self._tree.flush(now)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from otel_tune.diagnosis.progress import computes, progress_of, serves
 from otel_tune.inspector.call_monitor import signature_of, with_source
+from otel_tune.inspector.worker_posts import Calls
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Activity, ProbeSample, Signal
 from otel_tune.model.nested import OpenTask, Role, Usage, WorkerPost, WorkerSample
@@ -22,6 +23,8 @@ class ProcessMonitor:
     def __init__(self, process: e.Process, stall_after: float) -> None:
         self.process = process
         self.is_active = False
+        self.cpu_seconds = 0.0
+        """What it has used for this trial, apart from a pooled worker's open task."""
         self.post: WorkerPost | None = None
         self.sample: WorkerSample | None = None
         self.still_tasks: list[OpenTask] = []
@@ -43,7 +46,18 @@ class ProcessMonitor:
             self.sample = post.sample
             self.still_tasks = [task for task in post.sample.tasks if self._is_still(task.sample)]
 
-    def add_tasks(self, ran: e.TasksRan) -> None:
+    def add_calls(self, name: str, calls: Calls, memory: int) -> None:
+        process = self.process
+        if process.role is Role.TASK:  # Of a pooled worker, only these calls are the trial's.
+            self.cpu_seconds += calls.cpu_seconds
+            usage = Usage(round(self.cpu_seconds, 2), memory=memory)
+            self.process = process._replace(usage=usage, began=min(process.began, calls.began))
+        if process.trial is None:
+            return
+        began, ended, seconds, longest = (round(each, 4) for each in calls[1:5])
+        ran = e.TasksRan(
+            0.0, process.trial, process.id, name, began, ended, calls.number, seconds, longest
+        )
         if earlier := self._unrecorded_tasks.get(ran.name):
             ran = replace(
                 ran,

@@ -1,21 +1,18 @@
 """Turn the actor table and the watchers' posts into each trial's tree of processes."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from otel_tune.inspector.attribution import Attribution, Owner
 from otel_tune.inspector.process_monitor import ProcessMonitor
+from otel_tune.inspector.tree_resources import TreeResources
 from otel_tune.inspector.worker_posts import Poster, WorkerPosts
 from otel_tune.model import events as e
-from otel_tune.model import placement
 from otel_tune.model.evidence import Signal, TaskRef, Worker
-from otel_tune.model.nested import Role, TaskTotal, Usage
+from otel_tune.model.nested import Role, TaskTotal
 from otel_tune.probe.nested.ids import short_id
-from otel_tune.ray_compat.actor_table import ActorRow, ActorTable, GroupRow
+from otel_tune.ray_compat.actor_table import ActorRow, ActorTable
 from otel_tune.ray_compat.gcs import asking_the_gcs
-
-MAX_STRAY_CLASSES = 8
 
 Key = tuple[int | None, str]
 """A trial, or None for what trials share, and a process's id."""
@@ -27,20 +24,18 @@ class TreeReader:
         self.awaited: set[TaskRef] = set()
         """What the trials and workers that stand still wait for."""
         self.awaited_actors: set[str] = set()
-        self.groups: dict[str, GroupRow | None] = {}
-        """The placement groups of nested actors, other than Tune's."""
         self._posts = posts
         self._table = table
         self._stall_after = stall_after
         self._attribution = Attribution(table.driver_worker_id)
+        self.resources = TreeResources(table, self._attribution)
         self._now = 0.0
         self._active: set[Key] = set()
         self._changed: set[Key] = set()
+        self._runners: dict[str, Poster] = {}
         self._children: dict[Key, list[Key]] = {}
-        self._cpu_before: dict[Key, float] = {}
-        self._cpu_left: dict[str, float] = {}
-        self._held: dict[int, e.Resources] = {}
-        self._strays: dict[str, int] = {}
+        self._cpu_credited: dict[str, float] = {}
+        """By actor: how much of its CPU time has been put down to one trial or another."""
 
     def read(
         self, now: float, groups: Mapping[str, int | None], trials_await: set[TaskRef]
@@ -49,8 +44,8 @@ class TreeReader:
         posts, attribution = self._posts, self._attribution
         with asking_the_gcs():
             posts.read(now)  # First, since only this has a timeout.
-            rows = self._table.actors()
-        attribution.update(rows, groups, now)
+            attribution.update(self._table.actors(), groups, now)
+            self.resources.read_groups(groups)
         self._now, self._active, self._changed = now, set(), set()
         tasks = (task for monitor in self.monitors.values() for task in monitor.still_tasks)
         waits = filter(None, (task.sample.ray_wait for task in tasks))
@@ -65,10 +60,12 @@ class TreeReader:
             worker_id, poster = of_actors.get(actor_id, ("", None))
             needed.add(worker_id)
             self._read_actor(actor_id, row, poster)
+        # And a task that has been retried is open in two posts.
+        self._runners = {t.id: poster for _, poster in by_age for t in poster.post.sample.tasks}
         for worker_id, poster in by_age:
             if not poster.post.actor_id and self._read_pooled(worker_id, poster):
                 needed.add(worker_id)
-        events = [*self._news(set(groups.values())), *self._resources(groups), *self._leftovers()]
+        events = [*self._news(set(groups.values())), *self.resources.news(now)]
         with contextlib.suppress(Exception):  # The next reading tries again.
             posts.forget_all_but(needed, now)
         return events
@@ -96,14 +93,14 @@ class TreeReader:
         role, name = (Role.TRIAL, "") if is_root else (post.role, row.class_name)
         key, monitor = self._monitor(owner, actor_id, role, name, post.worker, poster)
         if poster.is_new or key in self._changed:
-            # What it used for earlier trials is theirs.
-            before = self._cpu_before.setdefault(key, self._cpu_left.get(actor_id, 0.0))
-            self._cpu_left[actor_id] = post.usage.cpu_seconds
+            used = post.usage.cpu_seconds
+            monitor.cpu_seconds += max(0.0, used - self._cpu_credited.get(actor_id, 0.0))
+            self._cpu_credited[actor_id] = used
             monitor.process = monitor.process._replace(
                 role=role,
                 worker=post.worker,
                 ordinal=post.ordinal,
-                usage=post.usage._replace(cpu_seconds=round(post.usage.cpu_seconds - before, 2)),
+                usage=post.usage._replace(cpu_seconds=round(monitor.cpu_seconds, 2)),
                 rank_times=post.rank_times,
             )
             for total in () if is_root else post.totals:
@@ -124,10 +121,13 @@ class TreeReader:
                 self._credit(monitor, poster, total)
         for task in post.sample.tasks[:1]:
             owner = attribution.of_task(task.id, task.group_id)
-            if owner is None and TaskRef(task.id) not in self.awaited:
+            # A worker that exits or is killed leaves a post in which its task is still open.
+            is_in_doubt = owner is None or poster.silent_since(self._now) is not None
+            is_over = self._runners[task.id] is not poster
+            if is_over or (is_in_doubt and TaskRef(task.id) not in self.awaited):
                 return False
             key, monitor = self._monitor(owner, id_, Role.TASK, task.name, post.worker, poster)
-            cpu = round(self._cpu_before.get(key, 0.0) + task.cpu_seconds, 2)
+            cpu = round(monitor.cpu_seconds + task.cpu_seconds, 2)
             usage = post.usage._replace(cpu_seconds=cpu, waited_for_core=0.0)
             parent = owner.parent if owner else ""
             monitor.process = monitor.process._replace(name=task.name, parent=parent, usage=usage)
@@ -151,7 +151,7 @@ class TreeReader:
         key = (owner.trial if owner else None, id_)
         if key not in self.monitors:
             began = self._now
-            if poster and role is not Role.TASK and id_ not in self._cpu_left:
+            if poster and role is not Role.TASK and id_ not in self._cpu_credited:
                 began = poster.posted_at - poster.post.sample.activity.watched_for
             parent = owner.parent if owner else ""
             process = e.Process(id_, key[0], parent, role, name, worker, round(max(0.0, began), 3))
@@ -211,39 +211,8 @@ class TreeReader:
             yield key
 
     def _credit(self, monitor: ProcessMonitor, poster: Poster, total: TaskTotal) -> None:
-        """Give the monitor the calls of this total that nobody has been given yet."""
-        before = poster.counted.get(total.serial) or total._replace(
-            calls=0, seconds=0.0, cpu_seconds=0.0
-        )
-        live = {each.serial for each in poster.post.totals}
-        poster.counted = {k: v for k, v in poster.counted.items() if k in live}
-        poster.counted[total.serial] = total
-        if not (calls := total.calls - before.calls):
-            return
-        process, seconds = monitor.process, round(total.seconds - before.seconds, 4)
-        ended = poster.posted_at - total.ended_ago
-        if calls == 1:
-            began = ended - seconds
-        elif before.calls:  # Some time after the last that was counted.
-            began = min(ended - seconds, poster.posted_at - total.began_ago + _length(before))
-        else:
-            began = poster.posted_at - total.began_ago
-        key = (process.trial, process.id)
-        if process.trial is not None:
-            times = (round(max(0.0, began), 4), round(max(0.0, ended), 4))
-            longest = min(total.longest, seconds)
-            monitor.add_tasks(
-                e.TasksRan(
-                    0.0, process.trial, process.id, total.name, *times, calls, seconds, longest
-                )
-            )
-        if process.role is Role.TASK:
-            cpu = self._cpu_before.get(key, 0.0) + total.cpu_seconds - before.cpu_seconds
-            self._cpu_before[key] = cpu
-            usage = Usage(round(cpu, 2), memory=poster.post.usage.memory)
-            monitor.process = process._replace(
-                usage=usage, began=min(process.began, max(0.0, began))
-            )
+        if calls := poster.take_uncounted(total):
+            monitor.add_calls(total.name, calls, poster.post.usage.memory)
 
     def _news(self, running: set[int | None]) -> Iterator[e.Event]:
         crowd = len(self.monitors)
@@ -258,44 +227,8 @@ class TreeReader:
                     yield from monitor.flush(self._now)
                 del self.monitors[key]
                 self._children.pop(key, None)
-                self._cpu_before.pop(key, None)
         alive = self._attribution.rows
-        self._cpu_left = {id_: cpu for id_, cpu in self._cpu_left.items() if id_ in alive}
-
-    def _resources(self, tunes_groups: Mapping[str, int | None]) -> Iterator[e.Event]:
-        """What each trial's actors hold besides its own placement group."""
-        attribution, known, self.groups = self._attribution, self.groups, {}
-        parts: dict[int, dict[str, e.Resources]] = {trial: {} for trial in self._held}
-        for actor_id, owner in attribution.actors.items():
-            row = attribution.rows[actor_id]
-            if not row.group_id and row.is_alive and any(row.resources.values()):
-                parts.setdefault(owner.trial, {})[actor_id] = row.resources
-            elif row.group_id and row.group_id not in tunes_groups:
-                if row.group_id not in self.groups:
-                    self.groups[row.group_id] = known.get(row.group_id) or self._table.group(
-                        row.group_id
-                    )
-                group = self.groups[row.group_id]
-                maker = attribution.actors.get(short_id(group.creator)) if group else None
-                if group and maker and maker.trial == owner.trial:
-                    parts.setdefault(owner.trial, {})[row.group_id] = group.resources
-        before, self._held = self._held, {}
-        for trial, each in parts.items():
-            held = {name: n for name, n in placement.total(each.values()).items() if n}
-            self._held |= {trial: held} if held else {}
-            if held != before.get(trial, {}):
-                yield e.TreeHolds(self._now, trial, held)
-
-    def _leftovers(self) -> Iterator[e.Event]:
-        counts = Counter(row.class_name for row in self._attribution.strays())
-        if (strays := dict(counts.most_common(MAX_STRAY_CLASSES))) != self._strays:
-            self._strays = strays
-            yield e.StraysCounted(self._now, strays)
-
-
-def _length(total: TaskTotal) -> float:
-    """From the start of its first call to the end of its last."""
-    return total.began_ago - total.ended_ago
+        self._cpu_credited = {id_: cpu for id_, cpu in self._cpu_credited.items() if id_ in alive}
 
 
 def _last_call_at(poster: Poster) -> float:

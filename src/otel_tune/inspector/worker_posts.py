@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 import ray.cloudpickle
@@ -20,6 +21,17 @@ GRACE = 2.0
 _decoder = msgspec.json.Decoder(WorkerPost)
 
 
+class Calls(NamedTuple):
+    """Finished calls of one function, on the run's clock."""
+
+    number: int
+    began: float
+    ended: float
+    seconds: float
+    longest: float
+    cpu_seconds: float
+
+
 @dataclass(slots=True)
 class Poster:
     """A watched process, as last heard from."""
@@ -35,6 +47,21 @@ class Poster:
     def silent_since(self, now: float) -> float | None:
         due = None if self.post.next_in is None else self.posted_at + self.post.next_in
         return due if due is not None and now > due + GRACE else None
+
+    def take_uncounted(self, total: TaskTotal) -> Calls | None:
+        """The calls of one of its totals that have not been credited to any trial."""
+        nothing = total._replace(calls=0, seconds=0.0, cpu_seconds=0.0, ended_ago=total.began_ago)
+        before = self.counted.get(total.serial, nothing)
+        self.counted[total.serial] = total
+        if not (count := total.calls - before.calls):
+            return None
+        seconds, ended = total.seconds - before.seconds, self.posted_at - total.ended_ago
+        began = ended - seconds
+        if count > 1:  # All that is known is that they came after the last that was counted.
+            counted_for = before.began_ago - before.ended_ago
+            began = min(began, self.posted_at - total.began_ago + counted_for)
+        cpu_seconds, longest = total.cpu_seconds - before.cpu_seconds, min(total.longest, seconds)
+        return Calls(count, max(0.0, began), max(0.0, ended), seconds, longest, cpu_seconds)
 
 
 class WorkerPosts:
@@ -85,6 +112,6 @@ class WorkerPosts:
         # The worker's clock is believed only if it places the post between two readings.
         by_its_clock = now - (time.time() - post.sent_unix)
         posted_at = by_its_clock if self._read_at - 0.1 <= by_its_clock <= now else now
-        self.by_worker[worker_id] = Poster(
-            raw, post, posted_at, True, known.counted if known else {}
-        )
+        counted = known.counted if known else {}
+        kept = {t.serial: counted[t.serial] for t in post.totals if t.serial in counted}
+        self.by_worker[worker_id] = Poster(raw, post, posted_at, counted=kept)

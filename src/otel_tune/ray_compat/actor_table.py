@@ -83,5 +83,5 @@ def _row(raw: bytes) -> ActorRow:
         actor.node_id.hex(),
         actor.pid,
         group_id.hex() if group_id.strip(b"\xff") else "",
-        dict(actor.required_resources),
+        {name: quantity for name, quantity in actor.required_resources.items() if quantity},
     )

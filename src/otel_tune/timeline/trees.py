@@ -95,7 +95,9 @@ class Trees:
         member.left_at = None
 
     def tasks_ran(self, event: e.TasksRan) -> None:
-        if member := self.by_trial.get(event.trial, {}).get(event.process):
+        member = self.by_trial.get(event.trial, {}).get(event.process)
+        # A constructor's time is no guide to the actor's calls.
+        if member and not event.name.endswith(".__init__"):
             member.calls.add_many(event.calls, event.seconds, event.longest)
 
     def worker_sampled(self, event: e.WorkerSampled) -> None:
