@@ -113,6 +113,20 @@ def test_actors_that_wait_for_each_other_are_a_deadlock(story, trial):
     assert (finding.severity, finding.evidence.cause) == (e.Severity.CRITICAL, "wait_cycle")
 
 
+def test_a_worker_that_waits_on_a_queue_is_no_deadlock(story, trial):
+    queue = WorkerStory(trial, Role.SERVICE, "_QueueActor").in_a_call(SEEN_AT, **STILL)
+    waits(trial, WorkerStory(trial).in_a_call(SEEN_AT, **STILL, **waiting_for(queue)))
+    assert only_stall(story).evidence.cause == "unseen_work"
+
+
+def test_nor_is_a_ring_through_an_actor_that_takes_several_calls_at_once(story, trial):
+    first, second = WorkerStory(trial, name="First"), WorkerStory(trial, name="Second")
+    first.in_a_call(SEEN_AT, **STILL, **waiting_for(second), concurrent=True)
+    second.in_a_call(SEEN_AT, **STILL, **waiting_for(first))
+    waits(trial, first)
+    assert only_stall(story).evidence.cause == "unseen_work"
+
+
 def test_a_timeout_on_the_way_makes_it_a_note_until_it_has_run_out(story, trial):
     waits(trial, WorkerStory(trial).in_a_call(SEEN_AT, **STILL), timeout=100)
     assert only_stall(story).severity is e.Severity.NOTE

@@ -31,7 +31,15 @@ def test_actors_belong_to_the_trial_that_made_them_at_any_depth_and_shared_ones_
     attribution = Attribution("driver")
     attribution.update([*rows, *ROOTS], {"g0": 0, "g1": 1}, 1.0)
     assert trials_of(attribution) == {"zero": 0, "byjob": 0, "one": 1, "ctrl": 1, "rank": 1}
-    assert {row.class_name for row in attribution.strays()} == {"named", "helper", "logger"}
+    assert {row.class_name for row in attribution.strays()} == {"helper", "logger"}
+
+
+def test_a_named_actor_is_a_stray_only_once_the_trial_that_made_it_has_ended():
+    attribution, rows = Attribution("driver"), [ROOTS[0], actor("named", "zero", is_shared=True)]
+    attribution.update(rows, {"g0": 0}, 1.0)
+    assert list(attribution.strays()) == []
+    attribution.update(rows, {"g0": 1}, 2.0)
+    assert list(attribution.strays()) == rows[1:]
 
 
 def test_a_reused_actors_helper_joins_the_next_trial_only_once_that_calls_it():

@@ -32,6 +32,11 @@ SCRIPT = """
         raise KeyError("no such shard")
 
     @ray.remote(num_cpus=0)
+    def threads():
+        linger()
+        return [each.name for each in threading.enumerate()]
+
+    @ray.remote(num_cpus=0)
     def count(to):
         for number in range(to):
             yield number
@@ -78,6 +83,7 @@ SCRIPT = """
                 error_of(lambda: leaf.remote()),
                 error_of(lambda: sampler.sample.remote(1, 2)),
             ],
+            "threads": [ray.get(threads.remote()), threading.active_count()],
             "traces of us": ray.get(sampler.describe.remote()),
         }
         linger()
@@ -160,18 +166,19 @@ def test_no_key_is_left_in_the_gcs(traced):
 
 def test_one_setting_turns_it_off(workspace):
     source = """
-        import subprocess, threading, time
+        import glob, pathlib, time
         import ray
         from ray import tune
 
-        @ray.remote(num_cpus=0)
         def our_threads():
             time.sleep(2)
-            return [each.name for each in threading.enumerate() if "otel" in each.name]
+            names = (pathlib.Path(path).read_text() for path in glob.glob("/proc/self/task/*/comm"))
+            return [name.strip() for name in names if "otel" in name]
 
         def fit(config):
-            assert ray.get(our_threads.remote()) == []
-            assert "otel-tune-watcher" not in str(threading.enumerate())
+            assert ray.get(ray.remote(num_cpus=0)(our_threads).remote()) == []
+            assert "otel-tune-probe" in our_threads()
+            assert "otel-tune-watch" not in our_threads()
 
         ray.init(num_cpus=1, include_dashboard=False)
         tune.run(fit, verbose=0)

@@ -67,6 +67,14 @@ def call_by_call(helper):
         ray.get(helper.nap.remote())
 
 
+def for_the_sum_of_many_short_tasks(_):
+    step = ray.remote(num_cpus=0)(lambda before: time.sleep(0.2))
+    latest = None
+    for _ in range(SECONDS * 5):
+        latest = step.remote(latest)
+    ray.get(latest)
+
+
 def for_the_drivers_actor(_):
     ray.get(ray.get_actor("evaluator").run.remote())
 
@@ -77,6 +85,7 @@ WAYS = (
     through_a_queue,
     through_an_async_actor,
     call_by_call,
+    for_the_sum_of_many_short_tasks,
     for_the_drivers_actor,
 )
 

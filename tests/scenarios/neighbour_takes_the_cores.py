@@ -18,10 +18,15 @@ def compute(seconds):
 
 def train(config):
     os.sched_setaffinity(0, CORES)
-    with multiprocessing.get_context("fork").Pool(config["jobs"] or 1) as pool:
-        for epoch in range(10):
-            pool.map(compute, [2] * config["jobs"]) if config["jobs"] else compute(2)
-            tune.report({"loss": 0})
+    fork = multiprocessing.get_context("fork")
+    jobs = [fork.Process(target=compute, args=(20,)) for _ in range(config["jobs"])]
+    for job in jobs:
+        job.start()
+    for epoch in range(10):
+        time.sleep(2) if jobs else compute(2)
+        tune.report({"loss": 0})
+    for job in jobs:
+        job.join()
 
 
 ray.init(num_cpus=2, include_dashboard=False)

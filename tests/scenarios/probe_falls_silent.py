@@ -1,8 +1,10 @@
 """A trial hangs, and something has ended the probe's thread in its process."""
 
 import ctypes
+import sys
 import threading
 import time
+import traceback
 
 import ray
 from ray import tune
@@ -12,10 +14,13 @@ def train(config):
     for _ in range(3):
         time.sleep(0.3)
         tune.report({"loss": 0})
-    (probe,) = (thread for thread in threading.enumerate() if thread.name == "otel-tune-probe")
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(
-        ctypes.c_ulong(probe.ident), ctypes.py_object(SystemExit)
-    )
+    for ident, frame in sys._current_frames().items():
+        if any(
+            each.filename.endswith("probe/sampler.py") for each in traceback.extract_stack(frame)
+        ):
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(ident), ctypes.py_object(SystemExit)
+            )
     threading.Event().wait()
 
 

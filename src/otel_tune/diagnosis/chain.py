@@ -56,6 +56,8 @@ class Chain:
         """Those that wait for no other worker."""
         self.returned: list[Member] = []
         """Ranks whose training function has returned."""
+        self._awaits: dict[Member, set[Member]] = {}
+        """Of the workers that take no other call meanwhile."""
         self._run = run
         trees = run.timeline.trees
         self._tree = [
@@ -74,6 +76,13 @@ class Chain:
     @property
     def has_workers(self) -> bool:
         return bool(self._tree)
+
+    def deadlocked(self) -> list[Link]:
+        """Those in a ring of workers that wait for each other, or that wait for such a ring."""
+        waits = self._awaits
+        while len(rest := {m: on for m, on in waits.items() if on & waits.keys()}) < len(waits):
+            waits = rest
+        return [link for link in self.links if link.member in waits]
 
     def from_wait(self, wait: RayWait) -> "Chain":
         self._await(wait, None)
@@ -112,6 +121,8 @@ class Chain:
         for ref in wait.tasks:
             if member := active.get(ref.actor_id or ref.task_id):
                 self._queue.append((member, ref.task_id, via))
+                if via and via.task and not via.task.is_concurrent:
+                    self._awaits.setdefault(via.member, set()).add(member)
             else:
                 self._unseen(via)
         if not wait.tasks:

@@ -54,8 +54,9 @@ def holdup_of(chain: Chain, waiter: ProbeSample | None, since: float, now: float
         is_mismatch = (differ or bool(chain.returned)) and not chain.awaits_unseen
         cause = Cause.COLLECTIVE_MISMATCH if is_mismatch else Cause.COLLECTIVE
     else:
-        culprit = max(chain.links, key=lambda link: len(link.path()))
-        cause = Cause.UNSEEN_WORK if chain.awaits_unseen else Cause.WAIT_CYCLE
+        ring = chain.deadlocked()
+        culprit = max(ring or chain.links, key=lambda link: len(link.path()))
+        cause = Cause.WAIT_CYCLE if ring else Cause.UNSEEN_WORK
     since = max(since, *(link.standstill.since for link in chain.links))
     waiters = [*filter(None, [waiter]), *(link.evidence.sample for link in culprit.path())]
     # A timeout that has run out, and left it still waiting, is one of many in a loop.

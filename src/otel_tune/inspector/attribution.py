@@ -30,6 +30,8 @@ class Attribution:
         """When each actor that is still alive saw its trial end."""
         self._driver = driver_worker_id
         self._roots: set[str] = set()
+        self._shared: dict[str, Owner | None] = {}
+        """The actors that belong to no trial, each with the trial that made it, if one did."""
         self._by_group: dict[str, Owner] = {}
         self._by_worker: dict[str, Owner] = {}
         self._tasks: dict[str, Owner] = {}
@@ -54,6 +56,12 @@ class Attribution:
             else:
                 self.left_at[id_] = now
         self._adopt_new_actors()
+        makers = {self.rows[id_].worker_id: owner for id_, owner in self.actors.items()}
+        self._shared = {
+            id_: self._shared.get(id_, makers.get(row.owner_worker_id))
+            for id_, row in self.rows.items()
+            if row.is_shared
+        }
 
     def is_used_again(self, actor_id: str) -> None:
         """A reused trial actor may keep its helpers for the next trial."""
@@ -73,8 +81,9 @@ class Attribution:
         return owner if owner and self._is_current(owner) else None
 
     def strays(self) -> Iterable[ActorRow]:
-        """The living actors that are neither Tune's nor work for a running trial."""
+        """The living actors that are neither Tune's nor made by a trial that is running."""
         ours = self._roots | self.actors.keys()
+        ours |= {id_ for id_, maker in self._shared.items() if maker and self._is_current(maker)}
         return (row for id_, row in self.rows.items() if row.is_alive and id_ not in ours)
 
     def _is_current(self, owner: Owner) -> bool:

@@ -13,9 +13,10 @@ from otel_tune.ray_compat.actor_table import ActorTable
 from otel_tune.ray_compat.gcs import Gcs, GcsUnreachableError
 from otel_tune.util.settings import Settings
 
-# Readings are at least this many seconds apart, and at most the second.
+# Readings are at least this many seconds apart,
 MIN_BETWEEN_READINGS = 0.9
-MAX_BETWEEN_READINGS = 10.0
+# and at most this share of `stall_after`, or a worker that has got to work would still seem idle.
+MAX_BETWEEN_READINGS = 0.25
 # Within that, they take at most these shares of a core, and of the time.
 CPU_SHARE = 0.01
 WAITING_SHARE = 0.05
@@ -27,6 +28,7 @@ class NestedWork:
         self._tree = TreeReader(self._posts, ActorTable(), settings.stall_after)
         self._inspections = NestedInspections(self._tree, settings)
         self._next_reading = 0.0
+        self._longest_gap = MAX_BETWEEN_READINGS * settings.stall_after
 
     def follow(
         self,
@@ -49,7 +51,7 @@ class NestedWork:
         affordable = max(
             (time.thread_time() - cpu_before) / CPU_SHARE, (clock() - now) / WAITING_SHARE
         )
-        self._next_reading = max(self._next_reading, now + min(affordable, MAX_BETWEEN_READINGS))
+        self._next_reading = max(self._next_reading, now + min(affordable, self._longest_gap))
 
     def in_trees(self) -> tuple[set[str], set[int]]:
         """The placement groups and the pids of what works for trials."""

@@ -9,7 +9,7 @@ from otel_tune.inspector.tree_resources import TreeResources
 from otel_tune.inspector.worker_posts import Poster, WorkerPosts
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Signal, TaskRef, Worker
-from otel_tune.model.nested import Role, TaskTotal
+from otel_tune.model.nested import Role, TaskTotal, Usage
 from otel_tune.probe.nested.ids import short_id
 from otel_tune.ray_compat.actor_table import ActorRow, ActorTable
 from otel_tune.ray_compat.gcs import asking_the_gcs
@@ -34,8 +34,8 @@ class TreeReader:
         self._changed: set[Key] = set()
         self._runners: dict[str, Poster] = {}
         self._children: dict[Key, list[Key]] = {}
-        self._cpu_credited: dict[str, float] = {}
-        """By actor: how much of its CPU time has been put down to one trial or another."""
+        self._credited: dict[str, Usage] = {}
+        """By actor: how much of its use has been put down to one trial or another."""
 
     def read(
         self, now: float, groups: Mapping[str, int | None], trials_await: set[TaskRef]
@@ -93,14 +93,18 @@ class TreeReader:
         role, name = (Role.TRIAL, "") if is_root else (post.role, row.class_name)
         key, monitor = self._monitor(owner, actor_id, role, name, post.worker, poster)
         if poster.is_new or key in self._changed:
-            used = post.usage.cpu_seconds
-            monitor.cpu_seconds += max(0.0, used - self._cpu_credited.get(actor_id, 0.0))
-            self._cpu_credited[actor_id] = used
+            used, before = post.usage, self._credited.get(actor_id, Usage())
+            self._credited[actor_id] = used
+            monitor.cpu_seconds += max(0.0, used.cpu_seconds - before.cpu_seconds)
+            waited = max(0.0, used.waited_for_core - before.waited_for_core)
+            waited += monitor.process.usage.waited_for_core
             monitor.process = monitor.process._replace(
                 role=role,
                 worker=post.worker,
                 ordinal=post.ordinal,
-                usage=post.usage._replace(cpu_seconds=round(monitor.cpu_seconds, 2)),
+                usage=used._replace(
+                    cpu_seconds=round(monitor.cpu_seconds, 2), waited_for_core=round(waited, 2)
+                ),
                 rank_times=post.rank_times,
             )
             for total in () if is_root else post.totals:
@@ -151,7 +155,7 @@ class TreeReader:
         key = (owner.trial if owner else None, id_)
         if key not in self.monitors:
             began = self._now
-            if poster and role is not Role.TASK and id_ not in self._cpu_credited:
+            if poster and role is not Role.TASK and id_ not in self._credited:
                 began = poster.posted_at - poster.post.sample.activity.watched_for
             parent = owner.parent if owner else ""
             process = e.Process(id_, key[0], parent, role, name, worker, round(max(0.0, began), 3))
@@ -215,20 +219,21 @@ class TreeReader:
             monitor.add_calls(total.name, calls, poster.post.usage.memory)
 
     def _news(self, running: set[int | None]) -> Iterator[e.Event]:
-        crowd = len(self.monitors)
+        crowd = len(self._active)
+        heard = {short_id(bytes.fromhex(worker_id)) for worker_id in self._posts.by_worker}
         for key, monitor in list(self.monitors.items()):
             monitor.is_active = key in self._active
             has_posted = key in self._changed or monitor.post is None
             yield from monitor.news(self._now, crowd, has_posted=has_posted)
             # A pooled worker may come back to the trial, and its sums then go on.
-            may_return = monitor.process.role is Role.TASK and key[0] in running - {None}
+            may_return = key[1] in heard and key[0] is not None and key[0] in running
             if not monitor.is_active and not may_return:
                 if monitor.process.role is Role.TASK:
                     yield from monitor.flush(self._now)
                 del self.monitors[key]
                 self._children.pop(key, None)
         alive = self._attribution.rows
-        self._cpu_credited = {id_: cpu for id_, cpu in self._cpu_credited.items() if id_ in alive}
+        self._credited = {id_: used for id_, used in self._credited.items() if id_ in alive}
 
 
 def _last_call_at(poster: Poster) -> float:

@@ -47,8 +47,13 @@ class GpuMeter:
     def __init__(self) -> None:
         self._nvml: Any = None
         self._cards: list[Card] | None = None
-        # Not on the probe's thread, where an import could deadlock with one of the user's.
-        if os.environ.get("CUDA_VISIBLE_DEVICES"):
+        self._has_tried = False
+        self.load_nvml()
+
+    def load_nvml(self) -> None:
+        """Not for a thread of ours, where an import could deadlock with one of the user's."""
+        if not self._has_tried and os.environ.get("CUDA_VISIBLE_DEVICES"):
+            self._has_tried = True
             with contextlib.suppress(Exception):
                 self._nvml = importlib.import_module("ray._private.thirdparty.pynvml")
 

@@ -10,11 +10,14 @@ from collections.abc import Iterable, Iterator, Sequence
 import psutil
 
 from otel_tune.model.evidence import Headroom, ProcessStats
+from otel_tune.probe.hidden_thread import HiddenThread
 from otel_tune.probe.procfs import children, read
 
 MAX_THREAD_GROUPS = 20
-_DISK_THREAD = "otel-tune-disks"
 _DISK_TIMEOUT = 0.1
+
+_disk_askers: list[HiddenThread] = []
+"""The latest one, if any."""
 
 
 def read_process_stats(folders: Sequence[str] = ()) -> ProcessStats:
@@ -100,10 +103,9 @@ def _disk_headroom_unless_hung(folders: Sequence[str]) -> list[Headroom]:
     if not folders:
         return list(_disk_headroom(()))
     found: list[Headroom] = []
-    if all(thread.name != _DISK_THREAD for thread in threading.enumerate()):
-        asker = threading.Thread(
-            target=found.extend, args=(_disk_headroom(folders),), name=_DISK_THREAD, daemon=True
-        )
+    if all(asker.join(0) for asker in _disk_askers):
+        asker = HiddenThread("otel-tune-disks", lambda: found.extend(_disk_headroom(folders)))
+        _disk_askers[:] = [asker]
         asker.start()
         asker.join(_DISK_TIMEOUT)
     return found.copy()

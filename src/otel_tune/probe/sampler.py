@@ -10,6 +10,7 @@ from typing import NamedTuple
 from otel_tune.model.evidence import ProbeSample, ProcessStats, Worker
 from otel_tune.probe.activity import ActivityMeter
 from otel_tune.probe.gpu import GpuMeter
+from otel_tune.probe.hidden_thread import HiddenThread
 from otel_tune.probe.process_stats import read_process_stats
 from otel_tune.probe.procfs import scheduling
 from otel_tune.probe.suspension import AwakeClock
@@ -60,7 +61,7 @@ class Sampler:
         """Gives the tasks that the process has submitted, if nested work is followed."""
         self.announced = threading.Event()
         self.stopped = threading.Event()
-        self.thread = threading.Thread(target=self._run, name="otel-tune-probe", daemon=True)
+        self.thread = HiddenThread("otel-tune-probe", self._run)
 
         self._worker = worker
         self._stall_after = stall_after

@@ -134,9 +134,13 @@ def _greediest(run: Run, host: str) -> Appetite | None:
         trial = run.timeline.trials[number]
         seconds = trial.seconds(run.now)
         held = sum(seconds[phase] for phase in HOLDING if phase is not Phase.STARTING)
-        there = [m.process.usage for m in members.values() if m.process.worker.host == host]
+        # Ray reserves for each task as it runs, which is not recorded.
+        own = (m.process for m in members.values() if m.process.role is not Role.TASK)
+        there = [process.usage for process in own if process.worker.host == host]
         wants = sum(usage.cpu_seconds + usage.waited_for_core for usage in there) / (held or 1.0)
-        reserves = placement.total([*trial.request.bundles, trial.nested_held]).get("CPU", 0.0)
+        # The peak, since its workers may have gone by now.
+        bundles = [*trial.request.bundles, run.timeline.trees.peak_held]
+        reserves = placement.total(bundles).get("CPU", 0.0)
         if len(there) > 1 and wants >= GREEDY * max(1.0, reserves):
             found.append(Appetite(trial, wants, reserves))
     return max(found, key=lambda each: each.wants - each.reserves, default=None)

@@ -14,6 +14,7 @@ from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.standstill import Cause, standstill_of
 from otel_tune.model import placement
 from otel_tune.model.events import Demand, Kind, Severity
+from otel_tune.model.nested import Role
 from otel_tune.timeline.trial import CallEvidence, Trial
 from otel_tune.util.text import amounts, duration
 
@@ -84,8 +85,15 @@ def _waiting(run: Run) -> Iterator[tuple[Trial, CallEvidence, Chain | None]]:
         standstill = standstill_of(run, evidence) if evidence else None
         if evidence and standstill and standstill.cause is Cause.RAY_WAIT:
             chain = chain_of(run, trial, evidence, standstill)
-            if chain is None or chain.awaits_unseen:
+            if chain is None or (chain.awaits_unseen and not _starts_its_ranks(run, trial)):
                 yield trial, evidence, chain
+
+
+def _starts_its_ranks(run: Run, trial: Trial) -> bool:
+    """Ray Train has got its placement group, so whatever is unplaced is somebody else's."""
+    members = run.timeline.trees.of(trial.number)
+    roles = {member.process.role for member in members if member.sample}
+    return bool(trial.nested_held) and Role.CONTROLLER in roles and Role.RANK not in roles
 
 
 def _fits_spare_bundle(trial: Trial, demand: Demand) -> bool:

@@ -26,7 +26,7 @@ class RayWaitReader:
     def __init__(self, pending: Callable[[], frozenset[bytes]]) -> None:
         self.wait: RayWait | None = None
         self.was_answered = False
-        """Something that it waited for at the last sample has finished, and it waits again."""
+        """A task, or a call that it waited for, has just finished, and it waits again."""
         self._pending = pending
         self._awaited: frozenset[bytes] = frozenset()
         self._pending_before: frozenset[bytes] = frozenset()
@@ -44,14 +44,17 @@ class RayWaitReader:
             ids = list(dict.fromkeys(task for tasks, _ in found for task in tasks))
             awaited = [task for task in ids if task in pending]
             # If none is this process's own, it was handed the references.
-            shown, judged = awaited or ids, frozenset(awaited)
+            shown = awaited or ids
         else:
             # The library's own calls come and go, as do its messages to bookkeeping actors.
-            shown = sorted(pending & self._pending_before)
-            judged = frozenset(task for task in pending if not task_ref(task).actor_id)
+            shown, awaited = sorted(pending & self._pending_before), []
         is_waiting = bool(found or pending or waits_on_ray(call_path))
-        self.was_answered = is_waiting and not self._awaited <= pending
-        self._awaited, self._pending_before = judged, pending
+        # Any of its tasks may be an input of what it waits for, and too short to be seen running.
+        finished = self._pending_before - pending
+        self.was_answered = is_waiting and any(
+            task in self._awaited or not task_ref(task).actor_id for task in finished
+        )
+        self._awaited, self._pending_before = frozenset(awaited), pending
         tasks = tuple(map(task_ref, shown[:MAX_TASKS]))
         self.wait = RayWait(tasks, timeout) if is_waiting else None
 

@@ -8,7 +8,7 @@ import itertools
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from otel_tune.model.nested import TaskTotal
@@ -46,8 +46,9 @@ class _Total:
 
 
 class TaskLog:
-    def __init__(self, worker: Any) -> None:
+    def __init__(self, worker: Any, on_begin: Callable[[], None]) -> None:
         self._worker = worker
+        self._on_begin = on_begin
         self.running: dict[bytes, RunningTask] = {}
         """Oldest first."""
         self.finished = 0
@@ -114,6 +115,7 @@ class TaskLog:
             task.cpu_before = time.process_time()
         self.running.pop(b"", None)
         self.running[task_id] = task
+        self._on_begin()
         return task
 
     def _end(self, task: RunningTask) -> None:

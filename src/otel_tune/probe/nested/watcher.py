@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from otel_tune.model.evidence import Activity, ProbeSample, Signal, Worker
 from otel_tune.model.nested import Role, Usage, WorkerPost, WorkerSample
 from otel_tune.probe.gpu import GpuMeter
+from otel_tune.probe.hidden_thread import HiddenThread
 from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, gcs_client, wanted_key, worker_key
 from otel_tune.probe.nested.ids import short_id, task_ref
 from otel_tune.probe.nested.open_tasks import OpenTasks
@@ -80,7 +81,7 @@ class Watcher:
         self._worker = Worker(socket.gethostname(), os.getpid(), node_id)
         self._is_trial = is_trial
         self._gpu = GpuMeter()
-        self._log = TaskLog(worker)
+        self._log = TaskLog(worker, self._gpu.load_nvml)
         self._open = OpenTasks(self._gpu, config.progress_levels, self.submissions.pending)
         self._rank_clock = RankClock()
         self._peaks = {Signal.PROCESS_CPU: Peaks(), Signal.CALL_FINISHED: Peaks()}
@@ -102,7 +103,7 @@ class Watcher:
         if config.may_signal:
             with contextlib.suppress(Exception):
                 allow_dumps()
-        threading.Thread(target=self._run, name="otel-tune-watcher", daemon=True).start()
+        HiddenThread("otel-tune-watch", self._run).start()
 
     def _run(self) -> None:
         clock, draw = AwakeClock(), random.Random().uniform
