@@ -144,7 +144,7 @@ class Chain:
         blank = ProbeSample(0, member.process.worker, 0.0, 0.0)
         evidence = CallEvidence(blank, member.sampled_at, member.silent_since, member.inspection)
         if sample is None:  # It is starting, or has no watcher and has yet to be measured.
-            self.is_advancing |= bool(task_id)
+            self.is_advancing |= bool(task_id) or role is Role.ACTOR
         elif member.silent_since is not None:
             self._end_at(member, evidence, standstill_of(self._run, evidence), via)
         elif not sample.is_watched:

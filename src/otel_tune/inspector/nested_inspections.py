@@ -37,7 +37,9 @@ class NestedInspections:
     def start(self, now: float, overdue: set[int]) -> None:
         """`overdue` are the trials that stand still, and have for longer than their calls take."""
         done: dict[int | None, int] = {}
-        for (trial, id_), monitor in self._tree.monitors.items():
+        # Those measured longest ago come first, so that each of many gets its turn.
+        by_turn = sorted(self._tree.monitors.items(), key=lambda item: item[1].next_measurement)
+        for (trial, id_), monitor in by_turn:
             done[trial] = done.get(trial, 0) + monitor.is_inspected
             matters = trial in overdue or (trial is None and bool(overdue))
             matters = matters or monitor.process.role is Role.ENV_RUNNER
@@ -46,7 +48,10 @@ class NestedInspections:
             if not (matters and monitor.is_active) or monitor in self._pending:
                 continue
             if monitor.post is None:
-                if id_ in self._tree.awaited_actors and now >= monitor.next_measurement:
+                # A trial that polls is seldom caught waiting for the actor that it polls.
+                is_own = trial in overdue and monitor.process.role is Role.ACTOR
+                is_wanted = is_own or id_ in self._tree.awaited_actors
+                if is_wanted and now >= monitor.next_measurement:
                     monitor.next_measurement = now + self._settings.stall_after / 3
                     worker = monitor.process.worker
                     self._pending[monitor] = PendingMeasurement(worker.node_id, worker.pid, now)

@@ -21,6 +21,7 @@ from otel_tune.util.text import amount, duration
 WAITING_SHARE = 1 / 3
 # A loader beside the training thread may rightly take a trial somewhat past what it reserves.
 GREEDY = 1.5
+NEGLIGIBLE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ def find(run: Run) -> Iterator[Finding]:
     node = run.cluster.nodes.get(worker.node_id) if worker else None
     declared = node.total.get("CPU", 0.0) if node else 0.0
     host = worker.host if worker else "the node"
-    trials = {name for band in starved for name in band.trials}
+    # A thread that mostly sleeps waits for a core whenever it wakes, and loses next to nothing.
+    negligible = min(NEGLIGIBLE_SECONDS, max(band.use.waited for band in starved) / 4)
+    losers = (band for band in starved if band.use.waited >= negligible)
+    trials = {name for band in losers for name in band.trials}
     summary = (
         f"{'A trial was' if len(trials) == 1 else 'Trials were'} ready to run but waited for a "
         f"core for {duration(waited)}, {waited / (waited + ran):.0%} of "
