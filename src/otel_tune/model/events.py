@@ -19,6 +19,7 @@ from otel_tune.model.evidence import (
     Worker,
 )
 from otel_tune.model.nested import RankTimes, Role, Usage, WorkerSample
+from otel_tune.model.profile import Inside, PackedProfile
 
 Scalar = str | bool | int | float | None
 Config = dict[str, Scalar]
@@ -54,6 +55,10 @@ class Kind(Name):
     RESOURCE_LEAK = "resource_leak"
     CPU_CONTENTION = "cpu_contention"
     RUNNING_OUT = "running_out"
+    SLOW_INPUT = "slow_input"
+    OVER_RESERVED = "over_reserved"
+    TRIAL_SLOWING = "trial_slowing"
+    LOCK_CONTENTION = "lock_contention"
 
 
 class Severity(Name):
@@ -159,6 +164,8 @@ class Plan(NamedTuple):
     is_buffering: bool = False
     snapshot_period: float | None = None
     """None if Tune chooses it."""
+    trainable_bytes: int = 0
+    """Its size when pickled, with all that it has captured. 0 if not known."""
 
     @property
     def address(self) -> str:
@@ -587,6 +594,34 @@ class StraysCounted(Fact, tag="strays", frozen=True):
     by_class: dict[str, int]
 
 
+# Inside steps
+
+
+class Profiled(Fact, tag="profile", frozen=True):
+    """What was sampled since the last of these. It may come after its trial has ended."""
+
+    at: float
+    trial: int | None
+    """None for the driver."""
+    profile: PackedProfile
+
+
+class CallProfiled(Fact, tag="p", frozen=True):
+    """About the call whose end is this trial's next event."""
+
+    at: float
+    trial: int
+    inside: Inside
+
+
+class ResultWeighed(Fact, tag="weighed", frozen=True):
+    """The largest value in a trial's last result, if it is large."""
+
+    at: float
+    key: str
+    size: int
+
+
 # Alerts
 
 
@@ -662,6 +697,9 @@ Event = (
     | NestedInspected
     | TreeHolds
     | StraysCounted
+    | Profiled
+    | CallProfiled
+    | ResultWeighed
     | Alerted
     | AlertCleared
 )

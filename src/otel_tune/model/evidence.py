@@ -1,12 +1,14 @@
 """The facts that the probe sends from a worker to the driver.
 
 They travel as JSON arrays and end up in journals: add fields at the end, with defaults.
-This module is pickled to workers by value, so it imports only the standard library.
+This module is pickled to workers by value, so it imports only the standard library and `profile`.
 """
 
 from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
+
+from otel_tune.model.profile import Inside, ProfilePost
 
 
 class Worker(NamedTuple):
@@ -67,6 +69,9 @@ class Timing(NamedTuple):
     stats: ProcessStats | None = None
     worker: Worker | None = None
     ended_unix: float | None = None
+    inside: Inside | None = None
+    posts: tuple[ProfilePost, ...] = ()
+    """What the profiler had yet to post when a trial left the actor."""
 
 
 class Wait(NamedTuple):

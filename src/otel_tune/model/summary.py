@@ -10,6 +10,7 @@ from typing import NamedTuple
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, ProcessStats, Stack, Worker
 from otel_tune.model.nested import WorkerSample
+from otel_tune.model.profile import PackedProfile
 
 
 class Summary(e.Fact, frozen=True):
@@ -99,6 +100,9 @@ class TrialSummary(Summary, tag="trial_sum", frozen=True):
     crashes: tuple[Crash, ...] = ()
     last_evidence: Evidence | None = None
     """On the call that was open when it ended."""
+    pace: tuple[float, ...] = ()
+    """The seconds of `paced_steps` steps, in blocks."""
+    paced_steps: int = 0
 
 
 class TrialStall(NamedTuple):
@@ -263,6 +267,20 @@ class TreesSummary(Summary, tag="trees_sum", frozen=True):
     strays_counted: int
 
 
+class TrialProfileSummary(Summary, tag="trial_profile_sum", frozen=True):
+    at: float
+    trial: int
+    profile: PackedProfile
+    has_stacks: bool
+
+
+class ProfileSummary(Summary, tag="profile_sum", frozen=True):
+    at: float
+    profile: PackedProfile
+    heavy_results: dict[str, int]
+    heavy_trials: int
+
+
 class PhaseTotal(NamedTuple):
     """Of all trials."""
 
@@ -305,6 +323,8 @@ Entry = (
     | IdleSummary
     | MemberSummary
     | TreesSummary
+    | TrialProfileSummary
+    | ProfileSummary
     | RunSummary
 )
 """A line of a journal."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_tune.model.events import Call, Config, Failure, Name
+from otel_tune.model.profile import Inside
 
 
 class Phase(Name):
@@ -57,6 +58,8 @@ class Interval:
     """The trial was stopped, or the run ended, before the worker had finished this."""
     sum_of: int = 0
     """If not 0, this is the sum of so many stretches that lay scattered about here."""
+    inside: Inside | None = None
+    """Of a call that was profiled."""
     seconds: float = field(init=False)
     """The time that counts towards `phase`."""
 

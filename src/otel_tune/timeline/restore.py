@@ -12,6 +12,7 @@ from otel_tune.timeline.cluster import HeadroomKey
 from otel_tune.timeline.driver import Culprit
 from otel_tune.timeline.durations import DurationStats, History
 from otel_tune.timeline.idle import Cause, IdleTime
+from otel_tune.timeline.pace import Pace
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.timeline import Alert, StoppingActor, Timeline
@@ -46,6 +47,7 @@ def _trial(timeline: Timeline, summary: s.TrialSummary) -> None:
         _call_evidence(summary.last_evidence),
     )
     trial.crashes = list(summary.crashes)
+    trial.pace = Pace(summary.pace, summary.paced_steps)
     timeline.admit(trial, summary.at)
 
 
@@ -126,6 +128,20 @@ def _trees(timeline: Timeline, summary: s.TreesSummary) -> None:
         timeline.trials[trial].nested_held = held
 
 
+def _trial_profile(timeline: Timeline, summary: s.TrialProfileSummary) -> None:
+    profiles, trial = timeline.profiles, timeline.trials[summary.trial]
+    profiles.add_to_trial(trial.number, trial.id, summary.profile, timeline.trials)
+    if not summary.has_stacks:
+        profiles.with_stacks.pop(trial.number, None)
+
+
+def _profile(timeline: Timeline, summary: s.ProfileSummary) -> None:
+    profiles = timeline.profiles
+    profiles.add_to_run(summary.profile)
+    profiles.heavy_results.update(summary.heavy_results)
+    profiles.heavy_trials = summary.heavy_trials
+
+
 def _driver(timeline: Timeline, summary: s.DriverSummary) -> None:
     driver = timeline.driver
     driver.culprits = {row.name: Culprit(*row) for row in summary.culprits}
@@ -186,5 +202,7 @@ _RESTORERS: dict[type, Callable[[Timeline, Any], None]] = {
     s.IdleSummary: _idle,
     s.MemberSummary: _member,
     s.TreesSummary: _trees,
+    s.TrialProfileSummary: _trial_profile,
+    s.ProfileSummary: _profile,
     s.RunSummary: _run,
 }

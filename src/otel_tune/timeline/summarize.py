@@ -29,6 +29,7 @@ def summarize(timeline: Timeline) -> Iterator[s.Entry]:
         last = None if alert.last == alert.first else alert.last
         yield s.AlertSummary(now, alert.first, last, alert.cleared_at, alert.results_read)
     yield from _trees(timeline)
+    yield from _profiles(timeline)
     yield _driver(timeline)
     idle = timeline.idle
     by_cause = {cause.value: s.IdleTotal(*astuple(each)) for cause, each in idle.by_cause.items()}
@@ -115,6 +116,8 @@ def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSum
         _evidence(trial.evidence),
         crashes,
         _evidence(trial.last_evidence),
+        tuple(round(seconds, 6) for seconds in trial.pace.blocks),
+        trial.pace.steps,
     )
 
 
@@ -188,6 +191,17 @@ def _trees(timeline: Timeline) -> Iterator[s.Entry]:
             tuple(trees.stray_counts.samples),
             trees.stray_counts.seen,
         )
+
+
+def _profiles(timeline: Timeline) -> Iterator[s.Entry]:
+    now, profiles = timeline.now, timeline.profiles
+    bare = (number for number in profiles.by_trial if number not in profiles.with_stacks)
+    for number in (*bare, *profiles.with_stacks):
+        packed = profiles.by_trial[number].pack()
+        yield s.TrialProfileSummary(now, number, packed, number in profiles.with_stacks)
+    if profiles.run.places or profiles.run.sections or profiles.heavy_trials:
+        heavy = dict(profiles.heavy_results)
+        yield s.ProfileSummary(now, profiles.run.pack(), heavy, profiles.heavy_trials)
 
 
 def _driver(timeline: Timeline) -> s.DriverSummary:

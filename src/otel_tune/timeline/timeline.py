@@ -16,7 +16,9 @@ from otel_tune.timeline.cluster import Cluster
 from otel_tune.timeline.driver import DriverLoad
 from otel_tune.timeline.durations import History
 from otel_tune.timeline.idle import IdleAccounts, Load
+from otel_tune.timeline.pace import Pace
 from otel_tune.timeline.phases import Phase
+from otel_tune.timeline.profiles import Profiles
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.totals import Totals
 from otel_tune.timeline.trees import Trees
@@ -57,6 +59,8 @@ class Timeline:
         self.plan = start.plan
         self.changes: list[Change] = []
         """Those of the event that is being applied."""
+        self.pinned: set[str] = set()
+        """Set by a reader: the ids of the trials whose stacks it must not forget."""
         self.reset()
 
     def reset(self) -> None:
@@ -104,6 +108,7 @@ class Timeline:
         self.reserved_by: dict[int, Actor] = {}
         self.leaving: dict[int, StoppingActor] = {}
         self.trees = Trees()
+        self.profiles = Profiles(self.pinned)
         self.idle = IdleAccounts()
         self.alerts: dict[str, Alert] = {}
         self.own_cost = e.OwnCost(start.at, 0.0)
@@ -149,6 +154,9 @@ class Timeline:
             e.NestedInspected: self.trees.inspected,
             e.TreeHolds: self._tree_holds,
             e.StraysCounted: self.trees.strays_counted,
+            e.Profiled: self._profiled,
+            e.CallProfiled: self._of_trial(Trial.call_profiled),
+            e.ResultWeighed: self.profiles.result_weighed,
             e.Alerted: self._alerted,
             e.AlertCleared: self._alert_cleared,
         }
@@ -237,7 +245,7 @@ class Timeline:
 
     def _config_changed(self, event: e.ConfigChanged) -> None:
         trial = self.trials[event.trial]
-        trial.config = event.config
+        trial.config, trial.pace = event.config, Pace()
         trial.mark(event.at, "config_changed")
 
     def _status_changed(self, event: e.StatusChanged) -> None:
@@ -403,6 +411,12 @@ class Timeline:
         self.trees.holds(event.resources)
         if trial := self.holding.get(event.trial):
             trial.nested_held = event.resources
+
+    def _profiled(self, event: e.Profiled) -> None:
+        self.profiles.add_to_run(event.profile)
+        if event.trial is not None:
+            trial = self.trials[event.trial]
+            self.profiles.add_to_trial(trial.number, trial.id, event.profile, self.holding)
 
     def _own_cost(self, event: e.OwnCost) -> None:
         self.own_cost = event

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, Worker
+from otel_tune.model.profile import Inside
 from otel_tune.model.summary import Attempt, Crash
 from otel_tune.timeline import crashes, stalls
 from otel_tune.timeline.durations import Expectation, History, expect
+from otel_tune.timeline.pace import Pace
 from otel_tune.timeline.phases import PHASE_OF_CALL, Interval, Mark, Phase
 from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.totals import Totals
@@ -71,6 +73,8 @@ class Trial:
         self.calls: list[e.Call] = []
         self.closed_seconds = dict.fromkeys(Phase, 0.0)
         self.history = History()
+        self.pace = Pace()
+        """Of the steps since its config last changed, without first ones."""
         self.marks: list[Mark] = []
         """Moments since the last interval closed."""
 
@@ -95,6 +99,7 @@ class Trial:
         self._changes = changes
         self._first_step = True
         self._safe_until = added.at
+        self._inside: Inside | None = None
 
     # Reading
 
@@ -211,7 +216,9 @@ class Trial:
             lag = event.noticed_after if 0 <= event.noticed_after <= room else 0.0
             ready = self._clamp(event.at - lag, event.at)
             begun = self._clamp(ready - (event.setup_seconds or 0.0), ready)
+            inside, self._inside = self._inside, None  # It is about the set-up.
             self._finish(Interval(Phase.STARTING, self.since, begun))
+            self._inside = inside
         else:
             ready = self._placed(event.setup_seconds, event.at)
         self._finish(Interval(Phase.SETUP, self.since, ready))
@@ -234,6 +241,9 @@ class Trial:
             self.phase = PHASE_OF_CALL[call]
         self.calls.append(call)
 
+    def call_profiled(self, event: e.CallProfiled) -> None:
+        self._inside = event.inside
+
     def step_done(self, event: e.StepDone) -> None:
         at, seconds, iteration, objective = (
             event.at,
@@ -246,6 +256,8 @@ class Trial:
             Phase.TRAINING, start, end, iteration, objective, self._place_transfers(event, end)
         )
         if not self._first_step:
+            if iteration is not None:
+                self.pace.add(step.seconds)
             usual = self.history.by_phase[Phase.TRAINING]
             mean = usual.mean if usual.count else self.history.first_steps.mean
             if (extra := end - start - mean) > self._peers.longest_extra:
@@ -381,6 +393,7 @@ class Trial:
             for history in (self.history, self._peers):
                 history.of(interval.phase, first_step).add(interval.end - interval.start)
         self.evidence = None
+        interval.inside, self._inside = self._inside, None
         self.end_stall(interval.end, recovered=True)
         self._close(interval)
 

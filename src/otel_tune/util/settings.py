@@ -71,6 +71,9 @@ class Settings:
             "1", "Follow each trial into its child processes, Ray tasks and actors."
         )
     )
+    profile: bool = field(
+        metadata=_permission("1", "Sample stacks inside every step, and time `otel_tune.section`.")
+    )
     capture_config: bool = field(
         metadata=_permission("1", "Record each trial's config, with secrets removed.")
     )

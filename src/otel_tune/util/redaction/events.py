@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Frame, Headroom, Inspection, TaskRef, Worker
 from otel_tune.model.nested import OpenTask
+from otel_tune.model.profile import PackedProfile
 from otel_tune.util.redaction.text import clean_address, encodable, hide_known_secrets, hide_secrets
 
 AnEvent = TypeVar("AnEvent", bound=e.Event)
@@ -41,6 +42,7 @@ _IDENTIFIERS: dict[type, tuple[str, ...]] = {
     e.AlertCleared: ("key",),
     Worker: ("host", "node_id"),
     Frame: ("file",),
+    PackedProfile: ("files",),
     Headroom: ("resource", "place"),
 }
 # Evidence whose values are otel-tune's own vocabulary, which rules read back.
