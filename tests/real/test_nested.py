@@ -75,6 +75,8 @@ SCRIPT = """
         forked.start()
         program = subprocess.Popen(["sleep", "99"])
         seen = {
+            # First, since a pooled worker is named after its latest task, and `leaf` may share one.
+            "threads": [ray.get(threads.remote()), threading.active_count()],
             "values": [ray.get(registry.size.remote()), ray.get(sampler.sample.remote(21))],
             "streamed": [ray.get(each) for each in count.remote(3)],
             "signature": str(inspect.signature(leaf.remote)),
@@ -83,7 +85,6 @@ SCRIPT = """
                 error_of(lambda: leaf.remote()),
                 error_of(lambda: sampler.sample.remote(1, 2)),
             ],
-            "threads": [ray.get(threads.remote()), threading.active_count()],
             "traces of us": ray.get(sampler.describe.remote()),
         }
         linger()
