@@ -6,6 +6,7 @@ from otel_tune.api import TuneInstrumentor, instrument, load, uninstrument
 from otel_tune.api import load_ipython_extension as load_ipython_extension
 from otel_tune.api import unload_ipython_extension as unload_ipython_extension
 from otel_tune.model.version import __version__
+from otel_tune.sections import section
 
 __all__ = [
     "Finding",
@@ -16,6 +17,7 @@ __all__ = [
     "__version__",
     "instrument",
     "load",
+    "section",
     "uninstrument",
 ]
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from otel_tune.hooks import reading
 from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
 from otel_tune.hooks.plugins import PluginTimers
+from otel_tune.hooks.result_size import heaviest
 from otel_tune.hooks.sink import Sink
 from otel_tune.model import events as e
 from otel_tune.model.evidence import CheckpointTransfer, Timing
@@ -25,7 +26,7 @@ from otel_tune.ray_compat.controller import (
 )
 from otel_tune.ray_compat.plugins import plugins_of
 from otel_tune.util.capability import Capability
-from otel_tune.util.redaction import flatten_config, learn_config
+from otel_tune.util.redaction import clean_text, flatten_config, learn_config
 
 _CALLS = {
     "train": e.Call.TRAIN,
@@ -174,6 +175,8 @@ class TracedExperiment:
             reading.objective_of(result, self._metric),
         )
         self._emit(e.TrialEnded(self._now(), self.numbers[trial.trial_id], iterations, objective))
+        if heavy := heaviest(result):
+            self._emit(e.ResultWeighed(self._now(), clean_text(heavy[0], 100), heavy[1]))
 
     def _config_of(self, trial: Any) -> e.Config:
         learn_config(trial.config)
@@ -219,6 +222,8 @@ class TracedExperiment:
         if trial is None:
             return
         timing = reading.timing_of(_fetch(future))
+        if timing:
+            self._note_inside(timing, trial, self._now())
         ready = e.ActorReady(self._now(), self.numbers[trial.trial_id])
         if timing and timing.ended_unix:
             # The only use of a worker's clock. The timeline drops a lag that can't be true.
@@ -238,12 +243,15 @@ class TracedExperiment:
 
     def actor_ended(self, tracked_actor: Any) -> None:
         actor = self._actor_numbers.pop(tracked_actor)
-        if trial := self._stopping.pop(tracked_actor, None):
-            for future in self.controller.stop_futures(tracked_actor):
-                if timing := reading.timing_of(_fetch(future)):
-                    self._note_stats(timing, actor)
-                    number = self.numbers[trial.trial_id]
-                    self._emit(e.CallDone(self._now(), number, e.Call.STOP, timing.seconds))
+        trial = self._stopping.pop(tracked_actor, None)
+        for future in self.controller.stop_futures(tracked_actor):
+            if timing := reading.timing_of(_fetch(future)):
+                self._note_profiles(timing)
+            if timing and trial:
+                self._note_stats(timing, actor)
+                number = self.numbers[trial.trial_id]
+                self._emit(e.CallDone(self._now(), number, e.Call.STOP, timing.seconds))
+        if trial:
             self._trial_ended(trial)
         self._emit(e.ActorEnded(self._now(), actor))
 
@@ -255,9 +263,8 @@ class TracedExperiment:
         )
 
     def _configure_probe(self, info: Any, actor: Any) -> None:
-        setattr(
-            info, PROBE_CONFIG, self.sink.probe_config(info.trial_id, self._actor_numbers[actor])
-        )
+        numbers = (self.numbers[info.trial_id], self._actor_numbers[actor])
+        setattr(info, PROBE_CONFIG, self.sink.probe_config(info.trial_id, *numbers))
 
     # Calls into trainables
 
@@ -285,7 +292,7 @@ class TracedExperiment:
         transfers: tuple[CheckpointTransfer, ...] = ()
         if type(reply) is float:
             seconds = reply
-        elif timing := self._heard(trial, reply):
+        elif timing := self._heard(trial, reply, now):
             seconds, transfers = timing.seconds, timing.transfers
         iteration = None if is_repeat(result) else reading.iteration_of(result)
         objective = reading.objective_of(result, self._metric)
@@ -316,12 +323,23 @@ class TracedExperiment:
             number = self.numbers[trial.trial_id]
             self._emit(e.ActorReady(self._now(), number, timing.seconds if timing else None))
 
-    def _heard(self, trial: Any, reply: object) -> Timing | None:
+    def _heard(self, trial: Any, reply: object, now: float | None = None) -> Timing | None:
         timing = reading.timing_of(reply)
         actor = self._actor_numbers.get(self.controller.actor_of(trial))
         if timing and actor is not None:
             self._note_stats(timing, actor)
+        if timing:
+            self._note_profiles(timing)
+            self._note_inside(timing, trial, now or self._now())
         return timing
+
+    def _note_inside(self, timing: Timing, trial: Any, now: float) -> None:
+        if timing.inside:
+            self._emit(e.CallProfiled(now, self.numbers[trial.trial_id], timing.inside))
+
+    def _note_profiles(self, timing: Timing) -> None:
+        for post in timing.posts:
+            self._emit(e.Profiled(self._now(), post.sponsor.trial, post.profile))
 
     def _note_stats(self, timing: Timing, actor: int) -> None:
         if timing.stats:

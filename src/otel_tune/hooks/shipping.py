@@ -8,12 +8,12 @@ import msgspec
 import ray.cloudpickle
 
 from otel_tune import probe
-from otel_tune.model import evidence, nested
+from otel_tune.model import evidence, libraries, nested, profile, tally
 from otel_tune.util import import_hook
 
 
 def ship_by_value() -> None:
-    for module in (probe, evidence, nested, import_hook):
+    for module in (probe, evidence, libraries, nested, profile, tally, import_hook):
         ray.cloudpickle.register_pickle_by_value(module)
     # msgspec keeps a cache on each class that it decodes, which can't be pickled with the class.
     msgspec.json.Decoder(evidence.ProbeSample)
@@ -22,9 +22,8 @@ def ship_by_value() -> None:
 
 
 def _msgspec_caches() -> Iterator[tuple[type, str, object]]:
-    for cls in (
-        value for value in (vars(evidence) | vars(nested)).values() if isinstance(value, type)
-    ):
+    values = (vars(evidence) | vars(nested) | vars(profile)).values()
+    for cls in (value for value in values if isinstance(value, type)):
         for name, value in list(vars(cls).items()):
             if type(value).__module__.startswith("msgspec"):
                 yield cls, name, value

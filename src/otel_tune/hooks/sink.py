@@ -23,7 +23,7 @@ class Sink(Protocol):
     emit: Callable[[Event], None]
     now: Callable[[], float]
 
-    def probe_config(self, trial_id: str, actor: int) -> ProbeConfig: ...
+    def probe_config(self, trial_id: str, trial: int, actor: int) -> ProbeConfig: ...
 
     def start(
         self,

@@ -22,9 +22,11 @@ from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.sink import OpenSink, Sink
 from otel_tune.model import events as e
 from otel_tune.model.evidence import ProbeSample, Worker
+from otel_tune.model.profile import ProfilePost, Stage
 from otel_tune.probe.checkpoints import checkpoint_bytes
 from otel_tune.probe.ownership import claim_package_of
 from otel_tune.probe.process_stats import read_process_stats
+from otel_tune.probe.profile.trial import ProfileConfig, Steps, TrialProfiler
 from otel_tune.probe.sampler import OpenCall, Sampler
 from otel_tune.ray_compat import capabilities
 from otel_tune.ray_compat.plan import is_rllib
@@ -38,6 +40,12 @@ _CALLS = {
     "save": e.Call.SAVE,
     "restore": e.Call.RESTORE,
     "stop": e.Call.STOP,
+}
+_STAGES = {
+    e.Call.START: Stage.SETUP,
+    e.Call.SAVE: Stage.SAVE,
+    e.Call.RESTORE: Stage.RESTORE,
+    e.Call.STOP: Stage.STOP,
 }
 
 
@@ -66,6 +74,8 @@ class StandaloneRun:
             self._worker, sink.settings.stall_after, sink.progress_levels, self._post
         )
         self._sampler.thread.start()
+        self._steps: dict[int, Steps] = {}
+        self._profiler: TrialProfiler | None = None
 
     @property
     def is_abandoned(self) -> bool:
@@ -87,13 +97,19 @@ class StandaloneRun:
             self._sink.emit(e.CallSent(self._sink.now(), number, call))
         self._busy.add(number)
         self._watched, self._latest = number, None
-        return number, self._sampler.begin(is_step=False)
+        open_call = self._sampler.begin(is_step=False)
+        if self._profiler:
+            self._profiler.begin(open_call, self._steps[number], _STAGES.get(call))
+        return number, open_call
 
     def end(self, call: e.Call, trainable: Any, begun: tuple[int, OpenCall], outcome: Any) -> None:
         number, open_call = begun
         seconds, at = round(self._sampler.end(open_call), 6), self._sink.now()
         emit = self._sink.emit
         self._busy.discard(number)
+        inside = self._profiler.end(seconds) if self._profiler else None
+        if inside and not isinstance(outcome, BaseException):
+            emit(e.CallProfiled(at, number, inside))
         if isinstance(outcome, BaseException):
             self._failed.add(number)
             emit(e.TrialFailed(at, number, reading.failure_of(outcome)))
@@ -103,6 +119,7 @@ class StandaloneRun:
             emit(e.StatusChanged(at, number, e.Status.RUNNING))
         elif call is e.Call.TRAIN:
             self._failed.discard(number)
+            self._steps[number].add(seconds)
             emit(e.StepDone(at, number, seconds, reading.iteration_of(outcome)))
         else:
             emit(e.CallDone(at, number, call, seconds, checkpoint_bytes(outcome)))
@@ -114,6 +131,8 @@ class StandaloneRun:
         for key, number in list(self._numbers.items()):
             self._forget(key, number)
         self._sampler.stopped.set()
+        if self._profiler:
+            self._profiler.stop()
         if self._is_recorded:
             self._sink.finish(status, failure)
 
@@ -126,10 +145,14 @@ class StandaloneRun:
             if not self._is_recorded:
                 self._is_recorded = True
                 self._sink.start(lambda _: e.Heartbeat(self._sink.now()), self._post_of)
+                if self._sink.settings.profile:
+                    # The script's other children are not a trial's, so none is followed.
+                    config = ProfileConfig(0, self._sink.now(), follows_children=False)
+                    self._profiler = TrialProfiler(config, self._post_profile)
 
     def _add(self, trainable: Any, config: object) -> int:
         number, self._count = self._count, self._count + 1
-        self._numbers[id(trainable)] = number
+        self._numbers[id(trainable)], self._steps[number] = number, Steps(number)
         learn_config(config)
         claim_package_of(trainable)
         flat = flatten_config(config) if self._sink.settings.capture_config else {}
@@ -145,7 +168,7 @@ class StandaloneRun:
 
     def _forget(self, key: int, number: int) -> None:
         if self._numbers.get(key) == number:
-            del self._numbers[key]
+            del self._numbers[key], self._steps[number]
             self._emit_end(number)
             self._sink.emit(e.TrialEnded(self._sink.now(), number))
             self._sink.emit(e.ActorEnded(self._sink.now(), number))
@@ -154,6 +177,9 @@ class StandaloneRun:
         self._latest = sample
         if not sample.finished and sample.seconds >= self._sink.settings.stall_after:
             self._record_trouble()
+
+    def _post_profile(self, post: ProfilePost) -> None:
+        self._sink.emit(e.Profiled(self._sink.now(), post.sponsor.trial, post.profile))
 
     def _post_of(self, actor: int) -> ProbeSample | None:
         return self._latest if actor == self._watched else None

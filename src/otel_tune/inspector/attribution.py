@@ -7,6 +7,7 @@ submitted it, or else the trial's in whose placement group it runs.
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from otel_tune.model.profile import Sponsor
 from otel_tune.probe.nested.ids import short_id
 from otel_tune.ray_compat.actor_table import ActorRow
 
@@ -35,6 +36,8 @@ class Attribution:
         self._by_group: dict[str, Owner] = {}
         self._by_worker: dict[str, Owner] = {}
         self._tasks: dict[str, Owner] = {}
+        self._last_trial: dict[str, int] = {}
+        """By the id of an actor or a placement group."""
 
     def update(
         self, rows: Iterable[ActorRow], groups: Mapping[str, int | None], now: float
@@ -56,6 +59,9 @@ class Attribution:
             else:
                 self.left_at[id_] = now
         self._adopt_new_actors()
+        if len(self._last_trial) > MAX_TASKS:
+            self._last_trial = dict(list(self._last_trial.items())[-MAX_TASKS // 2 :])
+        self._last_trial |= {id_: o.trial for id_, o in (self.actors | self._by_group).items()}
         makers = {self.rows[id_].worker_id: owner for id_, owner in self.actors.items()}
         self._shared = {
             id_: self._shared.get(id_, makers.get(row.owner_worker_id))
@@ -79,6 +85,11 @@ class Attribution:
     def of_task(self, task_id: str, group_id: str) -> Owner | None:
         owner = self._tasks.get(task_id) or self._by_group.get(group_id)
         return owner if owner and self._is_current(owner) else None
+
+    def trial_of(self, sponsor: Sponsor) -> int | None:
+        """For a profile, which may come after its trial has ended."""
+        owner = self._tasks.get(sponsor.task_id)
+        return owner.trial if owner else self._last_trial.get(sponsor.actor_id or sponsor.group_id)
 
     def strays(self) -> Iterable[ActorRow]:
         """The living actors that are neither Tune's nor made by a trial that is running."""

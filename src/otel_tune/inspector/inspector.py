@@ -13,6 +13,7 @@ from otel_tune.inspector.autoscaler import AutoscalerReader
 from otel_tune.inspector.call_monitor import CallMonitor, WatchedCall, inspection_with_source
 from otel_tune.inspector.nested_work import NestedWork
 from otel_tune.inspector.pending_task import PendingInspection
+from otel_tune.inspector.profile_reader import ProfileReader
 from otel_tune.model import events as e
 from otel_tune.model import placement
 from otel_tune.model.evidence import ProbeSample, Stack
@@ -85,6 +86,11 @@ class Inspector:
             with guard("preparing to inspect the cluster"):
                 preload()
                 self._nested = NestedWork(self._gcs, watcher, settings) if watcher else None
+        self._profiles: ProfileReader | None = None
+        if self._gcs is not None and settings.profile:
+            self._profiles = ProfileReader(self._gcs, run_id)
+            if watcher and self._nested:
+                self._profiles.follow_workers(watcher.job_id, self._nested.trial_of)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -100,11 +106,14 @@ class Inspector:
                 self._follow_calls()
             with guard("following nested work"):
                 self._follow_nested_work()
+            if self._is_due("profiles", 1.0):
+                self._read_profiles()
             self.cpu_seconds = time.thread_time()
             self._stopped.wait(TICK)
         with guard("following nested work"):
             for event in self._nested.flush(self._now()) if self._nested else ():
                 self._emit(event)
+        self._read_profiles(last=True)
         self.has_said_all.set()
         # The cluster may be gone by now, and then so is all that there was to tidy.
         with contextlib.suppress(Exception):
@@ -112,9 +121,11 @@ class Inspector:
                 inspection.cancel()
             if self._gcs is not None:
                 self._gcs.delete_all(run_prefix(self._run_id), NAMESPACE)
+            if self._profiles is not None:
+                self._profiles.close()
             if self._nested is not None:
                 self._nested.close()
-        self._gcs = self._nested = None
+        self._gcs = self._nested = self._profiles = None
 
     def _is_due(self, question: str, every: float) -> bool:
         now = self._now()
@@ -172,6 +183,11 @@ class Inspector:
         if self._nested and not self._stopped.is_set():
             calls = self._monitors.values()
             for event in self._nested.follow(self._now, self.watch_list.groups, calls):
+                self._emit(event)
+
+    def _read_profiles(self, *, last: bool = False) -> None:
+        with guard("reading profiles"):
+            for event in self._profiles.read(self._now(), last=last) if self._profiles else ():
                 self._emit(event)
 
     def _follow_calls(self) -> None:

@@ -26,6 +26,7 @@ class NestedWork:
     def __init__(self, gcs: Gcs, watcher: WatcherConfig, settings: Settings) -> None:
         self._posts = WorkerPosts(gcs, watcher)
         self._tree = TreeReader(self._posts, ActorTable(), settings.stall_after)
+        self.trial_of = self._tree.trial_of
         self._inspections = NestedInspections(self._tree, settings)
         self._next_reading = 0.0
         self._longest_gap = MAX_BETWEEN_READINGS * settings.stall_after

@@ -28,6 +28,7 @@ class TreeReader:
         self._table = table
         self._stall_after = stall_after
         self._attribution = Attribution(table.driver_worker_id)
+        self.trial_of = self._attribution.trial_of
         self.resources = TreeResources(table, self._attribution)
         self._now = 0.0
         self._active: set[Key] = set()

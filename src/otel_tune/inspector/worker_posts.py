@@ -81,7 +81,8 @@ class WorkerPosts:
         keys = gcs.keys(self._prefix, NAMESPACE)
         found = gcs.get(keys, NAMESPACE) if keys else {}
         # Checked each time, since another run of this job deletes it when it ends.
-        wanted = json.dumps([self._config.stall_after, users_packages()]).encode()
+        config = self._config
+        wanted = json.dumps([config.stall_after, config.profiles, users_packages()]).encode()
         if found.pop(wanted_key(job_id), None) != wanted:
             gcs.put(wanted_key(job_id), wanted, NAMESPACE)
         for poster in self.by_worker.values():

@@ -94,9 +94,9 @@ _COVERS_CALLBACKS = (
 )
 
 
-def purpose_of_function(module: str, function: str) -> Purpose | None:
-    """For a library's function. `function` has no class before it."""
-    if found := _TABLE.get(f"{module}:{function}"):
+def purpose_of_function(module: str, function: str, *, exactly: bool = False) -> Purpose | None:
+    """For a library's function, named with no class. `exactly` skips whole modules' entries."""
+    if (found := _TABLE.get(f"{module}:{function}")) or exactly:
         return found
     while module and module not in _TABLE:
         module = module.rpartition(".")[0]

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from otel_tune.model.profile import Stage
 from otel_tune.probe.checkpoints import checkpoint_bytes
 from otel_tune.probe.ownership import claim_package_of
 from otel_tune.probe.probe import Probe, ProbeConfig
@@ -82,7 +83,7 @@ class _ProbedMethods:
             self._put_back(type(call.trainable))
             if probe_config := _take_probe_config(call.kwargs.get("config")):
                 self._probe = Probe(probe_config)
-        _, seconds = self._timed(call, announce=True)
+        _, seconds = self._timed(call, Stage.SETUP, announce=True)
         if self._probe and seconds is not None:
             with self._guard():
                 timing = self._probe.timing(seconds)
@@ -95,7 +96,7 @@ class _ProbedMethods:
         return [REPLY, self._ready_reply] if self._ready_reply else value
 
     def train(self, call: _Call) -> Any:
-        result, seconds = self._timed(call, is_step=True)
+        result, seconds = self._timed(call, None)
         reply: object = None
         if self._probe and seconds is not None:
             try:
@@ -124,7 +125,7 @@ class _ProbedMethods:
                 self._probe.sampler.end_buffer()
 
     def save(self, call: _Call) -> Any:
-        saved, seconds = self._timed(call)
+        saved, seconds = self._timed(call, Stage.SAVE)
         # PBT reads this value too, so it must keep its type.
         if self._probe and seconds is not None and type(saved).__name__ == "_TrainingResult":
             with self._guard():
@@ -133,7 +134,7 @@ class _ProbedMethods:
         return saved
 
     def restore(self, call: _Call) -> Any:
-        value, seconds = self._timed(call)
+        value, seconds = self._timed(call, Stage.RESTORE)
         if self._probe and seconds is not None:
             with self._guard():
                 self._probe.restoring = hasattr(call.trainable, "_trainable_func")
@@ -148,12 +149,16 @@ class _ProbedMethods:
         with self._guard():
             if (probe_config := _take_probe_config(call.args[0])) and self._probe:
                 self._probe.take_trial(probe_config)
-        succeeded, seconds = self._timed(call)
+        succeeded, seconds = self._timed(call, Stage.SETUP)
         # Tune asks only whether the value is true.
         return succeeded and self._with_stats(succeeded, seconds)
 
     def stop(self, call: _Call) -> Any:
-        return self._with_stats(*self._timed(call))
+        value, seconds = self._timed(call, Stage.STOP)
+        if self._probe:
+            with self._guard():
+                self._probe.end_profile()
+        return self._with_stats(value, seconds)
 
     def _with_stats(self, value: Any, seconds: float | None) -> Any:
         if self._probe and seconds is not None:
@@ -163,13 +168,14 @@ class _ProbedMethods:
         return value
 
     def _timed(
-        self, call: _Call, *, is_step: bool = False, announce: bool = False
+        self, call: _Call, stage: Stage | None, *, announce: bool = False
     ) -> tuple[Any, float | None]:
+        """`stage` is None for a step."""
         probe, open_call, seconds = self._probe, None, None
         # Plain try blocks, since every step comes this way.
         try:
             if probe:
-                open_call = probe.begin(is_step)
+                open_call = probe.begin(stage)
                 if announce:
                     probe.announce()
         except Exception as fault:
@@ -178,7 +184,7 @@ class _ProbedMethods:
             value = call.run()
         finally:
             try:
-                seconds = probe.sampler.end(open_call) if probe and open_call else None
+                seconds = probe.end(open_call) if probe and open_call else None
             except Exception as fault:
                 self._fault = repr(fault)
         return value, seconds

@@ -12,6 +12,8 @@ from typing import Any
 
 Note = Callable[[bool, float, float, int | None], None]
 """Takes: is it a save, when it began, when it ended, its bytes."""
+During = Callable[[bool], contextlib.AbstractContextManager[None]]
+"""Is entered for the length of a transfer. Takes: is it a save."""
 
 
 def checkpoint_bytes(checkpoint: Any) -> int | None:
@@ -35,7 +37,7 @@ def _folder_bytes(folder: str) -> int | None:
         return None
 
 
-def time_saves(note: Note) -> None:
+def time_saves(note: Note, during: During) -> None:
     from ray.train._internal.storage import StorageContext
 
     persist = StorageContext.persist_current_checkpoint
@@ -43,15 +45,16 @@ def time_saves(note: Note) -> None:
     @functools.wraps(persist)
     def timed(storage: Any, checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
         began = time.monotonic()
-        size = checkpoint_bytes(checkpoint)
-        persisted = persist(storage, checkpoint, *args, **kwargs)
+        with during(True):
+            size = checkpoint_bytes(checkpoint)
+            persisted = persist(storage, checkpoint, *args, **kwargs)
         note(True, began, time.monotonic(), size)
         return persisted
 
     StorageContext.persist_current_checkpoint = timed
 
 
-def time_reads(note: Note) -> None:
+def time_reads(note: Note, during: During) -> None:
     """A function restores itself, inside `with checkpoint.as_directory()` or after a download."""
     from ray.train import Checkpoint
 
@@ -61,7 +64,7 @@ def time_reads(note: Note) -> None:
     @contextlib.contextmanager
     def timed_block(checkpoint: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
         began = time.monotonic()
-        with as_directory(checkpoint, *args, **kwargs) as folder:
+        with during(False), as_directory(checkpoint, *args, **kwargs) as folder:
             size = _folder_bytes(folder)
             yield folder
         note(False, began, time.monotonic(), size)
@@ -69,7 +72,8 @@ def time_reads(note: Note) -> None:
     @functools.wraps(to_directory)
     def timed_download(checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
         began = time.monotonic()
-        folder = to_directory(checkpoint, *args, **kwargs)
+        with during(False):
+            folder = to_directory(checkpoint, *args, **kwargs)
         note(False, began, time.monotonic(), checkpoint_bytes(checkpoint))
         return folder
 

@@ -16,6 +16,7 @@ MAX_CHILDREN = 8
 _WINDOW = 0.4
 # A thread that wants the GIL wakes every 5 ms to ask for it. Any other wait is far quieter.
 _GIL_WAKES_IN_WINDOW = 8
+_LONGEST_ASKING = 0.0002
 
 
 def inspect_worker(seen: ProbeSample, silent: bool, may_signal: bool) -> str:
@@ -53,8 +54,12 @@ def _inspect(seen: ProbeSample, silent: bool, may_signal: bool) -> Inspection:
             return Inspection(
                 "alive", cores=round(sum(t.ran for t in change.values()) / _WINDOW, 2)
             )
-        # Threads that want the lock are asleep, so a busy one is its holder or works for it.
-        busy = [thread for thread in change if change[thread].ran > _WINDOW / 10]
+        # Threads that want the lock run only to ask for it, so a busy one is its holder or helper.
+        busy = [
+            thread
+            for thread, did in change.items()
+            if did.ran > max(_WINDOW / 10, _LONGEST_ASKING * did.turns)
+        ]
         holder = busy[0] if len(busy) == 1 else None
         stack = dump_stack(pid, holder) if may_dump else ()
         return Inspection(

@@ -1,10 +1,14 @@
 """Where probes post samples: one key per actor in the GCS, which every node can reach."""
 
+import itertools
+import json
 import sys
+from collections.abc import Callable
 from typing import Any
 
 NAMESPACE = b"otel_tune"
 TIMEOUT = 5.0
+MAX_UNREAD_PROFILES = 32
 
 
 def gcs_client() -> Any:
@@ -18,6 +22,25 @@ def run_prefix(run_id: str) -> bytes:
 
 def actor_key(run_id: str, actor: int) -> bytes:
     return run_prefix(run_id) + b"%d" % actor
+
+
+def trial_profiles_prefix(run_id: str) -> bytes:
+    return run_prefix(run_id) + b"profiles/"
+
+
+def worker_profiles_prefix(job_id: str) -> bytes:
+    return f"{job_id}/profiles/".encode()
+
+
+def profile_poster(prefix: bytes) -> Callable[[object], None]:
+    """Each post has a key of its own, which the driver deletes. Unread, the keys are used again."""
+    keys = itertools.cycle([prefix + b"/%d" % number for number in range(MAX_UNREAD_PROFILES)])
+
+    def post(profile: object) -> None:
+        value = json.dumps(profile).encode()
+        gcs_client().internal_kv_put(next(keys), value, True, NAMESPACE, timeout=TIMEOUT)
+
+    return post
 
 
 def job_prefix(job_id: str) -> bytes:

@@ -4,14 +4,17 @@ import contextlib
 import json
 import os
 import socket
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import ray
 
 from otel_tune.model.evidence import CheckpointTransfer, ProbeSample, Timing, Worker
+from otel_tune.model.profile import Inside, ProfilePost, Stage
 from otel_tune.probe.checkpoints import time_reads, time_saves
-from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, gcs_client
+from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, gcs_client, profile_poster
 from otel_tune.probe.nested.watcher import WatcherConfig, start_watcher
+from otel_tune.probe.profile.trial import ProfileConfig, Steps, TrialProfiler
 from otel_tune.probe.sampler import OpenCall, Sampler
 from otel_tune.probe.span_parent import Parent, SpanParenting
 from otel_tune.probe.stack_dumps import allow_dumps, usable_descriptor
@@ -32,6 +35,7 @@ class ProbeConfig(NamedTuple):
     parent: Parent | None
     watcher: WatcherConfig | None = None
     """None if nested work is not followed."""
+    profile: ProfileConfig | None = None
 
 
 class Probe:
@@ -52,10 +56,12 @@ class Probe:
         )
         self._key = probe_config.kv_key
         self._transfers: list[CheckpointTransfer] = []
+        self._inside: Inside | None = None
+        self._unposted: list[ProfilePost] = []
         # Each is a feature of its own, which another Ray or system may lack.
         for time_transfers in (time_saves, time_reads):
             with contextlib.suppress(Exception):
-                time_transfers(self._note)
+                time_transfers(self._note, self._during_transfer)
         with contextlib.suppress(Exception):
             self.parenting.follow_imports_and_threads()
         if probe_config.may_signal:
@@ -65,29 +71,68 @@ class Probe:
             with contextlib.suppress(Exception):
                 if watcher := start_watcher(probe_config.watcher, is_trial=True):
                     self.sampler.pending = watcher.submissions.pending
+                    watcher.stop_profiling()
+        self._profiler: TrialProfiler | None = None
+        if profile := probe_config.profile:
+            with contextlib.suppress(Exception):
+                self._steps = Steps(profile.trial)
+                self._profiler = TrialProfiler(profile, profile_poster(profile.key_prefix))
 
     def take_trial(self, probe_config: ProbeConfig) -> None:
         self.parenting.parent, self.restoring = probe_config.parent, False
+        if self._profiler and probe_config.profile:
+            self._unposted += self._profiler.profiler.take()
+            self._steps = Steps(probe_config.profile.trial)
 
     def announce(self) -> None:
         self.sampler.thread.start()
         self.sampler.announced.wait(_ANNOUNCE_WITHIN)
 
-    def begin(self, is_step: bool) -> OpenCall:
+    def begin(self, stage: Stage | None) -> OpenCall:
+        """`stage` is None for a step."""
         self.parenting.attach()
-        return self.sampler.begin(is_step)
+        call = self.sampler.begin(stage is None)
+        if self._profiler:
+            self._profiler.begin(call, self._steps, stage)
+        return call
+
+    def end(self, call: OpenCall) -> float:
+        seconds = self.sampler.end(call)
+        if self._profiler:
+            self._inside = self._profiler.end(seconds)
+            if call.is_step:
+                self._steps.add(seconds)
+        return seconds
+
+    def end_profile(self) -> None:
+        """The process may be killed once it has answered, so the rest goes with the answer."""
+        if self._profiler:
+            self._unposted += self._profiler.profiler.take()
 
     def timing(self, seconds: float) -> Timing:
         transfers, self._transfers = self._transfers, []
         stats, self.sampler.fresh_stats = self.sampler.fresh_stats, None
-        return Timing(round(seconds, 6), tuple(transfers), stats)
+        posts, self._unposted = tuple(self._unposted), []
+        return Timing(round(seconds, 6), tuple(transfers), stats, inside=self._inside, posts=posts)
 
     def step_reply(self, seconds: float) -> float | str:
         """A bare number when that is all: Ray then sends the result without pickling."""
         self.restoring = False
-        if self._transfers or self.sampler.fresh_stats:
+        if self._transfers or self._inside or self.sampler.fresh_stats:
             return json.dumps(self.timing(seconds))
         return int(seconds * 1e6 + 0.5) / 1e6  # Quicker than `round`.
+
+    @contextlib.contextmanager
+    def _during_transfer(self, is_save: bool) -> Iterator[None]:
+        if not (self._profiler and (is_save or self.restoring)):
+            yield
+            return
+        outer = self._profiler.transfer
+        self._profiler.transfer = Stage.SAVE if is_save else Stage.RESTORE
+        try:
+            yield
+        finally:
+            self._profiler.transfer = outer
 
     def _note(self, is_save: bool, began: float, ended: float, size: int | None) -> None:
         call = self.sampler.call

@@ -1,6 +1,5 @@
 """What Linux tells of a thread. Elsewhere every answer is None or empty."""
 
-import contextlib
 import os
 import signal
 import sys
@@ -35,13 +34,17 @@ def cpu_by_thread() -> dict[int, float] | None:
     """For this process, from the threads' CPU clocks, which take no file to read."""
     if sys.platform != "linux":
         return None
-    seconds = {}
     pythons = (thread.native_id for thread in threading.enumerate() if thread.native_id)
-    for thread in thread_ids(os.getpid()) or pythons:
-        with contextlib.suppress(OSError):
-            # The id that pthread_getcpuclockid gives, which itself may crash if a thread ends.
-            seconds[thread] = time.clock_gettime(~thread << 3 | 6)
-    return seconds or None
+    seconds = {thread: cpu_of_thread(thread) for thread in thread_ids(os.getpid()) or pythons}
+    return {thread: ran for thread, ran in seconds.items() if ran is not None} or None
+
+
+def cpu_of_thread(thread: int) -> float | None:
+    try:
+        # The id that pthread_getcpuclockid gives, which itself may crash if a thread ends.
+        return time.clock_gettime(~thread << 3 | 6) if sys.platform == "linux" else None
+    except OSError:
+        return None
 
 
 def scheduling(pid: int, thread: int) -> Scheduling | None:

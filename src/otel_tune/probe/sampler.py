@@ -155,7 +155,7 @@ class Sampler:
 
     def _measure(self, call: OpenCall | None, now: float) -> None:
         if call and call.is_step:
-            self._count_core_waits(_users_thread(call))
+            self._count_core_waits(users_thread(call))
         if now >= self._next_stats:
             self._next_stats = now + min(120.0, max(2.0, (now - self._born) / 8))
             self.fresh_stats = self.stats()
@@ -168,7 +168,7 @@ class Sampler:
         if call is None or time.monotonic() - call.began < tick_of(self._stall_after) / 2:
             return None
         with self._noting_failure():
-            thread = _users_thread(call)
+            thread = users_thread(call)
             if self._meter is None or self._meter.thread is not thread:
                 self._meter = ActivityMeter(thread, now, self._gpu, self._levels, self.pending)
             if clock.suspensions != self._suspensions:
@@ -188,7 +188,7 @@ class Sampler:
     def _send(self, seconds: float, next_in: float, **seen: object) -> None:
         self._serial += 1
         call = self.call
-        thread = _users_thread(call) if call else threading.main_thread()
+        thread = users_thread(call) if call else threading.main_thread()
         sample = ProbeSample(
             self._serial,
             self._worker,
@@ -209,7 +209,7 @@ class Sampler:
             self._last_scheduling = (native_id, now.ran, now.waited)
 
 
-def _users_thread(call: OpenCall) -> threading.Thread:
+def users_thread(call: OpenCall) -> threading.Thread:
     """A function trainable runs in a thread of its own, while the calling one waits on a queue."""
     if call.is_step:
         for thread in reversed(threading.enumerate()):

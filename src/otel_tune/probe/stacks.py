@@ -16,7 +16,12 @@ MAX_FRAMES = 40
 _RAY_WAITS = ("get", "wait", "get_objects", "_next_sync", "__next__")
 _RAY_RUNNERS = ("/ray/data/", "/ray/train/v2/", "/ray/train/trainer.py", "/ray/util/")
 
+_CALLER = operator.attrgetter("f_back")
+_WHERE = operator.attrgetter("f_code", "f_lasti", "f_globals")
+
 T = TypeVar("T")
+Snapshot = list[tuple[CodeType, int, dict[str, Any]]]
+"""Each frame's code, instruction and globals, innermost first."""
 
 
 class Position(NamedTuple):
@@ -30,6 +35,22 @@ def current_frames() -> dict[int, FrameType]:
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         return {}
     return _without_collection(sys._current_frames)
+
+
+def snapshot_of(thread: int | None) -> Snapshot:
+    """One thread's stack. It is read in a single call to C, so the thread can't move meanwhile."""
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return []
+    frames: list[FrameType] = []
+    top = map(operator.methodcaller("get", thread), itertools.starmap(sys._current_frames, [()]))
+    # The list is read as it grows, so each frame adds its caller.
+    callers = map(_CALLER, frames)
+    walk = functools.partial(frames.extend, filter(None, itertools.chain(top, callers)))
+    steps = itertools.chain(filter(None, itertools.starmap(walk, [()])), map(_WHERE, frames))
+    try:
+        return _without_collection(functools.partial(list, steps))
+    finally:
+        frames.clear()  # A frame keeps its variables alive, and `callers` refers to the list.
 
 
 def _without_collection(builtin: Callable[[], T]) -> T:

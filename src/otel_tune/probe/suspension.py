@@ -10,6 +10,7 @@ if sys.platform != "win32":
 MIN_SUSPENSION = 1.0
 # On a crowded machine a thread that wants the GIL gets to ask for it less often.
 _SLOWEST_ASKING = 4
+DEFAULT_SWITCH_INTERVAL = 0.005
 
 
 class AwakeClock:
@@ -29,7 +30,9 @@ class AwakeClock:
     def read(self, away_for: float) -> float:
         now, wakes = time.monotonic(), _wakes()
         if wakes is not None and self._wakes is not None:
-            asking = max(0, wakes - self._wakes) * sys.getswitchinterval() * _SLOWEST_ASKING
+            # The profiler may have shortened it just now.
+            interval = max(sys.getswitchinterval(), DEFAULT_SWITCH_INTERVAL)
+            asking = max(0, wakes - self._wakes) * interval * _SLOWEST_ASKING
             if (stopped := now - self._read_at - away_for - asking) >= MIN_SUSPENSION:
                 self._stopped_for += stopped
                 self._resumed_at, self._last_stop = now, stopped

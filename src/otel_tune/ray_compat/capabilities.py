@@ -62,6 +62,13 @@ FUNCTIONS = Capability(
     "advice that is for function trainables",
     "ray.tune.trainable.function_trainable:FunctionTrainable._trainable_func",
 )
+TRAINABLE_SIZE = Capability(
+    "the finding that a trainable has captured data",
+    *(
+        f"ray.tune.registry:{name}"
+        for name in ("_make_key", "_global_registry", "_internal_kv_get")
+    ),
+)
 BUILDING_A_TUNER = Capability("time spent building a Tuner", _TUNER + "_validate_trainable")
 FITTING_A_TUNER = Capability("time spent copying the search space", _TUNER + "fit")
 PREPARING_A_RUN = Capability(

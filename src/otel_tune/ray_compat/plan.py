@@ -16,7 +16,7 @@ _SCHEMES = {"s3": "s3://", "gcs": "gs://", "abfs": "abfs://", "hdfs": "hdfs://"}
 
 def plan_of(controller: Any, experiment: Any, total_trials: int) -> Plan:
     spec, storage, context = experiment.spec, controller._storage, ray.get_runtime_context()
-    trainable = sys.modules["ray.tune.registry"].get_trainable_cls(spec["run"])
+    trainable, trainable_bytes = _registered(spec["run"])
     learn_environment(context.runtime_env.get("env_vars") or {})
     plan = Plan(
         name=clean_address(storage.experiment_dir_name),
@@ -32,8 +32,19 @@ def plan_of(controller: Any, experiment: Any, total_trials: int) -> Plan:
         scheme=_SCHEMES.get(storage.storage_filesystem.type_name, ""),
         is_rllib=is_rllib(trainable),
         loads_framework=any(name in sys.modules for name in ("torch", "tensorflow", "jax")),
+        trainable_bytes=trainable_bytes,
     )
     return _with_settings(plan, controller) if capabilities.SETTINGS.is_available else plan
+
+
+def _registered(name: str) -> tuple[type, int]:
+    """The trainable, and the length of the pickle from which Tune loads it for each trial."""
+    registry, size = sys.modules["ray.tune.registry"], 0
+    trainable = registry.get_trainable_cls(name)
+    if capabilities.TRAINABLE_SIZE.is_available:
+        key = registry._make_key(registry._global_registry.prefix, registry.TRAINABLE_CLASS, name)
+        size = len(registry._internal_kv_get(key) or b"")
+    return trainable, size
 
 
 def is_rllib(trainable: type) -> bool:

@@ -17,9 +17,11 @@ from otel_tune.hooks.sink import HeartbeatSource, LocalPosts
 from otel_tune.inspector.call_monitor import with_source
 from otel_tune.inspector.inspector import Inspector
 from otel_tune.model import events as e
-from otel_tune.probe.kv_store import actor_key
+from otel_tune.probe.kv_store import actor_key, trial_profiles_prefix
 from otel_tune.probe.probe import ProbeConfig
 from otel_tune.probe.process_stats import read_process_stats
+from otel_tune.probe.profile.trial import ProfileConfig
+from otel_tune.runtime.driver_profile import DriverProfiler
 from otel_tune.runtime.live_telemetry import LiveTelemetry, Providers
 from otel_tune.runtime.monitor import Monitor
 from otel_tune.runtime.run_start import remember_for_later_runs, run_started, watcher_config
@@ -66,12 +68,15 @@ class Recorder:
         self._monitor = Monitor(timeline, self._apply, self._say)
         self._ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
         self._stopped = threading.Event()
+        self._profiler: DriverProfiler | None = None
         self._next_heartbeat = self._next_stats = 0.0
         self._thread = threading.Thread(target=self._run, name="otel-tune-recorder", daemon=True)
 
     # Called by the hooks, on the driver's thread
 
-    def probe_config(self, trial_id: str, actor: int) -> ProbeConfig:
+    def probe_config(self, trial_id: str, trial: int, actor: int) -> ProbeConfig:
+        prefix = trial_profiles_prefix(self.run_id) + b"%d" % actor
+        profile = ProfileConfig(trial, self.now(), self._watcher is not None, prefix)
         return ProbeConfig(
             actor_key(self.run_id, actor),
             self.settings.stall_after,
@@ -79,6 +84,7 @@ class Recorder:
             self.settings.signals,
             self._telemetry.parent_of(trial_id),
             self._watcher,
+            profile if self.settings.profile else None,
         )
 
     def start(
@@ -96,6 +102,9 @@ class Recorder:
         self._inspector.thread.start()
         self.clock.watch_for_suspensions()
         self._thread.start()
+        if self.settings.profile and not self._timeline.plan.standalone:
+            with guard("profiling the driver"):
+                self._profiler = DriverProfiler(self.emit, self.now)
 
     def finish(self, status: e.RunStatus, failure: e.Failure | None) -> None:
         deadline = time.monotonic() + CLOSING_DEADLINE
@@ -105,6 +114,9 @@ class Recorder:
 
         self._ending = (status, failure)
         self._inspector.stop()
+        if self._profiler:
+            with guard("profiling the driver"):
+                self._profiler.finish()
         self._stopped.set()
         self._thread.join(left())
         concluded = self._timeline.is_over and not self._thread.is_alive()

@@ -41,7 +41,9 @@ def watcher_config(plan: Plan, settings: Settings) -> WatcherConfig | None:
     """None if this run does not follow its trials into other processes."""
     if plan.standalone or not (settings.nested and capabilities.NESTED.is_available):
         return None
-    return WatcherConfig(plan.job_id, settings.stall_after, PROGRESS_LEVELS, settings.signals)
+    return WatcherConfig(
+        plan.job_id, settings.stall_after, PROGRESS_LEVELS, settings.signals, settings.profile
+    )
 
 
 def remember_for_later_runs(at_the_end: ProcessStats) -> None:

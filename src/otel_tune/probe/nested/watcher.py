@@ -14,7 +14,14 @@ from otel_tune.model.evidence import Activity, ProbeSample, Signal, Worker
 from otel_tune.model.nested import Role, Usage, WorkerPost, WorkerSample
 from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.hidden_thread import HiddenThread
-from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, gcs_client, wanted_key, worker_key
+from otel_tune.probe.kv_store import (
+    NAMESPACE,
+    TIMEOUT,
+    gcs_client,
+    wanted_key,
+    worker_key,
+    worker_profiles_prefix,
+)
 from otel_tune.probe.nested.ids import short_id, task_ref
 from otel_tune.probe.nested.open_tasks import OpenTasks
 from otel_tune.probe.nested.planting import WATCHER, plant_in_exports
@@ -26,6 +33,7 @@ from otel_tune.probe.nested.usage import measure
 from otel_tune.probe.ownership import claim_packages
 from otel_tune.probe.peaks import Peaks
 from otel_tune.probe.process_stats import own_children
+from otel_tune.probe.profile.worker import WorkerProfiler
 from otel_tune.probe.sampler import first_post_after, tick_of
 from otel_tune.probe.stack_dumps import allow_dumps, usable_descriptor
 from otel_tune.probe.suspension import AwakeClock
@@ -42,6 +50,7 @@ class WatcherConfig(NamedTuple):
     stall_after: float
     progress_levels: dict[str, float]
     may_signal: bool
+    profiles: bool = False
 
 
 def start_watcher(config: WatcherConfig, *, is_trial: bool = False) -> "Watcher | None":
@@ -75,13 +84,16 @@ class Watcher:
         self.submissions = Submissions(worker)
         self._ray_worker = worker
         self._stall_after = config.stall_after
-        self._key = worker_key(config.job_id, worker.core_worker.get_worker_id().hex())
+        worker_id = worker.core_worker.get_worker_id().hex()
+        self._key = worker_key(config.job_id, worker_id)
         self._wanted_key = wanted_key(config.job_id)
         node_id = worker.core_worker.get_current_node_id().hex()
         self._worker = Worker(socket.gethostname(), os.getpid(), node_id)
         self._is_trial = is_trial
         self._gpu = GpuMeter()
-        self._log = TaskLog(worker, self._gpu.load_nvml)
+        self._log = TaskLog(worker, self._task_begins)
+        self._profiler: WorkerProfiler | None = None
+        self._wants_profile = config.profiles
         self._open = OpenTasks(self._gpu, config.progress_levels, self.submissions.pending)
         self._rank_clock = RankClock()
         self._peaks = {Signal.PROCESS_CPU: Peaks(), Signal.CALL_FINISHED: Peaks()}
@@ -104,6 +116,22 @@ class Watcher:
             with contextlib.suppress(Exception):
                 allow_dumps()
         HiddenThread("otel-tune-watch", self._run).start()
+        if config.profiles and not is_trial:
+            prefix = worker_profiles_prefix(config.job_id) + worker_id.encode()
+            self._profiler = WorkerProfiler(self._log, self._role_to_profile, prefix)
+
+    def stop_profiling(self) -> None:
+        """A pooled worker has become a trial's actor, which its probe profiles."""
+        if self._profiler:
+            self._profiler.stop()
+
+    def _task_begins(self) -> None:
+        self._gpu.load_nvml()
+        if self._profiler:
+            self._profiler.task_begins()
+
+    def _role_to_profile(self) -> Role | None:
+        return self._role if self._is_wanted and self._wants_profile else None
 
     def _run(self) -> None:
         clock, draw = AwakeClock(), random.Random().uniform
@@ -170,7 +198,7 @@ class Watcher:
         wanted = gcs_client().internal_kv_get(self._wanted_key, NAMESPACE, timeout=TIMEOUT)
         self._is_wanted = bool(wanted)
         if wanted:
-            self._stall_after, users_packages = json.loads(wanted)
+            self._stall_after, self._wants_profile, users_packages = json.loads(wanted)
             claim_packages(users_packages)
         return self._is_wanted
 

@@ -1,0 +1,1 @@
+"""The sampling profiler. docs/profile.md gives the method."""
