@@ -10,7 +10,7 @@ from otel_tune.model import events as e
 from otel_tune.model.profile import ProfilePost, Sponsor
 from otel_tune.model.tally import Tally
 from otel_tune.probe.kv_store import NAMESPACE, trial_profiles_prefix, worker_profiles_prefix
-from otel_tune.probe.profile.profiler import MAX_PLACES, MAX_PLACES_POSTED
+from otel_tune.probe.profile.ledger import MAX_PLACES, MAX_PLACES_POSTED
 from otel_tune.probe.profile.trial import post_period
 from otel_tune.ray_compat.gcs import Gcs, GcsUnreachableError, asking_the_gcs
 

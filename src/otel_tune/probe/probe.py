@@ -81,7 +81,7 @@ class Probe:
     def take_trial(self, probe_config: ProbeConfig) -> None:
         self.parenting.parent, self.restoring = probe_config.parent, False
         if self._profiler and probe_config.profile:
-            self._unposted += self._profiler.profiler.take()
+            self._unposted += self._profiler.ledger.take()
             self._steps = Steps(probe_config.profile.trial)
 
     def announce(self) -> None:
@@ -107,7 +107,7 @@ class Probe:
     def end_profile(self) -> None:
         """The process may be killed once it has answered, so the rest goes with the answer."""
         if self._profiler:
-            self._unposted += self._profiler.profiler.take()
+            self._unposted += self._profiler.ledger.take()
 
     def timing(self, seconds: float) -> Timing:
         transfers, self._transfers = self._transfers, []

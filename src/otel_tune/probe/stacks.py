@@ -5,7 +5,7 @@ import gc
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -32,28 +32,35 @@ class Position(NamedTuple):
 
 def current_frames() -> dict[int, FrameType]:
     """`sys._current_frames()`, made safe. Empty with no GIL, where nothing holds frames still."""
-    if not getattr(sys, "_is_gil_enabled", lambda: True)():
-        return {}
-    return _without_collection(sys._current_frames)
+    return _without_collection(sys._current_frames) if _has_gil() else {}
 
 
-def snapshot_of(thread: int | None) -> Snapshot:
-    """One thread's stack. It is read in a single call to C, so the thread can't move meanwhile."""
-    if not getattr(sys, "_is_gil_enabled", lambda: True)():
-        return []
+def snapshot_of(
+    thread: int | None, before: Iterable[None] = (), after: Iterable[None] = ()
+) -> Snapshot:
+    """One thread's stack. Empty if it has ended, or if there is no GIL to hold it still.
+
+    `before` and `after` are run through in the same call to C, so the GIL can't be taken away.
+    """
     frames: list[FrameType] = []
-    top = map(operator.methodcaller("get", thread), itertools.starmap(sys._current_frames, [()]))
+    all_tops = itertools.starmap(sys._current_frames, [()] * _has_gil())
+    top = map(operator.methodcaller("get", thread), all_tops)
     # The list is read as it grows, so each frame adds its caller.
-    callers = map(_CALLER, frames)
-    walk = functools.partial(frames.extend, filter(None, itertools.chain(top, callers)))
-    steps = itertools.chain(filter(None, itertools.starmap(walk, [()])), map(_WHERE, frames))
+    walk = map(frames.extend, [filter(None, itertools.chain(top, map(_CALLER, frames)))])
+    rows = itertools.chain(filter(None, walk), map(_WHERE, frames))
     try:
-        return _without_collection(functools.partial(list, steps))
+        return _without_collection(functools.partial(list, rows), before, after)
     finally:
-        frames.clear()  # A frame keeps its variables alive, and `callers` refers to the list.
+        frames.clear()  # A frame keeps its variables alive, and `walk` refers to the list.
 
 
-def _without_collection(builtin: Callable[[], T]) -> T:
+def _has_gil() -> bool:
+    return not hasattr(sys, "_is_gil_enabled") or bool(sys._is_gil_enabled())
+
+
+def _without_collection(
+    builtin: Callable[[], T], before: Iterable[None] = (), after: Iterable[None] = ()
+) -> T:
     """Call a C function that makes frame objects, with no garbage collection inside it.
 
     Python 3.11 makes them on demand, and any allocation may start a collection. One inside
@@ -61,7 +68,8 @@ def _without_collection(builtin: Callable[[], T]) -> T:
     let the other thread free the frame that is being read. Other versions do neither.
     """
     if sys.version_info[:2] != (3, 11):
-        return builtin()
+        calls = itertools.chain(filter(None, before), [builtin], filter(None, after))
+        return cast(T, list(map(operator.methodcaller("__call__"), calls))[0])  # noqa: RUF015
     # `map` makes all the calls from C, so no thread, signal handler or fork comes between them.
     # Nobody can see the collector off, or switch it and be overruled, and no lock is needed.
     call = cast(Any, operator).call
@@ -69,9 +77,9 @@ def _without_collection(builtin: Callable[[], T]) -> T:
     enable_if_enabled = itertools.compress([gc.enable], map(call, [gc.isenabled]))
     plan = functools.partial(steps.extend, enable_if_enabled)
     # Made ahead, because making an iterator may start a collection, and so run other threads.
-    planned = iter(steps)
+    calls = itertools.chain(filter(None, before), iter([plan]), iter(steps), filter(None, after))
     try:
-        return cast(T, list(map(call, itertools.chain([plan], planned)))[2])
+        return cast(T, list(map(call, calls))[2])
     except Exception:  # An audit hook may refuse the call.
         if gc.enable in steps:
             gc.enable()

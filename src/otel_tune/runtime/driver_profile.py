@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from otel_tune.model import events as e
 from otel_tune.model.profile import ProfilePost, Scope, Sponsor, Stage
-from otel_tune.probe.profile.profiler import LONGEST_SLOT, Focus, Job, Profiler
+from otel_tune.probe.profile.ledger import Focus
+from otel_tune.probe.profile.profiler import LONGEST_SLOT, Job, Profiler
 from otel_tune.probe.profile.trial import post_period
 
 # No rule reads it, so it is recorded less often than a trial's.

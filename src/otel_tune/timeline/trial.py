@@ -406,7 +406,7 @@ class Trial:
         if phase is not Phase.STOPPING:
             self.end_stall(at, recovered=False)
         self.calls.clear()
-        self.phase, self.evidence = phase, None
+        self.phase, self.evidence, self._inside = phase, None, None
 
     def _close(self, interval: Interval) -> None:
         self.since = interval.end

@@ -13,12 +13,14 @@ from otel_tune.model.profile import (
     Sponsor,
     Stage,
 )
-from otel_tune.probe.profile.profiler import SHORTEST_SLOT, Focus, Job, Profiler
+from otel_tune.probe.profile.ledger import Focus
+from otel_tune.probe.profile.profiler import SHORTEST_SLOT, Job, Profiler
 from otel_tune.probe.sampler import OpenCall, users_thread
 
 # A call's own split is not worth telling with fewer.
 MIN_SAMPLES_PER_CALL = 4
 MIN_PROFILED_CALL = (MIN_SAMPLES_PER_CALL - 1) * SHORTEST_SLOT
+THREAD_STARTS_WITHIN = 0.2
 
 
 class ProfileConfig(NamedTuple):
@@ -58,8 +60,9 @@ class TrialProfiler:
         """Set while Tune stores or fetches a checkpoint in the course of a step."""
         self._open: tuple[OpenCall, Stage, Sponsor] | None = None
         self._began = 0.0
+        self._known: Focus | None = None
         run_began = time.monotonic() - config.run_age
-        self.profiler = Profiler(
+        self._profiler = Profiler(
             Job(
                 self._focus,
                 post,
@@ -69,39 +72,45 @@ class TrialProfiler:
                 counts_cpu=config.follows_children,
             )
         )
-        self.profiler.sections.install()
-        self.profiler.start()
+        self.ledger = self._profiler.ledger
+        self.ledger.sections.install()
+        self._profiler.start()
 
     def begin(self, call: OpenCall, steps: Steps, stage: Stage | None) -> None:
         """`stage` is None for a step."""
         self._open, self._began = (call, stage or steps.stage, steps.sponsor), call.began
-        if steps.sponsor is not self.profiler.sponsor:
-            self.profiler.work_for(steps.sponsor)
-        if self.profiler.is_asleep:
-            self.profiler.rouse()
+        if steps.sponsor is not self.ledger.sponsor:
+            self.ledger.work_for(steps.sponsor)
+        if self._profiler.is_asleep:
+            self._profiler.rouse()
 
     def end(self, seconds: float) -> Inside | None:
         """A short step must cost next to nothing here."""
         self._open = None
-        sections = self.profiler.sections
-        if seconds < MIN_PROFILED_CALL and not sections.runs:
+        sections, is_long = self.ledger.sections, seconds >= MIN_PROFILED_CALL
+        if not (is_long or sections.runs):
             return None
-        split, runs = self.profiler.split, sections.take_runs(self._began)
-        if split.began != self._began or split.samples < MIN_SAMPLES_PER_CALL:
+        runs = sections.take_runs(self._began)
+        samples, split = self.ledger.split_of(self._began) if is_long else (0, {})
+        if samples < MIN_SAMPLES_PER_CALL:
             return Inside(0, {}, runs) if runs else None
-        total = sum(split.seconds.values())
-        shares = {category: round(own / total, 3) for category, own in split.seconds.items()}
-        return Inside(split.samples, shares, runs)
+        total = sum(split.values())
+        return Inside(samples, {name: round(own / total, 3) for name, own in split.items()}, runs)
 
     def stop(self) -> None:
         """For a process that goes on afterwards. It posts the rest."""
-        self.profiler.sections.uninstall()
-        self.profiler.finish()
+        self.ledger.sections.uninstall()
+        self._profiler.finish()
 
     def _focus(self) -> Focus | None:
         if (opened := self._open) is None:
             return None
         call, stage, sponsor = opened
-        transfer = self.transfer if call.is_step else None
+        transfer, known = self.transfer if call.is_step else None, self._known
+        if known and known.began == call.began and known.stage is (transfer or stage):
+            return known
         thread = users_thread(call)
-        return Focus(thread, Scope.TRIAL, transfer or stage, sponsor, call.began, not transfer)
+        focus = Focus(thread, Scope.TRIAL, transfer or stage, sponsor, call.began, not transfer)
+        # A function's own thread may be about to start.
+        self._known = focus if time.monotonic() - call.began > THREAD_STARTS_WITHIN else None
+        return focus

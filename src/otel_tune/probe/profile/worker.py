@@ -9,7 +9,8 @@ from otel_tune.probe.kv_store import profile_poster
 from otel_tune.probe.nested.ids import short_id
 from otel_tune.probe.nested.roles import training
 from otel_tune.probe.nested.task_log import TaskLog
-from otel_tune.probe.profile.profiler import Focus, Job, Profiler
+from otel_tune.probe.profile.ledger import Focus
+from otel_tune.probe.profile.profiler import Job, Profiler
 
 # An actor is killed with no notice, and what it has not posted is lost.
 MAX_BETWEEN_POSTS = 30.0
@@ -31,7 +32,7 @@ class WorkerProfiler:
                 follows_forks=True,
             )
         )
-        self._profiler.sections.install()
+        self._profiler.ledger.sections.install()
         self._profiler.start()
 
     def task_begins(self) -> None:
