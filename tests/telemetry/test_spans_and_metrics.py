@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.model import events as e
 from otel_tune.model.ids import Root
+from otel_tune.model.profile import SectionRun
 from otel_tune.telemetry import registry
 from otel_tune.telemetry.export import exporter as exporting
 from otel_tune.telemetry.export import send_queue as queue
@@ -24,6 +25,7 @@ from otel_tune.telemetry.records import LogRecord, Measurement, Measurements, Sp
 from otel_tune.telemetry.sdk.pipeline import Pipeline
 from otel_tune.telemetry.spans.builder import RecordBuilder
 from otel_tune.util import guard
+from tests.support.profile_story import profiled_search
 from tests.support.receiver import Answer, assert_whole_trees
 from tests.support.story import Story
 from tests.support.waiting import wait_until
@@ -74,8 +76,14 @@ def test_all_signals_arrive_and_the_global_random_is_left_alone(export, receiver
     assert receiver.points("ray.tune.findings")
 
 
-def test_names_in_use_are_in_the_registry(export, receiver):
-    export(run_with_a_stall(), receiver.variables()).close(60)
+def run_with_a_profile():
+    return profiled_search(sections=(SectionRun("load", 0.1, 0.2),))
+
+
+@pytest.mark.parametrize("run", [run_with_a_stall, run_with_a_profile])
+def test_names_in_use_are_in_the_registry(export, receiver, run):
+    export(run(), receiver.variables()).close(60)
+    assert_whole_trees(receiver.spans())
     families = tuple(name.partition("<")[0] for name in registry.ATTRIBUTES if "<" in name)
     for span in receiver.spans():
         assert span.name in registry.SPANS

@@ -7,6 +7,7 @@ from otel_tune.diagnosis.finding import Finding
 from otel_tune.model import events as e
 from otel_tune.model import placement
 from otel_tune.telemetry import registry as r
+from otel_tune.telemetry.profile_gauges import ProfileGauges
 from otel_tune.telemetry.records import Attributes, Points
 from otel_tune.telemetry.spans.builder import common_attributes
 from otel_tune.timeline.phases import Phase
@@ -21,6 +22,7 @@ class Gauges:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self._common = common_attributes(timeline.start)
+        self._profile = ProfileGauges(timeline)
         self._waits = deque([(timeline.start.at, 0.0)])
         # A series that is merely left out would keep its last value for a while.
         self._kinds_seen: set[tuple[e.Kind, e.Severity, bool]] = set()
@@ -69,6 +71,8 @@ class Gauges:
             put(r.PROCESSES_GPU, sum(each.gpu_busy or 0.0 for each in used), role.value)
             put(r.PROCESSES_GPU_MEMORY, sum(each.gpu_memory or 0 for each in used), role.value)
         put(r.STRAY_ACTORS, sum(trees.strays.values()))
+        for metric, value, labels in self._profile.read():
+            put(metric, value, *labels)
 
         reserved = placement.total([timeline.reserved(), timeline.nested_held()])
         usage = timeline.cluster.usage

@@ -3,10 +3,12 @@
 Users' queries depend on these names: add freely, never rename.
 """
 
+from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
 from otel_tune.model.events import Work
+from otel_tune.model.profile import Category, Scope, Stage
 from otel_tune.timeline.phases import Phase
 
 SCOPE = "otel_tune"
@@ -29,6 +31,10 @@ def _attribute(name: str, meaning: str) -> str:
 def _family(name: str, member: str, meaning: str) -> str:
     _attribute(f"{name}.<{member}>", meaning)
     return f"ray.tune.{name}."
+
+
+def _one_of(values: Iterable[str]) -> str:
+    return ", ".join(f"`{value}`" for value in values)
 
 
 EXPERIMENT_NAME = _attribute("experiment.name", "The experiment's name. On everything.")
@@ -79,7 +85,27 @@ CUT_SHORT = _attribute(
 )
 MERGED_COUNT = _attribute("merged.count", "How many spans this one stands for.")
 MERGED_STEPS = _attribute("merged.steps", "How many of those were steps.")
-DROPPED = _attribute("dropped_spans", "Failure, finding, config and task spans that did not fit.")
+DROPPED = _attribute(
+    "dropped_spans", "Failure, finding, config, task and section spans that did not fit."
+)
+
+PROFILE_SECONDS = _family("profile.seconds", "category", "Seconds in a category, by sampling.")
+PROFILE_SHARE = _family("profile.share", "category", "The same, from 0 to 1 of the time covered.")
+PROFILE_COVERED = _attribute("profile.covered_seconds", "The time that the span's split is of.")
+PROFILE_SAMPLES = _attribute("profile.samples", "How many samples the split rests on.")
+PROFILE_STEPS = _attribute("profile.steps", "How many steps a trial's or a merged split covers.")
+# Jaeger can't compare numbers. Only steps have this, for the reason given at SLOW_FROM.
+STEP_MOSTLY = _attribute(
+    "trial.step_mostly", "The category that took over half of a step, beyond sampling error."
+)
+PROFILE_CATEGORY = _attribute("profile.category", f"{_one_of(Category)}.")
+PROFILE_SCOPE = _attribute("profile.scope", f"Whose threads: {_one_of(Scope)}.")
+PROFILE_STAGE = _attribute("profile.stage", f"When in a trial: {_one_of(Stage)}.")
+THREAD_STATES = ON_A_CORE, WAITING_FOR_CORE, BLOCKED = "running", "waiting_for_core", "blocked"
+THREAD_STATE = _attribute("profile.thread_state", f"{_one_of(THREAD_STATES)}.")
+HOTSPOT_SECONDS = _attribute("profile.hotspot.seconds", "Steps' seconds that a function led to.")
+HOTSPOT_SHARE = _attribute("profile.hotspot.share", "The same, from 0 to 1 of the time covered.")
+SECTION_NAME = _attribute("section.name", "The name given to `otel_tune.section`.")
 
 PROCESS_ROLE = _attribute(
     "process.role", "What it does for its trial: see [roles](nested.md#the-tree)."
@@ -114,7 +140,9 @@ OPERATION = _attribute("checkpoint.operation", "`save` or `restore`.")
 SIGNAL = _attribute("self.signal", "`spans`, `measurements`, `metrics`, `logs` or `journal`.")
 ERROR_TYPE = _named(ATTRIBUTES, "error.type", "The exception's class, or a finding's kind.")
 STACK = _named(ATTRIBUTES, "code.stacktrace", "Where a stalled trial or driver stands.")
-FUNCTION = _named(ATTRIBUTES, "code.function.name", "The innermost function of the user's there.")
+FUNCTION = _named(
+    ATTRIBUTES, "code.function.name", "The user's innermost function there, or a hotspot's."
+)
 FILE = _named(ATTRIBUTES, "code.file.path", "Its file.")
 LINE = _named(ATTRIBUTES, "code.line.number", "Its line.")
 
@@ -150,6 +178,7 @@ PHASE_SPANS = {
     Phase.PAUSED: _span("trial.paused", "Paused by the scheduler."),
     Phase.STOPPING: _span("trial.stopping", "Teardown."),
 }
+TRIAL_SECTION = _span("trial.section", "One pass through an `otel_tune.section`.")
 TRIAL_MERGED = _span("trial.merged", "Stands for many spans past the budget. Holds the slowest.")
 TRIAL_STALL = _span(
     "trial.stall", "The trial has stood still up to now. Repeated, ever more rarely."
@@ -194,6 +223,7 @@ MARKS = {
 }
 MARK_DETAILS = {"status": TRIAL_STATUS, "decision": DECISION}
 CULPRIT_TOTAL = _event("driver.busy", "On `tune.driver.loop`: all calls of one culprit, summed.")
+HOTSPOT = _event("profile.hotspot", "On `tune.experiment`: a function that steps spent most in.")
 EXCEPTION = _named(SPAN_EVENTS, "exception", "With the standard type, message and stack trace.")
 FINDING_LOG = "tune.finding"
 
@@ -267,6 +297,18 @@ PROCESSES_CPU = _counter("process.cpu.time", "s", "The CPU time that they use.",
 PROCESSES_MEMORY = _gauge("process.memory.usage", "By", "Their resident memory.", PROCESS_ROLE)
 PROCESSES_GPU = _gauge("process.gpu.busy", "{gpu}", "The GPUs that they keep busy.", PROCESS_ROLE)
 PROCESSES_GPU_MEMORY = _gauge("process.gpu.memory", "By", "Their memory on GPUs.", PROCESS_ROLE)
+_SAMPLED = (PROFILE_SCOPE, PROFILE_STAGE)
+PROFILED = _counter(
+    "profile.time", "s", "Threads' wall time. Never add scopes.", *_SAMPLED, PROFILE_CATEGORY
+)
+IN_STATE = _counter(
+    "profile.thread_state.time", "s", "The same time, by thread state.", *_SAMPLED, THREAD_STATE
+)
+SAMPLES_TAKEN = _counter("profile.samples", "{sample}", "The samples behind it.", *_SAMPLED)
+IN_HOTSPOT = _gauge(
+    "profile.hotspot.time", "s", "Steps' time so far in their top functions.", FUNCTION, FILE
+)
+IN_SECTION = _counter("section.time", "s", "Time in sections, with those inside.", SECTION_NAME)
 STRAY_ACTORS = _gauge("actors.stray", "{actor}", "The job's actors that work for no running trial.")
 CHECKPOINT_IO = _counter("checkpoint.io", "By", "Checkpoint bytes moved.", OPERATION)
 PAUSED_BYTES = _gauge("paused.size", "By", "The latest checkpoints of the paused trials.")

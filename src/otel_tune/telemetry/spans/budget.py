@@ -6,6 +6,8 @@ tenth is kept for failures and findings.
 
 Many trials can be too much for the driver together, so a run also has a rate limit on spans. When
 that is reached, routine steps are merged.
+
+The spans of nested processes and of sections are paid for with some of the windows.
 """
 
 import math
@@ -56,11 +58,12 @@ class TokenBucket:
         self._capacity = self._left = float(spans)
         self._at = 0.0
 
-    def take(self, spans: int, at: float) -> bool:
+    def take(self, spans: int, at: float, spare: float = 0.0) -> bool:
+        """`spare` is the share of the bucket that must be left afterwards."""
         if at > self._at:
             earned = (at - self._at) * self._capacity / REFILL_SECONDS
             self._left, self._at = min(self._capacity, self._left + earned), at
-        if self._left < spans:
+        if self._left < spans + spare * self._capacity:
             return False
         self._left -= spans
         return True
@@ -93,9 +96,9 @@ class Budget(Generic[T]):
         self.dropped += vital
         return False
 
-    def set_aside(self) -> int:
-        """Give up half of the windows that are left, and return how many spans that frees."""
-        windows = max(0, self._windows - self._closed - 1) // 2
+    def set_aside(self, share: float = 0.5) -> int:
+        """Give up a share of the windows that are left, and return how many spans that frees."""
+        windows = int(max(0, self._windows - self._closed - 1) * share)
         self._windows -= windows
         self._windows_of_a_size = max(1, self._windows // DOUBLINGS)
         return 2 * windows

@@ -4,10 +4,13 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from otel_tune.diagnosis.profile import Profile
 from otel_tune.model import events as e
 from otel_tune.model.ids import Root, experiment_root, trial_root
 from otel_tune.telemetry import registry as r
+from otel_tune.telemetry.hotspots import leaders
 from otel_tune.telemetry.records import Attributes, Record, SpanEvent, present, tidy
+from otel_tune.telemetry.spans.split import DIGITS, split
 from otel_tune.telemetry.spans.trace import INSTANT, Trace
 from otel_tune.timeline.timeline import Timeline
 
@@ -96,6 +99,9 @@ class ExperimentSpans:
             }
         )
         attributes |= {r.SECONDS + p.value: tidy(s) for p, s in timeline.totals.seconds.items()}
+        steps = Profile.of(timeline.profiles.run)
+        if steps.total.seconds:
+            attributes |= split(steps.categories(), steps.total.seconds, steps.total.samples)
         run_id = timeline.start.run_id
         trials = [trial_root(run_id, t.id) for t in timeline.trials.values() if t.attempts]
         self.trace.close(
@@ -104,6 +110,7 @@ class ExperimentSpans:
             timeline.now,
             attributes,
             failure=ended.failure,
+            events=_hotspot_events(steps, timeline.now),
             links=(*self._links(), *trials[:MAX_LINKS]),
         )
 
@@ -197,3 +204,21 @@ class ExperimentSpans:
 
     def _extent(self, call: e.DriverCall) -> tuple[float, float]:
         return max(self._timeline.start.at, call.at - call.seconds), call.at
+
+
+def _hotspot_events(steps: Profile, at: float) -> tuple[SpanEvent, ...]:
+    return tuple(
+        SpanEvent(
+            at,
+            r.HOTSPOT,
+            {
+                r.FUNCTION: spot.frame.function,
+                r.FILE: spot.frame.file,
+                r.LINE: spot.frame.line,
+                r.PROFILE_CATEGORY: spot.category.value,
+                r.HOTSPOT_SECONDS: round(spot.spent.seconds, DIGITS),
+                r.HOTSPOT_SHARE: round(steps.share(spot.spent.seconds), DIGITS),
+            },
+        )
+        for spot in leaders(steps, steps.hotspots())
+    )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
+from otel_tune.model.profile import SectionRun
 from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.records import (
     Attributes,
@@ -18,6 +19,8 @@ from otel_tune.telemetry.records import (
     tidy,
 )
 from otel_tune.telemetry.spans.budget import TokenBucket
+from otel_tune.telemetry.spans.sections import SectionSpans
+from otel_tune.telemetry.spans.split import StepSplits, split_of_call
 from otel_tune.telemetry.spans.trace import INSTANT, Trace
 from otel_tune.timeline.phases import Interval, Mark, Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
@@ -80,6 +83,8 @@ class TrialSpans:
         self._steps_kept = 0
         self._crowded_out = False
         """The rate limit was hit, so steps are merged until the next window is sent."""
+        self._splits, self._window_splits = StepSplits(), StepSplits()
+        self._sections: SectionSpans | None = None
         self._experiment = experiment_root(start.run_id)
         self._stall_drawn_until = self._alerted_at = 0.0
         self._last_alert: tuple[object, ...] = ()
@@ -142,6 +147,8 @@ class TrialSpans:
             self._merged.unmeasured += interval.sum_of
             self._flush_window()
             return
+        if inside := interval.inside:
+            self._splits.add(interval, inside)
         spans = (interval, *interval.parts) if interval.parts else (interval,)
         # The window that this ends early is paid for as two ordinary spans.
         if self._crowded_out and interval.seconds >= SLOW_STEP and budget.admits(2):
@@ -155,6 +162,9 @@ class TrialSpans:
         for span in spans:
             window.add(span.phase, span.seconds)
             self._merged.durations[span.phase].append(span.seconds)
+        if inside:
+            self._window_splits.add(interval, inside)
+            budget.dropped += len(inside.sections)
         if window.is_full() and (
             self._rate_limit.take(2, interval.end) or window.end - window.start >= MAX_HELD_BACK
         ):
@@ -174,6 +184,16 @@ class TrialSpans:
         ids = [span_id, *(self._span(part, span_id, closed) for part in interval.parts)]
         for span, span_id in zip((interval, *interval.parts), ids, strict=True):
             self._send(Measurement(span.phase.value, span.seconds, self.trace.root, span_id))
+        if interval.inside and interval.inside.sections:
+            self._send_sections(closed, ids[0], interval.inside.sections)
+
+    def _send_sections(
+        self, closed: ClosedInterval, call_id: int, runs: tuple[SectionRun, ...]
+    ) -> None:
+        if self._sections is None:
+            self._sections = SectionSpans(self.trace, self._rate_limit, self._trial.added_at)
+        where = present({r.ITERATION: closed.interval.iteration, r.ATTEMPT: closed.attempt})
+        self._sections.send(closed.interval, call_id, runs, where | _worker(closed.worker))
 
     def close(self) -> None:
         self._flush_window(early=True)
@@ -199,6 +219,7 @@ class TrialSpans:
             end,
             self._config()
             | seconds
+            | self._splits.attributes()
             | attributes
             | _worker(self._trial.worker)
             | self._experiment_trace(),
@@ -214,7 +235,8 @@ class TrialSpans:
         self._crowded_out = False
         if window := self.trace.budget.take_window(early=early):
             steps: Attributes = {r.MERGED_STEPS: window.counts[Phase.TRAINING]}
-            parent_id = self.trace.merged(r.TRIAL_MERGED, window, steps)
+            splits, self._window_splits = self._window_splits, StepSplits()
+            parent_id = self.trace.merged(r.TRIAL_MERGED, window, steps | splits.attributes())
             if window.slowest:
                 self._span(window.slowest, parent_id)
 
@@ -237,6 +259,8 @@ class TrialSpans:
         )
         if interval.seconds >= r.SLOW_FROM.get(phase, math.inf):
             attributes[r.SLOW_PHASE] = phase.value
+        if interval.inside:
+            attributes |= split_of_call(interval, interval.inside)
         if closed and phase not in _UNPLACED:
             attributes[r.ATTEMPT] = closed.attempt
             if phase is not Phase.WAITING:
