@@ -1,5 +1,5 @@
 # Each rule holds only while its run is going, so an ended run stops alerting at once, and a killed
-# one when its series go stale. Rules keep the run's labels alone, so runs of one name stay apart.
+# one when its series go stale. Every rule keeps the run's id, so runs of one name stay apart.
 groups:
   - name: otel-tune
     rules:
@@ -61,6 +61,24 @@ groups:
         annotations:
           summary: 'A trial of {{ $labels.ray_tune_experiment_name }} has been pending for {{ $value | humanizeDuration }}.'
           description: 'For what it waits for, run: otel-tune report {{ $labels.ray_tune_run_id }}'
+
+      # These cost time and stop nothing, so they wait until the run is long enough to be worth fixing.
+      - alert: TuneTrialsWasteTime
+        expr: |
+          max by (ray_tune_experiment_name, ray_tune_run_id, ray_tune_finding_kind) (
+            ray_tune_findings{
+              ray_tune_finding_kind=~"slow_input|over_reserved|trial_slowing|lock_contention",
+              ray_tune_finding_severity=~"warning|critical",
+              ray_tune_finding_state="open"
+            }
+          ) > 0
+          and on (ray_tune_run_id) ray_tune_experiment_running == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The trials of {{ $labels.ray_tune_experiment_name }} lose time to {{ $labels.ray_tune_finding_kind }}.'
+          description: 'See the Inside steps dashboard, or for the fix run: otel-tune report {{ $labels.ray_tune_run_id }}'
 
       # A heartbeat that does not change covers a driver that is dead, frozen or cut off, and needs
       # no agreement between clocks. A dead driver sends no ending, so this one lapses by itself.

@@ -123,6 +123,28 @@ tests:
               summary: 'A trial of cifar has been pending for 21m 0s.'
               description: 'For what it waits for, run: otel-tune report a'
 
+  - name: a lasting warning about steps alerts until the run ends, and a note or a brief one never
+    interval: 15s
+    input_series:
+      - series: 'ray_tune_experiment_running{ray_tune_experiment_name="cifar", ray_tune_run_id="a"}'
+        values: 1x80 0x8
+      - series: 'ray_tune_findings{ray_tune_experiment_name="cifar", ray_tune_run_id="a", ray_tune_finding_kind="slow_input", ray_tune_finding_severity="warning", ray_tune_finding_state="open"}'
+        values: 1x88
+      - series: 'ray_tune_findings{ray_tune_experiment_name="cifar", ray_tune_run_id="a", ray_tune_finding_kind="over_reserved", ray_tune_finding_severity="note", ray_tune_finding_state="open"}'
+        values: 1x88
+      - series: 'ray_tune_findings{ray_tune_experiment_name="cifar", ray_tune_run_id="a", ray_tune_finding_kind="lock_contention", ray_tune_finding_severity="warning", ray_tune_finding_state="open"}'
+        values: 1x40 0x48
+    alert_rule_test:
+      - {eval_time: 14m, alertname: TuneTrialsWasteTime}
+      - eval_time: 16m
+        alertname: TuneTrialsWasteTime
+        exp_alerts:
+          - exp_labels: {severity: warning, ray_tune_experiment_name: cifar, ray_tune_run_id: a, ray_tune_finding_kind: slow_input}
+            exp_annotations:
+              summary: 'The trials of cifar lose time to slow_input.'
+              description: 'See the Inside steps dashboard, or for the fix run: otel-tune report a'
+      - {eval_time: 20m15s, alertname: TuneTrialsWasteTime}
+
   - name: a killed driver alerts for a quarter of an hour, and a finished one never
     interval: 15s
     input_series:
