@@ -26,6 +26,7 @@ class Page(Enum):
     STALLS = "Stalls"
     BACKLOG = "Driver backlog"
     TRIALS = "Trials"
+    STEPS = "Inside steps"
     PROCESSES = "Processes"
 
     @property

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from dashboards import backlog, experiment, fleet, jaeger, processes, stalls, trials
+from dashboards import backlog, experiment, fleet, jaeger, processes, stalls, steps, trials
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -17,6 +17,7 @@ def files() -> dict[str, str]:
         "dashboards/grafana/stalls.json": stalls.build(),
         "dashboards/grafana/backlog.json": backlog.build(),
         "dashboards/grafana/trials.json": trials.build(),
+        "dashboards/grafana/steps.json": steps.build(),
         "dashboards/grafana/processes.json": processes.build(),
         "collector/jaeger-ui.json": jaeger.build(),
     }

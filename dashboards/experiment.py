@@ -43,14 +43,16 @@ def build() -> m.Dashboard:
     )
     by_phase = graph(
         "What live trials are doing",
-        "Trials in each phase. All but queued and paused hold resources.",
+        "Trials in each phase. All but queued and paused hold resources. The phase named training "
+        "means in a step, whatever that step is doing.",
         "none",
         {legend(r.TRIAL_PHASE): q.current(r.TRIALS_IN_PHASE)},
         stacked=True,
     )
     totals = bars(
         "Where trial time goes",
-        "Summed over all trials. A stretch counts once it has ended.",
+        "Summed over all trials. A stretch counts once it has ended. The phase named training is "
+        f"all the time in steps, which {Page.STEPS.value} splits up.",
         "s",
         legend(r.TRIAL_PHASE),
         spent,

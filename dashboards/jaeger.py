@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import quote, unquote, urlencode
 
 from otel_tune.model.events import Status
+from otel_tune.model.profile import Category
 from otel_tune.telemetry import registry as r
 from otel_tune.timeline.phases import Phase
 
@@ -21,6 +22,9 @@ def build() -> dict[str, object]:
         "Trials over 10 min": _search(r.TRIAL, longer_than="10m"),
         **_slow("Waits for the driver", Phase.WAITING),
         **_slow("Saves", Phase.SAVING),
+        "Steps that mostly load data": _mostly(Category.DATA_LOADING),
+        "Steps that mostly wait": _mostly(Category.WAITING),
+        "Trials with sections": _search(r.TRIAL_SECTION),
         f"By hyperparameter (add a tag: {r.CONFIG}lr=0.01)": _search(r.TRIAL_CREATED),
         "Experiments with findings": _search(r.EXPERIMENT_FINDING),
         "All experiments": _search(r.EXPERIMENT_STARTED),
@@ -51,6 +55,8 @@ def build() -> dict[str, object]:
             r.STACK,
             r.PROCESS_TITLE,
             r.TASK_NAME,
+            r.SECTION_NAME,
+            r.PROFILE_SHARE,
             r.CULPRIT,
             r.ERROR_TYPE,
             "ray.tune.trial.",
@@ -64,6 +70,10 @@ def build() -> dict[str, object]:
 def _slow(what: str, phase: Phase) -> dict[str, str]:
     search = _search(r.PHASE_SPANS[phase], {r.SLOW_PHASE: phase})
     return {f"{what} over {r.SLOW_FROM[phase]:g} s": search}
+
+
+def _mostly(category: Category) -> str:
+    return _search(r.PHASE_SPANS[Phase.TRAINING], {r.STEP_MOSTLY: category})
 
 
 def _value(attribute: str) -> str:

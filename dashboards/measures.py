@@ -33,8 +33,8 @@ def wasted_hours(resource: str) -> str:
     return f"{q.by('sum', q.latest(r.LOST_RESOURCES, {r.RESOURCE: resource}))} / 3600"
 
 
-def findings(labels: Mapping[str, str]) -> table.Panel:
-    held = q.by("group", f"{q.latest(r.FINDINGS)} > 0", r.FINDING_KIND, r.FINDING_SEVERITY)
+def findings(labels: Mapping[str, str], where: q.Where = None) -> table.Panel:
+    held = q.by("group", f"{q.latest(r.FINDINGS, where)} > 0", r.FINDING_KIND, r.FINDING_SEVERITY)
     same_kind = f"on ({q.RUN}, {q.label(r.FINDING_KIND)}) group_left ()"
     return metric_table(
         "Findings",

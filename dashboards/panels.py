@@ -1,6 +1,6 @@
 """Graphs, numbers and bars from Prometheus."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from string import ascii_uppercase
 
 from grafana_foundation_sdk.builders import bargauge, common, prometheus, stat, timeseries
@@ -11,10 +11,12 @@ from grafana_foundation_sdk.models import dashboard as m
 from dashboards.board import PROMETHEUS
 from dashboards.promql import label
 from otel_tune.model.events import Status
+from otel_tune.model.profile import Category
+from otel_tune.telemetry import registry as r
 from otel_tune.timeline.phases import Phase
 
 # The same on every graph: green is work, and red is what to look into.
-COLOURS = {
+COLOURS: dict[str, str] = {
     Status.PENDING: "yellow",
     Status.RUNNING: "green",
     Status.PAUSED: "purple",
@@ -29,6 +31,16 @@ COLOURS = {
     Phase.WAITING: "red",
     Phase.PAUSED: "purple",
     Phase.STOPPING: "gray",
+    Category.COMPUTE: "green",
+    Category.DATA_LOADING: "orange",
+    Category.COMMUNICATION: "purple",
+    Category.CHECKPOINT_WRITING: "blue",
+    Category.LOGGING: "yellow",
+    Category.IMPORTING: "super-light-orange",
+    Category.WAITING: "gray",
+    r.ON_A_CORE: "green",
+    r.WAITING_FOR_CORE: "red",
+    r.BLOCKED: "gray",
 }
 
 
@@ -71,10 +83,10 @@ def graph(
     return panel
 
 
-def coloured(panel: timeseries.Panel, names: type[Status] | type[Phase]) -> timeseries.Panel:
+def coloured(panel: timeseries.Panel, names: Iterable[str]) -> timeseries.Panel:
     for name in names:
         colour = m.FieldColor(m.FieldColorModeId.FIXED, COLOURS[name])
-        panel.override_by_name(name.value, [m.DynamicConfigValue("color", colour)])
+        panel.override_by_name(str(name), [m.DynamicConfigValue("color", colour)])
     return panel
 
 

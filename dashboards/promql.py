@@ -53,6 +53,19 @@ def rate(metric: r.Metric, window: str = "$__rate_interval") -> str:
     return f"rate({select(metric)}[{window}])"
 
 
+def gained(metric: r.Metric, where: Where, window: str) -> str:
+    """Not by `increase`, which misses a series' first sample and extrapolates."""
+    series = select(metric, where)
+    before = f"last_over_time({series}[{window}] offset {window})"
+    return by("max", f"({series} - {before}) or {series}", *metric.attributes)
+
+
+def share(part: str, whole: str, *within: str) -> str:
+    """Of the sum of `whole`, in each run and each value of `within`."""
+    labels = ", ".join([RUN, *map(label, within)])
+    return f"({part}) / on ({labels}) group_left () ({by('sum', whole, *within)} > 0)"
+
+
 IS_RUNNING = f"({by('min', select(r.RUNNING))} == 1)"
 
 

@@ -16,6 +16,7 @@ from dashboards.board import PROMETHEUS, TEMPO, Page, url
 from dashboards.panels import query, steps
 from dashboards.promql import label
 from dashboards.traceql import View
+from otel_tune.model.profile import Category
 from otel_tune.telemetry import registry as r
 
 MAX_TRACES = 200
@@ -29,6 +30,8 @@ _UNITS = {
     r.OBJECTIVE_VALUE: "none",
     r.ITERATION: "none",
     r.FAILURES: "none",
+    r.PROFILE_SAMPLES: "none",
+    r.PROFILE_SHARE + Category.DATA_LOADING: "percentunit",
     r.PROCESS_CPU: "s",
     r.PROCESS_MEMORY: "decbytes",
 }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from otel_tune.model.profile import Category
 from otel_tune.telemetry import registry as r
 from otel_tune.timeline.phases import Phase
 
@@ -60,7 +61,7 @@ SLOWEST = View(
     | _RESULT
     | {
         r.SECONDS + Phase.QUEUED: "Queued",
-        r.SECONDS + Phase.TRAINING: "Training",
+        r.SECONDS + Phase.TRAINING: "In steps",
         r.SECONDS + Phase.WAITING: "Waiting for driver",
     },
     "duration > $slow_trial",
@@ -72,6 +73,22 @@ SLOW_SAVES = View(
     r.PHASE_SPANS[Phase.SAVING],
     _TRIAL | {r.CHECKPOINT_BYTES: "Size", r.HOST: "Host"},
     "duration > $slow_save",
+)
+LOADING_STEPS = View(
+    r.PHASE_SPANS[Phase.TRAINING],
+    _TRIAL
+    | {
+        r.ITERATION: "Iteration",
+        r.PROFILE_SHARE + Category.DATA_LOADING: "Loading data",
+        r.PROFILE_SAMPLES: "Samples",
+        r.HOST: "Host",
+    },
+    f'span.{r.STEP_MOSTLY} = "{Category.DATA_LOADING}"',
+)
+LONG_SECTIONS = View(
+    r.TRIAL_SECTION,
+    _TRIAL | {r.SECTION_NAME: "Section", r.ITERATION: "Iteration", r.HOST: "Host"},
+    "duration > $long_section",
 )
 _PROCESS = _TRIAL | {
     r.PROCESS_TITLE: "Title",

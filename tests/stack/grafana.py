@@ -69,7 +69,7 @@ class Panel:
     def labels_shown(self) -> set[str]:
         legends = [target.get("legendFormat", "") for target in self.model["targets"]]
         columns = [t["options"].get("renameByName") for t in self.model.get("transformations", [])]
-        return set(re.findall(r"ray_tune_\w+", json.dumps([legends, columns])))
+        return set(re.findall(r"(?:ray_tune|code)_\w+", json.dumps([legends, columns])))
 
     def queries(self, **chosen: str | Sequence[str]) -> list[str]:
         targets = self.model["targets"]

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, urlsplit
 
@@ -14,9 +15,12 @@ import pytest
 import requests
 
 from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.diagnosis.evidence import RecordedEvidence
+from otel_tune.diagnosis.finding import Finding
 from otel_tune.model import events as e
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.model.nested import Role, Usage
+from otel_tune.model.profile import Purpose, Scope, SectionRun, Stage
 from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.export.destinations import Destination
 from otel_tune.telemetry.export.endpoint import HTTP, read_endpoint
@@ -25,6 +29,7 @@ from otel_tune.telemetry.export.transport import open_transport
 from otel_tune.telemetry.gauges import Gauges
 from otel_tune.telemetry.sdk.pipeline import Pipeline
 from otel_tune.timeline.timeline import Timeline
+from tests.support.profile_story import profile, profiled_steps
 from tests.support.scripts import Workspace
 from tests.support.story import Story, TrialStory
 from tests.support.tree_story import WorkerStory, train_workers, waiting_for
@@ -40,7 +45,7 @@ LINKS = {pattern["key"]: pattern["url"] for pattern in UI["linkPatterns"]}
 
 RUN = "a11ce0000001"
 ODD_NAME = 'a "b" \\d+ (c|.*) `é` {x} $run'
-TRIALS = ["healthy", "stalled", "failed", "long", "waiting", "saving", "nested"]
+TRIALS = ["healthy", "stalled", "failed", "long", "waiting", "saving", "nested", "loads", "sleeps"]
 TRACES = {f"{experiment_root(RUN).trace_id:032x}": "experiment"} | {
     f"{trial_root(RUN, f't{number:05d}').trace_id:032x}": role for number, role in enumerate(TRIALS)
 }
@@ -51,10 +56,16 @@ FOUND_BY = {
     "Trials over 10 min": {"long"},
     "Waits for the driver over 1 s": {"waiting"},
     "Saves over 5 s": {"saving"},
+    "Steps that mostly load data": {"loads"},
+    "Steps that mostly wait": {"sleeps"},
+    "Trials with sections": {"loads"},
     "By hyperparameter (add a tag: ray.tune.config.lr=0.01)": set(TRIALS),
     "Experiments with findings": {"experiment"},
     "All experiments": {"experiment"},
 }
+LOADS = [("train:30 load:12", Purpose.LOADER, 1.5), ("train:31 fit:20", Purpose.COMPUTE, 0.5)]
+SLEEPS = [("train:32 poll:40 time.sleep", Purpose.WAITING, 2.0)]
+SECTIONS = (SectionRun("load", 0.0, 1.5), SectionRun(ODD_NAME, 1.5, 0.0))
 
 
 def add_a_tree(trial: TrialStory) -> None:
@@ -75,8 +86,8 @@ def add_a_tree(trial: TrialStory) -> None:
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Workspace]:
     start = {"run_id": RUN, "started_unix": time.time() - 6 * 3600}
-    story = Story(({"CPU": 7.0},), beat=5.0, start=start, name=ODD_NAME)
-    healthy, stalled, failed, long, waiting, saving, nested = (
+    story = Story(({"CPU": 9.0},), beat=5.0, start=start, name=ODD_NAME)
+    healthy, stalled, failed, long, waiting, saving, nested, loads, sleeps = (
         story.trial(role=role).begin().steps(3, 1.0) for role in TRIALS
     )
     healthy.call(e.Call.SAVE, 1.0).steps(9, 1.0, wait=0.1).end()
@@ -86,6 +97,8 @@ def recorded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Workspace]:
     waiting.steps(1, 1.0, wait=3.0).end()
     saving.call(e.Call.SAVE, 8.0).end()
     add_a_tree(nested)
+    profiled_steps(loads, 3, LOADS, sections=SECTIONS).end()
+    profiled_steps(sleeps, 3, SLEEPS).end()
     with Workspace(tmp_path_factory.mktemp("runs")) as workspace:
         story.write(workspace.runs)
         yield workspace
@@ -158,6 +171,27 @@ def test_nested_spans_arrive_under_their_parents(exported: Stack) -> None:
         "score": "actor Rollouts",
         "plot": "tune.trial",
     }
+
+
+def test_the_tables_of_steps_and_sections_name_what_their_spans_carry(exported: Stack) -> None:
+    [trace_id] = [trace_id for trace_id in TRACES if TRACES[trace_id] == "loads"]
+    spans = exported.jaeger.trace(trace_id)
+    tables = [panel for panel in grafana.panels("tempo") if panel.board == "steps"]
+
+    for panel in tables:
+        view = traceql.parse(*panel.queries(run=RUN))
+        carried = [set(span.attributes) for span in spans if span.name == view.span_name]
+        assert sum(view.matched | view.selected <= names for names in carried) >= 3, panel
+    assert tables
+
+
+def test_jaeger_has_the_runs_split_and_finds_it_by_a_hotspot(exported: Stack) -> None:
+    tags = json.dumps({r.RUN_ID: RUN, r.FUNCTION: "poll"})
+
+    [spans] = exported.jaeger.search(operation=r.EXPERIMENT, tags=tags).values()
+
+    [root] = [span for span in spans if span["name"] == r.EXPERIMENT]
+    assert root["ray.tune.profile.share.data_loading"] == 0.375
 
 
 def test_the_tables_of_processes_and_stalls_name_what_a_killed_runs_spans_carry(
@@ -238,15 +272,15 @@ def test_export_to_jaegers_web_port_is_a_failure(stack: Stack, recorded: Workspa
 
 
 @contextmanager
-def gauges_to(stack: Stack, story: Story) -> Iterator[Callable[[Timeline], None]]:
+def gauges_to(stack: Stack, story: Story) -> Iterator[Callable[..., None]]:
     """Gives a function that sends a timeline's metrics, as a live run does."""
     environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": stack.collector.http_url}
     transport = open_transport(read_endpoint("metrics", HTTP, environment, pytest.fail))
     queue = SendQueue("metrics", transport, lambda _, reply: pytest.fail(reply.reason))
     pipeline = Pipeline(story.start, {"metrics": Destination()}, {"metrics": queue})
 
-    def send(timeline: Timeline) -> None:
-        pipeline.show(Gauges(timeline).read(diagnose(timeline), 0, {}))
+    def send(timeline: Timeline, findings: list[Finding] | None = None) -> None:
+        pipeline.show(Gauges(timeline).read(findings or diagnose(timeline), 0, {}))
         assert pipeline.flush("metrics")
 
     try:
@@ -283,6 +317,104 @@ def test_the_graphs_of_processes_add_up_each_role(stack: Stack) -> None:
     assert shown("GPU by role") == {"controller": 0, "rank": 1.5}
     assert shown("GPU memory by role") == {"controller": 0, "rank": 8000}
     assert shown("Stray actors") == {None: 3}
+
+
+def inside_steps(
+    stack: Stack, title: str, at: float | None = None, target: int = 0, **chosen: str
+) -> dict[str, float]:
+    """A panel's values, by the labels that it shows."""
+    panel = grafana.panel(f"steps: {title}")
+    samples = stack.prometheus.query(panel.queries(**chosen)[target], at)
+    labels = sorted(panel.labels_shown())
+    return {" ".join(s.labels[label] for label in labels): round(s.value, 6) for s in samples}
+
+
+def test_inside_steps_shows_one_scopes_steps_in_every_panel(stack: Stack) -> None:
+    run = "a11ce0000005"
+    story = Story(start={"run_id": run})
+    trial = story.trial().begin()
+    profile(trial, [("setup:3", Purpose.IMPORTING, 7.0)], stage=Stage.SETUP)
+    profiled_steps(trial, 8, LOADS, stage=Stage.EARLY, sections=SECTIONS)
+    profiled_steps(trial, 2, SLEEPS)
+    profile(trial, [("augment:7", Purpose.COMPUTE, 90.0)], scope=Scope.CHILDREN)
+    shown = partial(inside_steps, stack, run=run)
+
+    with gauges_to(stack, story) as send:
+        send(story.play())
+    wait_for(lambda: shown("Samples"), "the first scrape")
+
+    assert shown("Samples") == {"": 800}
+    assert shown("Loading data") == {"": 0.6}
+    assert shown("Waiting for a core") == {"": 0}
+    assert shown("Time by category") == {"data_loading": 12, "compute": 4, "waiting": 4}
+    assert shown("Time by category, as it changes") == {
+        "data_loading": 0.6,
+        "compute": 0.2,
+        "waiting": 0.2,
+    }
+    assert shown("Time by thread state") == {"running": 16, "waiting_for_core": 0, "blocked": 4}
+    assert shown("Time by thread state, as it changes")["blocked"] == 0.2
+    assert shown("Time by section") == {"load": 12, ODD_NAME: 0}
+    assert shown("Top functions") == {
+        "/app/train.py load": 12,
+        "/app/train.py fit": 4,
+        "/app/train.py poll": 4,
+    }
+    assert shown("Time by stage")["importing setup"] == 7
+    assert shown("Time by stage", target=1) == {
+        "importing setup": 1,
+        "data_loading early": 0.75,
+        "compute early": 0.25,
+        "waiting late": 1,
+    }
+    assert shown("Time by category", scope="children") == {"compute": 90}
+    assert shown("Loading data", scope="children") == {"": 0}
+    assert shown("Loading data", scope="ranks") == {}
+    assert shown("Loading data", time.time() + 1800) == {"": 0.6}
+
+
+def test_the_graph_of_categories_forgets_what_came_before_its_window(stack: Stack) -> None:
+    run = "a11ce0000006"
+    story = Story(start={"run_id": run})
+    trial = profiled_steps(story.trial().begin(), 5, LOADS)
+    profiled_steps(profiled_steps(trial.wait(5), 1, LOADS), 1, SLEEPS)
+    totals = partial(inside_steps, stack, "Time by category", run=run)
+
+    with gauges_to(stack, story) as send:
+        send(story.play(until=12))
+        wait_for(totals, "the first scrape")
+        between = time.time()
+        send(story.play())
+        wait_for(lambda: "waiting" in totals(), "the second scrape")
+    [query] = grafana.panel("steps: Time by category, as it changes").queries(run=run)
+    now = time.time()
+
+    recent = stack.prometheus.query(query.replace("10m", f"{(now - between) * 1000:.0f}ms"), now)
+
+    shares = {sample.labels["ray_tune_profile_category"]: sample.value for sample in recent}
+    assert shares == {"data_loading": 0.375, "compute": 0.125, "waiting": 0.5}
+
+
+def test_findings_from_the_profile_reach_the_tables_and_their_alert(stack: Stack) -> None:
+    run, kinds = "a11ce0000007", ["slow_input", "over_reserved", "trial_slowing", "lock_contention"]
+    story = Story(start={"run_id": run})
+    evidence = RecordedEvidence({})
+    findings = [
+        Finding(e.Kind(kind), e.Severity.WARNING, "", "", (), evidence=evidence, lost_seconds=60.0)
+        for kind in [*kinds, "slow_ramp"]
+    ]
+
+    def rows(query: str) -> set[str]:
+        samples = [s for s in stack.prometheus.query(query) if s.labels["ray_tune_run_id"] == run]
+        return {sample.labels["ray_tune_finding_kind"] for sample in samples if sample.value > 0}
+
+    with gauges_to(stack, story) as send:
+        send(story.play(until=100), findings)
+
+    assert wait_for(lambda: rows(alerts.RULES["TuneTrialsWasteTime"]), "the alert") == set(kinds)
+    assert rows(*grafana.panel("steps: Findings").queries(run=run)) == set(kinds)
+    for board in ("fleet", "experiment"):
+        assert rows(*grafana.panel(f"{board}: Findings").queries(run=run)) == {*kinds, "slow_ramp"}
 
 
 def test_a_pending_trial_alerts_and_then_its_silent_driver_does_for_a_while(stack: Stack) -> None:

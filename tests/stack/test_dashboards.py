@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
+from otel_tune.model.profile import Category
 from otel_tune.telemetry import registry
 
 from . import grafana, traceql
@@ -37,6 +38,14 @@ def test_every_panel_has_a_description_and_every_number_a_unit() -> None:
         assert panel.model["description"].endswith("."), panel
         if panel.model["type"] != "table":
             assert panel.model["fieldConfig"]["defaults"]["unit"], panel
+
+
+def test_every_panel_that_splits_a_step_by_what_it_does_warns_of_the_gpu() -> None:
+    panels = [panel.model for panel in grafana.panels() if panel.board == "steps"]
+
+    silent = {p["title"] for p in panels if "GPU work is asynchronous" not in p["description"]}
+
+    assert silent == {"Samples", "Waiting for a core", "Findings"}
 
 
 @each_board
@@ -125,6 +134,7 @@ def test_the_manuals_traceql_parses_and_uses_real_names() -> None:
 
     for view in map(traceql.parse, queries):
         names = {name for name in view.matched | view.selected if registry.CONFIG not in name}
+        names -= {registry.PROFILE_SHARE + category for category in Category}
         assert (view.is_valid, view.filters) == (True, 1)
         assert view.span_name in registry.SPANS
         assert names <= set(registry.ATTRIBUTES)

@@ -23,6 +23,11 @@ ENDED, SILENT, RUNNING = 0, 1, 2
 MAY_BE_FLAT = {"processes: GPU by role", "processes: GPU memory by role", "processes: Stray actors"}
 
 
+def panels(source: str) -> list[grafana.Panel]:
+    """These runs have no sections and load no data. test_built_runs.py fills Inside steps."""
+    return [panel for panel in grafana.panels(source) if panel.board != "steps"]
+
+
 @pytest.fixture(scope="module")
 def scene(bin_dir: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Scene]:
     stack = Stack(bin_dir, tmp_path_factory.mktemp("stack"))
@@ -123,7 +128,7 @@ def test_exporting_a_killed_run_closes_and_marks_what_was_open(scene: Scene) -> 
 # Tempo's views
 
 
-@pytest.mark.parametrize("panel", list(grafana.panels("tempo")), ids=str)
+@pytest.mark.parametrize("panel", panels("tempo"), ids=str)
 def test_a_view_names_only_what_one_real_span_carries(scene: Scene, panel: grafana.Panel) -> None:
     [query] = panel.queries(run=scene.demo, stuck=scene.demo)
     view = traceql.parse(query)
@@ -138,7 +143,7 @@ def test_a_view_names_only_what_one_real_span_carries(scene: Scene, panel: grafa
 # Prometheus
 
 
-@pytest.mark.parametrize("panel", list(grafana.panels("prometheus")), ids=str)
+@pytest.mark.parametrize("panel", panels("prometheus"), ids=str)
 def test_a_troubled_run_fills_the_panel(scene: Scene, panel: grafana.Panel) -> None:
     answers = shown(scene, panel, [scene.troubled], scene.both_going)
     above_zero = [any(sample.value > 0 for sample in answer) for answer in answers]
@@ -152,8 +157,13 @@ def test_a_troubled_run_fills_the_panel(scene: Scene, panel: grafana.Panel) -> N
     assert any(above_zero) if panel.is_graph else all(above_zero)
 
 
+@pytest.mark.parametrize("title", ["Samples", "Time by category", "Time by thread state"])
+def test_a_real_runs_profile_reaches_the_dashboard(scene: Scene, title: str) -> None:
+    assert sum(values(scene, f"steps: {title}", scene.demo, scene.demo_finished)) > 0
+
+
 def test_legends_and_columns_name_labels_that_the_queries_return(scene: Scene) -> None:
-    for panel in grafana.panels("prometheus"):
+    for panel in panels("prometheus"):
         answers = shown(scene, panel, [scene.troubled], scene.both_going)
         returned = {label for answer in answers for sample in answer for label in sample.labels}
 
