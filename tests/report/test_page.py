@@ -310,7 +310,7 @@ def test_grouping_puts_a_nodes_trials_together(page, show):
 def test_tables_sort_both_ways(page, show):
     show(slow_driver())
     for expected in (["10", "9", "8", "7"], ["7", "8", "9", "10"]):
-        page.get_by_role("button", name="steps").click()
+        page.get_by_role("button", name="steps", exact=True).click()
         expect(column(page, number=3)).to_have_text(expected)
     expect(column(page, "#culprits", 7)).to_have_text([CULPRIT])
 

@@ -127,6 +127,8 @@ class _Page:
             "lost": finding.lost_seconds,
             "trials": finding.trials,
             "stack": as_json(finding.stack),
+            "standsStill": finding.since is not None,
+            "isPast": finding.is_past,
             "children": evidence.get("children", []),
             "heldUpBy": evidence.get("held_up_by"),
             "chain": list(chain_links(stall)) if stall else [],

@@ -99,11 +99,11 @@ function stepsPart(run, trial) {
       `average. The longest took ${duration(trial.longestStep)}, checkpoints included.`,
       groups.length < steps && " Each bar is the mean of several.",
     ),
-    element("div.steps", { role: "img", "aria-label": "Training time by step" }, groups.map(bar)),
+    element("div.steps", { role: "img", "aria-label": "Time by step" }, groups.map(bar)),
   ]);
 }
 
-/** Training time by step, or by run of steps where there are too many. */
+/** Time by step, or by run of steps where there are too many. */
 function stepGroups(run, trial) {
   const least = Math.ceil(sum(trial.blocks.map((block) => block.steps)) / MAX_STEP_BARS) || 1;
   const groups = [];

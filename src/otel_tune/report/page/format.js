@@ -24,9 +24,14 @@ export const number = (value) => NUMBERS.format(value);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const measure = (value) => (value === null ? "" : String(Number(value.toPrecision(5))));
-export const label = (name) => name.replaceAll("_", " ");
+// The phase's key is `training`, but a step also loads data, logs and waits.
+export const label = (name) => (name === "training" ? "in steps" : name.replaceAll("_", " "));
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 export const largest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
+
+/** `fit (train.py:30)`. A function written in C has no file. */
+export const located = ({ function: name, file, line }) =>
+  file ? `${name} (${file.split(/[\\/]/).at(-1)}:${line})` : name;
 
 /** Spell out control characters, and those that would reorder the text around them. */
 export function visible(text) {

@@ -1,7 +1,7 @@
 // Pieces that the summary and a trial's details both show.
 
 import { element } from "./dom.js";
-import { label, percent, sum } from "./format.js";
+import { label, located, percent, sum } from "./format.js";
 
 const filled = (selector, use, style = "", ...children) =>
   element(`${selector}.fill.${use}`, { style: `--fill: var(--${use}); ${style}` }, children);
@@ -68,7 +68,7 @@ function frameRow(frame, isHere) {
   return element(
     `li${frame.is_users ? ".users" : ""}${isHere ? ".here" : ""}`,
     { title: frame.file },
-    `${frame.function} (${frame.file.split(/[\\/]/).at(-1)}:${frame.line})`,
+    located(frame),
     frame.is_users && frame.source && element("span", {}, frame.source),
   );
 }

@@ -79,11 +79,17 @@ function findingCard(finding, choose) {
       severity !== "note" &&
         stacks(
           { stack: finding.stack, children: finding.children.slice(0, 2) },
-          finding.heldUpBy ? `Held up by ${finding.heldUpBy}` : "Where it stands",
+          stackCaption(finding),
           FRAMES_AT_FIRST,
         ),
     ),
   );
+}
+
+function stackCaption({ heldUpBy, isPast, standsStill }) {
+  if (heldUpBy) return `Held up by ${heldUpBy}`;
+  if (isPast) return "Where it stood";
+  return standsStill ? "Where it stands" : "Where the time goes";
 }
 
 const withCode = (text) =>
