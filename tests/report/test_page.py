@@ -17,7 +17,7 @@ from otel_tune.report.as_html import report_html
 from otel_tune.report.history import RunHistory
 from otel_tune.timeline import trees
 from otel_tune.util.settings import read_settings
-from tests.support.browser import READY, chromium
+from tests.support.browser import READY
 from tests.support.stories import CULPRIT, HOSTILE, hang, hostile, slow_driver, sweep
 from tests.support.story import Story
 from tests.support.tree_story import WorkerStory, train_workers, waiting_for
@@ -27,34 +27,6 @@ expect.set_options(timeout=60_000)
 
 RECORDINGS = sorted(Path(__file__).with_name("recordings").glob("*.jsonl"))
 GUTTER, ROW = 130, 22
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def page(browser):
-    tab, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    tab.on("console", lambda message: faults.append(message.text))
-    tab.on("pageerror", faults.append)
-    tab.on("dialog", faults.append)
-    tab.on("request", lambda request: request.is_navigation_request() or faults.append(request))
-    yield tab
-    tab.close()
-    assert not faults
-
-
-@pytest.fixture
-def show(page, cli, runs):
-    def show(run, until=None, **variables):
-        journal = run if isinstance(run, Path) else run.write(runs, until)
-        page.goto(Path(cli("report", journal, "--html", "r.html", env=variables).strip()).as_uri())
-        page.wait_for_selector(READY)
-
-    return show
 
 
 def point_at(page, share, row=0.5, canvas="#lanes"):
@@ -310,7 +282,7 @@ def test_grouping_puts_a_nodes_trials_together(page, show):
 def test_tables_sort_both_ways(page, show):
     show(slow_driver())
     for expected in (["10", "9", "8", "7"], ["7", "8", "9", "10"]):
-        page.get_by_role("button", name="steps", exact=True).click()
+        page.get_by_role("button", name=re.compile("^steps")).click()
         expect(column(page, number=3)).to_have_text(expected)
     expect(column(page, "#culprits", 7)).to_have_text([CULPRIT])
 

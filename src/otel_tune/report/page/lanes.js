@@ -121,7 +121,8 @@ class RowPainter {
     }
     // A hairline shows where each step ends.
     surface.box(phase, left, right - (steps > 0 && right - left > 6), top, height);
-    if (!covered) caption(surface, [label(phase)], INK[phase] ?? "#111", left, right, top, height);
+    const name = phase === "training" ? (steps > 1 ? "steps" : "step") : label(phase);
+    if (!covered) caption(surface, [name], INK[phase] ?? "#111", left, right, top, height);
   }
 
   #drain(leastWidth) {
