@@ -29,7 +29,7 @@ def report_html(history: RunHistory, findings: Sequence[Finding], settings: Sett
     return Template(_asset("page.html")).substitute(
         title=html.escape(printable(timeline.plan.name)),
         verdict=html.escape(printable(verdict(timeline, findings))),
-        style=f"<style>\n{_asset('page.css')}</style>",
+        style=f"<style>\n{_asset('page.css')}{_asset('profile.css')}</style>",
         # In base 64, nothing that a user wrote can end the element that holds it.
         data=_base64(data.getvalue()),
         script=f'<script type="module">{script}</script>',

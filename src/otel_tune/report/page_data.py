@@ -17,6 +17,7 @@ from otel_tune.report.history import RunHistory
 from otel_tune.report.lane import PHASES
 from otel_tune.report.links import trace_links
 from otel_tune.report.omissions import omissions
+from otel_tune.report.page_profile import PageProfiles
 from otel_tune.report.page_tree import chain_links, rank_place, tree_row
 from otel_tune.report.process_tree import most_telling, process_rows
 from otel_tune.timeline.phases import Phase
@@ -69,6 +70,7 @@ class _Page:
         share = MAX_PROCESS_ROWS // max(1, len(timeline.trees.by_trial))
         self.max_tree_rows = min(MAX_TREE_ROWS, max(1, share))
         self.has_cut_tree = False
+        self.profiles = PageProfiles(timeline, findings, TICKS)
         self.tracebacks = 0
         self.lacks_attempts = False
         self.workers: dict[str, Worker] = {}
@@ -96,6 +98,7 @@ class _Page:
             "sharedConfig": _as_text(self.shared_config.items()),
             "nodes": self._node_names(),
             "driver": self._driver(),
+            "profile": self.profiles.run(),
             "moments": list(self._moments()),
             "trace": f"{experiment_root(start.run_id).trace_id:032x}",
             "thinned": list(self._thinned()),
@@ -165,7 +168,7 @@ class _Page:
         self.has_cut_config |= len(own) > self.max_config_values
         paces = trial.history.first_steps, trial.history.by_phase[Phase.TRAINING]
         stalls = list(self._stalls(trial))
-        tree = self._tree(trial)
+        tree, profile = self._tree(trial), self.profiles.trial(trial.number)
         return {
             "id": trial.id,
             "status": trial.status,
@@ -182,6 +185,7 @@ class _Page:
             "uses": overview.uses(trial, self.now, self.findings) if stalls else None,
             "trace": f"{trial_root(run_id, trial.id).trace_id:032x}" if linked else None,
             **({"tree": tree} if tree else {}),
+            **({"profile": profile} if profile else {}),
         }
 
     def _tree(self, trial: Trial) -> Json | None:

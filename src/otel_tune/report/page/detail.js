@@ -5,6 +5,7 @@ import { clock, duration, label, largest, measure, plural, sum } from "./format.
 import { secondsIn } from "./model.js";
 import { legendEntry, shareBar, shares, stacks, traceLinks } from "./parts.js";
 import { treePart } from "./processes.js";
+import { trialProfilePart } from "./profile.js";
 
 const MAX_STEP_BARS = 150;
 
@@ -34,6 +35,7 @@ export function showTrial(run, trial) {
       ),
     ]),
     stepsPart(run, trial),
+    trialProfilePart(run, trial),
     titled(attemptsTitle(trial), trial.attempts.length, () => pairs(trial.attempts.map(attemptRow))),
     titled("Config", trial.config.length, () => pairs(trial.config)),
     titled("Config that all trials share", run.sharedConfig.length, () => pairs(run.sharedConfig)),

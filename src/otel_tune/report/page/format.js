@@ -23,6 +23,7 @@ const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 export const number = (value) => NUMBERS.format(value);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.round(share * 100)}%`;
+export const fineShare = (share) => (share < 0.005 ? "<1%" : percent(share));
 export const measure = (value) => (value === null ? "" : String(Number(value.toPrecision(5))));
 // The phase's key is `training`, but a step also loads data, logs and waits.
 export const label = (name) => (name === "training" ? "in steps" : name.replaceAll("_", " "));
