@@ -5,6 +5,7 @@ import { clock, duration, label, largest, measure, plural, sum } from "./format.
 import { secondsIn } from "./model.js";
 import { legendEntry, shareBar, shares, stacks, traceLinks } from "./parts.js";
 import { treePart } from "./processes.js";
+import { trialProfilePart } from "./profile.js";
 
 const MAX_STEP_BARS = 150;
 
@@ -34,6 +35,7 @@ export function showTrial(run, trial) {
       ),
     ]),
     stepsPart(run, trial),
+    trialProfilePart(run, trial),
     titled(attemptsTitle(trial), trial.attempts.length, () => pairs(trial.attempts.map(attemptRow))),
     titled("Config", trial.config.length, () => pairs(trial.config)),
     titled("Config that all trials share", run.sharedConfig.length, () => pairs(run.sharedConfig)),
@@ -99,11 +101,11 @@ function stepsPart(run, trial) {
       `average. The longest took ${duration(trial.longestStep)}, checkpoints included.`,
       groups.length < steps && " Each bar is the mean of several.",
     ),
-    element("div.steps", { role: "img", "aria-label": "Training time by step" }, groups.map(bar)),
+    element("div.steps", { role: "img", "aria-label": "Time by step" }, groups.map(bar)),
   ]);
 }
 
-/** Training time by step, or by run of steps where there are too many. */
+/** Time by step, or by run of steps where there are too many. */
 function stepGroups(run, trial) {
   const least = Math.ceil(sum(trial.blocks.map((block) => block.steps)) / MAX_STEP_BARS) || 1;
   const groups = [];
