@@ -34,9 +34,9 @@ def test_a_run_that_finished_is_never_said_to_be_unable_to():
     )
 
 
-def test_a_healthy_run_is_told_how_much_of_it_was_training():
+def test_a_healthy_run_is_told_how_much_of_it_was_in_steps():
     assert judged(verdict, healthy()) == (
-        "No problem found: 99% of the cluster's CPU time went to training."
+        "No problem found: 99% of the cluster's CPU time was spent in steps."
     )
 
 

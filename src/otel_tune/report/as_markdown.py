@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.report import overview
-from otel_tune.report.terminal import frame_line
+from otel_tune.report.profile.brief import brief
+from otel_tune.report.profile.subject import Subject
+from otel_tune.report.terminal import MAX_PLACES, frame_line
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.text import duration, printable
 
@@ -23,6 +25,7 @@ def report_markdown(timeline: Timeline, findings: Sequence[Finding]) -> str:
     for finding in findings:
         lines += _finding(finding)
     lines += _usage(overview.usage(timeline, findings))
+    lines += _places(timeline)
     lines += _driver(timeline)
     plan, start = timeline.plan, timeline.start
     versions = {"Ray": plan.ray_version, "otel-tune": start.version}
@@ -43,8 +46,20 @@ def _usage(used: overview.Usage) -> Iterator[str]:
     yield from (f"| Use | Share of {_plain(used.whole)} |", "|---|--:|")
     for use in sorted(used.seconds, key=used.share, reverse=True):
         if used.share(use) > 0.005:
-            yield f"| {overview.label(use)} | {used.share(use):.0%} |"
+            yield f"| {overview.use_label(use)} | {used.share(use):.0%} |"
     yield ""
+
+
+def _places(timeline: Timeline) -> Iterator[str]:
+    parts, notes = brief(Subject(timeline), MAX_PLACES)
+    for part in parts:
+        yield from (f"{part.heading}.", "")
+        if part.places:
+            yield from ("| Place | Share | Category |", "|---|--:|---|")
+            yield from (f"| {_plain(p.location)} | {p.share} | {p.category} |" for p in part.places)
+            yield ""
+    for note in notes:
+        yield from (note, "")
 
 
 def _driver(timeline: Timeline) -> Iterator[str]:

@@ -12,8 +12,11 @@ from otel_tune.diagnosis.process_names import place_of
 from otel_tune.diagnosis.run import Run
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
+from otel_tune.model.profile import Scope
 from otel_tune.report.overview import STALE_AFTER, failure_line, headline, label, verdict
 from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
+from otel_tune.report.profile import brief as profile_brief
+from otel_tune.report.profile.subject import Subject
 from otel_tune.timeline.driver import DRIVER_BOUND
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
@@ -22,6 +25,7 @@ from otel_tune.util.text import amount, duration, plural, printable, some
 
 MAX_FINDINGS = 4
 MAX_PROCESSES = 8
+MAX_PLACES = 2
 METER = 20
 # A driver writes every second. A copy among the results is brought up to date every minute.
 QUIET_AFTER = 10.0
@@ -61,7 +65,7 @@ def overview(timeline: Timeline, findings: Sequence[Finding], *, brief: bool) ->
     if failure := failure_line(timeline):
         lines.append(plain(failure, "red"))
     if not timeline.is_over:
-        lines += [Text(), *_load(timeline, findings)]
+        lines += [Text(), *_load(timeline, findings), *_places(timeline)]
     shown = findings[:MAX_FINDINGS] if brief else findings
     lines += [Text()] * bool(shown)
     for finding in shown:
@@ -158,6 +162,16 @@ def _load(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[Text]:
     planned = timeline.trials_to_come if timeline.plan.total_trials is not None else 0
     if waiting := len(timeline.queued) + planned:
         yield plain(f"{'pending':<8}{plural(waiting, 'trial')}: {why_pending(timeline, findings)}")
+
+
+def _places(timeline: Timeline) -> Iterator[Text]:
+    parts, notes = profile_brief.brief(Subject(timeline), MAX_PLACES)
+    for part in parts:
+        title = "steps" if part.scope is Scope.TRIAL else part.scope
+        if places := [f"{p.share} {p.location}, {p.category}" for p in part.places]:
+            yield plain(f"{title:<7} {'; '.join(places)}")
+    if parts and notes:
+        yield plain(f"{'':<8}{' '.join(notes)}", "dim")
 
 
 def _meter(title: str, share: float, words: str) -> Text:

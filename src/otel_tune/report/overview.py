@@ -7,6 +7,8 @@ from otel_tune.diagnosis.finding import Finding, location_in
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, RunStatus, Severity, Status
 from otel_tune.model.evidence import Stack
+from otel_tune.report.profile.brief import inside_steps
+from otel_tune.report.profile.subject import Subject
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import Trial
@@ -75,6 +77,11 @@ def label(name: str) -> str:
     return name.replace("_", " ")
 
 
+def use_label(use: str) -> str:
+    """For a sum of time. Only a profile can say how much of a step was training."""
+    return "in steps" if use == Phase.TRAINING else label(use)
+
+
 def headline(timeline: Timeline) -> str:
     counts = [f"{timeline.statuses[s]:,} {s}" for s in Status if timeline.statuses[s]]
     suspended = timeline.suspended_seconds
@@ -128,7 +135,8 @@ def verdict(timeline: Timeline, findings: Sequence[Finding]) -> str:
     opening += " so far" * running
     if not (share := used.share(Phase.TRAINING)):
         return f"{opening}, though no trial {'has trained yet' if running else 'trained'}."
-    return f"{opening}: {percent(share)} of {used.whole} went to training."
+    inside = inside_steps(Subject(timeline))
+    return f"{opening}: {percent(share)} of {used.whole} was spent in steps{inside}."
 
 
 def standstills(trial: Trial, now: float, findings: Sequence[Finding]) -> Iterator[Standstill]:

@@ -9,8 +9,10 @@ from otel_tune.diagnosis.finding import Finding, locate
 from otel_tune.diagnosis.process_names import place_of
 from otel_tune.model.events import Severity
 from otel_tune.model.evidence import Frame
-from otel_tune.report.overview import failure_line, headline, verdict
+from otel_tune.report.overview import failure_line, headline, use_label, verdict
 from otel_tune.report.process_tree import most_telling, process_rows
+from otel_tune.report.profile.brief import brief_lines
+from otel_tune.report.profile.subject import Subject
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Alert, Timeline
 from otel_tune.util.text import duration, plural, printable, some
@@ -20,6 +22,8 @@ MAX_TRIALS = 10
 MAX_FRAMES = 6
 MAX_TREES = 3
 MAX_PROCESSES = 12
+MAX_PLACES = 5
+MAX_CLOSING_PLACES = 3
 
 
 def alert_text(finding: Finding) -> str:
@@ -37,7 +41,8 @@ def closing_summary(timeline: Timeline, findings: Sequence[Finding], folder: Pat
     lines = ["", f"otel-tune: {headline(timeline)}"]
     if failure := failure_line(timeline):
         lines.append(f"  {failure}")
-    lines += [*_phases(timeline), *_driver(timeline, 1)]
+    places = brief_lines(Subject(timeline), MAX_CLOSING_PLACES)
+    lines += [*_phases(timeline), *places, *_driver(timeline, 1)]
     for finding in findings:
         if finding.severity is not Severity.NOTE:
             lines += _finding(finding, "otel-tune: ")
@@ -58,7 +63,8 @@ def report_text(timeline: Timeline, findings: Sequence[Finding]) -> str:
     if not findings:
         lines += ["", "No findings."]
     trees = _trees(timeline, findings)
-    for section in (_phases(timeline), _driver(timeline, 5), _trials(timeline), trees):
+    times = _phases(timeline), _places(timeline), _driver(timeline, 5)
+    for section in (*times, _trials(timeline), trees):
         if rows := list(section):
             lines += ["", *rows]
     return _join(lines)
@@ -97,13 +103,18 @@ def _phases(timeline: Timeline) -> Iterator[str]:
         yield f"  Trials held resources for {duration(held)} in all:"
         for phase in sorted(HOLDING, key=lambda phase: -seconds[phase]):
             if (share := seconds[phase] / held) > 0.005:
-                label, bar = phase.replace("_", " "), "#" * round(share * BAR)
+                label, bar = use_label(phase), "#" * round(share * BAR)
                 yield f"    {label:<19}{duration(seconds[phase]):>8} {share:>4.0%}  {bar}".rstrip()
     idle = [
         f"{p} for {duration(seconds[p])}" for p in (Phase.QUEUED, Phase.PAUSED) if seconds[p] >= 1
     ]
     if idle:
         yield f"  Holding none, they were {some(idle)}."
+
+
+def _places(timeline: Timeline) -> Iterator[str]:
+    if lines := list(brief_lines(Subject(timeline), MAX_PLACES)):
+        yield from (*lines, f"  More: otel-tune profile {timeline.start.run_id}")
 
 
 def _driver(timeline: Timeline, limit: int) -> Iterator[str]:
@@ -132,7 +143,7 @@ def _trials(timeline: Timeline) -> Iterator[str]:
         "  Trials:" if shown == longest else f"  The {MAX_TRIALS} longest trials (--json has all):"
     )
     titles = "".join(
-        f"{title:>10}" for title in ("steps", "queued", "starting", "training", "saving", "waiting")
+        f"{title:>10}" for title in ("steps", "queued", "starting", "in steps", "saving", "waiting")
     )
     yield f"    {'id':<{width}}  {'status':<10}{titles}"
     for trial in shown:
