@@ -7,6 +7,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from msgspec import Struct
+
 from otel_tune.diagnosis.diagnose import RULES
 from otel_tune.report.as_json import ReportJson
 from otel_tune.telemetry import registry
@@ -19,6 +21,7 @@ JSON_TYPES = {
     float: "number",
     str: "string",
     dict: "object",
+    Struct: "object",
     list: "array",
     tuple: "array",
     NoneType: "null",
@@ -57,6 +60,9 @@ def report_keys(shape: type, path: str = "") -> Iterator[list[str]]:
     for name, hint in get_type_hints(shape, include_extras=True).items():
         if get_origin(hint) is Annotated:
             yield [f"`{path}{name}`", json_type(hint), meaning(hint)]
+            if get_origin(inner := get_args(hint)[0]) in (UnionType, Union):
+                for shape in (each for each in get_args(inner) if isinstance(each, type(Struct))):
+                    yield from report_keys(shape, f"{path}{name}.")
         elif get_origin(hint) is list:
             yield from report_keys(get_args(hint)[0], f"{path}{name}[].")
         else:

@@ -20,7 +20,7 @@ from otel_tune.util.settings import Settings, variable
 
 JOURNALS = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*/*.jsonl"))
 # Their keys are the user's, or depend on the kind of finding.
-OPEN_OBJECTS = ("config", "lost_resource_seconds", "evidence")
+OPEN_OBJECTS = ("config", "lost_resource_seconds", "evidence", "sections")
 
 
 def parameters(name, function):

@@ -12,9 +12,12 @@ from msgspec import Struct
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.model.events import Config, Kind, RunStatus, Severity, Status, Work
 from otel_tune.model.nested import Role
+from otel_tune.model.profile import Category
 from otel_tune.report.omissions import omissions
 from otel_tune.report.overview import verdict
 from otel_tune.report.process_tree import process_rows
+from otel_tune.report.profile.as_json import ProfileJson, categories_json, profile_json
+from otel_tune.report.profile.subject import Subject
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trial import Trial
@@ -71,6 +74,8 @@ class TrialJson(Struct):
     errors: list[ErrorJson]
     processes: list[ProcessJson]
     processes_left_out: Annotated[int, "How many more it had, which are no longer kept."]
+    sections: Annotated[dict[str, float], "Seconds by `otel_tune.section`, over all its processes."]
+    categories: Annotated[dict[Category, float], "Its part of `profile.categories`."]
 
 
 class CulpritJson(Struct):
@@ -102,6 +107,7 @@ class ReportJson(Struct):
     trials: list[TrialJson]
     driver: DriverJson
     findings: list[FindingJson]
+    profile: Annotated[ProfileJson | None, "Null if nothing was sampled."]
 
 
 def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, Any]:
@@ -127,13 +133,14 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
         [_trial(timeline, trial) for trial in timeline.trials.values()],
         DriverJson(round(timeline.driver.waited, 6), culprits),
         list(map(_finding, findings)),
+        profile_json(Subject(timeline)),
     )
     data: dict[str, Any] = msgspec.to_builtins(report)
     return data
 
 
 def _trial(timeline: Timeline, trial: Trial) -> TrialJson:
-    now = timeline.now
+    now, subject = timeline.now, Subject(timeline, trial)
     return TrialJson(
         id=trial.id,
         status=trial.status,
@@ -146,6 +153,8 @@ def _trial(timeline: Timeline, trial: Trial) -> TrialJson:
         errors=[ErrorJson(c.failure.type, c.failure.message, c.times) for c in trial.crashes],
         processes=list(_processes(timeline, trial)),
         processes_left_out=timeline.trees.forgotten[trial.number],
+        sections={name: round(spent, 6) for name, spent in subject.tally.sections.items()},
+        categories=categories_json(subject.own),
     )
 
 

@@ -40,6 +40,8 @@ class Trial:
     config: Mapping[str, str | bool | int | float | None]
     seconds: Mapping[str, float]
     """By phase. They cover the trial's life without gap or overlap."""
+    sections: Mapping[str, float] = field(default_factory=dict)
+    """Seconds by `otel_tune.section`, summed over the trial's processes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +80,7 @@ def load_report(run: str | None) -> Report:
             Finding(**row | {"trials": tuple(row["trials"])}) for row in data["findings"]
         ),
         trials=tuple(
-            Trial(**_pick(row, "id", "status", "iterations", "config", "seconds"))
+            Trial(**_pick(row, "id", "status", "iterations", "config", "seconds", "sections"))
             for row in data["trials"]
         ),
         _render=partial(report_html, history, findings, settings),
