@@ -13,11 +13,12 @@ import click
 
 from otel_tune.util.guard import warn_once
 from otel_tune.util.redaction import clean_output
-from otel_tune.util.text import printable
+from otel_tune.util.text import printable, some
 
 if TYPE_CHECKING:
     from otel_tune.report.recording import Recording
     from otel_tune.timeline.timeline import Timeline
+    from otel_tune.timeline.trial import Trial
 
 # More objects than one chunk of a journal makes, so most are freed before the collector runs.
 COLLECT_GARBAGE_EVERY = 20_000
@@ -81,6 +82,19 @@ def read_through(recording: "Recording") -> "Timeline":
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Reading", total=size)
         return recording.catch_up(lambda position: progress.update(task, completed=position))
+
+
+def find_trial(timeline: "Timeline", trial_id: str) -> "Trial":
+    from difflib import get_close_matches
+
+    if trial := timeline.by_id.get(trial_id):
+        return trial
+    ids = list(timeline.by_id)
+    # Tune's tables and folders put the trainable's name before the id.
+    near = [each for each in ids if trial_id and (trial_id in each or each in trial_id)]
+    near = near or get_close_matches(trial_id, ids)
+    hint = f"The nearest: {some(near)}." if near else f"It has {some(ids) or 'none'}."
+    raise Unreadable(printable(f"run {timeline.start.run_id} has no trial {trial_id!r}. {hint}"))
 
 
 def show(text: str) -> None:
