@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.model.events import RunStatus, Status
-from otel_tune.report.overview import cause, headline, label
+from otel_tune.report.overview import cause, headline, use_label
+from otel_tune.report.profile.difference import NOISE
+from otel_tune.report.profile.difference_text import difference_lines
+from otel_tune.report.profile.subject import Subject
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.text import duration, printable
 
-# Two runs of one script differ by about this much.
-NOISE = 0.05
 # A phase that took less than this in both runs is not worth a row.
 MIN_SECONDS = 0.05
 
@@ -49,10 +50,19 @@ def comparison_text(before: Side, after: Side) -> str:
         _outcome(before, after),
         "",
         *_table(before, after),
+        *difference_lines(Subject(before.timeline), Subject(after.timeline)),
         "",
         *_findings(before, after),
     ]
     return "\n".join(map(printable, lines))
+
+
+def titles() -> str:
+    return f"{'':<24}{'A':>10}{'B':>10}{'change':>10}"
+
+
+def row(title: str, a: float, b: float, show: Callable[[float], str] = duration) -> str:
+    return f"{title:<24}{show(a):>10}{show(b):>10}{_change(a, b):>10}".rstrip()
 
 
 def _outcome(before: Side, after: Side) -> str:
@@ -76,11 +86,8 @@ def _outcome(before: Side, after: Side) -> str:
 
 
 def _table(before: Side, after: Side) -> Iterator[str]:
-    def row(title: str, a: float, b: float, show: Callable[[float], str] = duration) -> str:
-        return f"{title:<24}{show(a):>10}{show(b):>10}{_change(a, b):>10}".rstrip()
-
     a, b = before.timeline, after.timeline
-    yield f"{'':<24}{'A':>10}{'B':>10}{'change':>10}"
+    yield titles()
     yield row("length", a.now, b.now)
     yield row("steps", before.steps, after.steps, "{:,.0f}".format)
     yield row("steps a minute", before.pace, after.pace, _rate)
@@ -90,7 +97,7 @@ def _table(before: Side, after: Side) -> Iterator[str]:
     spent = a.seconds(), b.seconds()
     for phase in Phase:
         if max(seconds[phase] for seconds in spent) >= MIN_SECONDS:
-            yield row(f"  {label(phase)}", spent[0][phase], spent[1][phase])
+            yield row(f"  {use_label(phase)}", spent[0][phase], spent[1][phase])
 
 
 def _findings(before: Side, after: Side) -> Iterator[str]:
