@@ -240,7 +240,7 @@ def test_what_a_later_release_has_added_is_left_out_with_a_note(story, tmp_path,
     journal = story.write(tmp_path, until=80)
     with_lines(
         journal,
-        b'["profile",81,{"train":3}]',
+        b'["horoscope",81,{"train":3}]',
         b'["config",82,0,{"lr":0.5},"a new field"]',
         b'["nodes",83,[["n0","node-0",true,{"CPU":9},"a new field inside"]]]',
     )

@@ -12,17 +12,21 @@ from otel_tune.diagnosis.rules import (
     concurrency_capped,
     cpu_contention,
     driver_backlog,
+    lock_contention,
     nested_starvation,
+    over_reserved,
     paused_pileup,
     resource_leak,
     resources_held,
     running_out,
     scheduler_stuck,
     slow_checkpoint,
+    slow_input,
     slow_ramp,
     slow_startup,
     straggler,
     trial_failures,
+    trial_slowing,
     trial_stalled,
     unschedulable,
 )
@@ -55,6 +59,10 @@ RULES = {
     Kind.RESOURCE_LEAK: Rule(resource_leak.find, resource_leak.LeakEvidence),
     Kind.CPU_CONTENTION: Rule(cpu_contention.find, cpu_contention.ContentionEvidence),
     Kind.RUNNING_OUT: Rule(running_out.find, running_out.ShortageEvidence),
+    Kind.SLOW_INPUT: Rule(slow_input.find, slow_input.InputEvidence),
+    Kind.OVER_RESERVED: Rule(over_reserved.find, over_reserved.ReservationEvidence),
+    Kind.TRIAL_SLOWING: Rule(trial_slowing.find, trial_slowing.SlowingEvidence),
+    Kind.LOCK_CONTENTION: Rule(lock_contention.find, lock_contention.LockEvidence),
 }
 
 

@@ -55,13 +55,13 @@ _NAMES = {
         zipfile:writestr shutil:make_archive h5py._hl.group:create_dataset
         numpy.lib.npyio:save numpy.lib.npyio:savez numpy.lib.npyio:savez_compressed
         numpy.lib._npyio_impl:save numpy.lib._npyio_impl:savez
-        numpy.lib._npyio_impl:savez_compressed pandas.core.generic:to_csv
-        pandas.core.generic:to_pickle pandas.core.frame:to_parquet pyarrow.parquet.core:write_table
+        numpy.lib._npyio_impl:savez_compressed pandas.core.generic:to_pickle
     """,
     Purpose.LOGGING: f"""
         logging builtins:print loguru rich.console tqdm.std:update tqdm.std:refresh wandb
         mlflow.tracking comet_ml neptune aim clearml tensorboard tensorboardX matplotlib
         torch.utils.tensorboard opentelemetry.sdk ray.tune.trainable ray.train._internal.session
+        pandas.core.generic:to_csv pandas.core.frame:to_parquet pyarrow.parquet.core:write_table
         ray.train.v2.api.train_fn_utils:report {_in_lightning("loggers", "callbacks.progress")}
     """,
     Purpose.COMMUNICATION: """

@@ -33,9 +33,9 @@ _CAUSES = {
     Kind.RESOURCES_HELD: "{resource} held by something outside the experiment",
     Kind.CONCURRENCY_CAPPED: "running fewer trials at once than would fit",
     Kind.SLOW_RAMP: "starting too few trials at a time",
-    Kind.SLOW_STARTUP: "slow trial start-up",
+    Kind.SLOW_STARTUP: "slow trial start-up{where}",
     Kind.DRIVER_BACKLOG: "{culprit} holding up the driver",
-    Kind.SLOW_CHECKPOINT: "slow checkpointing",
+    Kind.SLOW_CHECKPOINT: "slow checkpointing{where}",
     Kind.PAUSED_PILEUP: "pausing and resuming trials",
     Kind.SCHEDULER_STUCK: "{culprit} starting no trial",
     Kind.TRIAL_FAILURES: "{trials} failing",
@@ -43,6 +43,10 @@ _CAUSES = {
     Kind.RESOURCE_LEAK: "a leak of {resource}",
     Kind.CPU_CONTENTION: "trials waiting for a core",
     Kind.RUNNING_OUT: "{resource} running out",
+    Kind.SLOW_INPUT: "loading data{where}",
+    Kind.OVER_RESERVED: "trials reserving {resource} that they don't use",
+    Kind.TRIAL_SLOWING: "steps growing longer{where}",
+    Kind.LOCK_CONTENTION: "waiting for a lock{where}",
 }
 
 

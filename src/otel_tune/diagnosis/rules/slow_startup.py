@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
-from otel_tune.diagnosis.evidence import Evidence
-from otel_tune.diagnosis.finding import Finding
+from otel_tune.diagnosis.evidence import Evidence, StackField
+from otel_tune.diagnosis.finding import Finding, locate
+from otel_tune.diagnosis.first_steps import repeated_work
 from otel_tune.diagnosis.rules.cluster_unhealthy import never_registers
 from otel_tune.diagnosis.rules.paused_pileup import churn_is_the_cause
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
+from otel_tune.diagnosis.time_sinks import stack_to_show
 from otel_tune.model.events import Kind, Severity
+from otel_tune.model.profile import Purpose
 from otel_tune.timeline.durations import DurationStats
 from otel_tune.timeline.idle import Cause
 from otel_tune.timeline.phases import Phase
@@ -36,6 +39,21 @@ _LOAD_ONCE = (
     "If setup() loads data, load it once in the driver and pass it with tune.with_parameters, "
     "which keeps a copy in the object store."
 )
+_ONCE_IN_THE_DRIVER = (
+    "once in the driver and pass it with tune.with_parameters, which keeps a copy in the object "
+    "store. Arrays are then shared, while each trial still unpickles other objects."
+)
+_FIRST_STEP_WORK = {
+    Purpose.READING: (
+        "reading and parsing, chiefly in",
+        f"If the data is the same for every trial, load it {_ONCE_IN_THE_DRIVER}",
+    ),
+    Purpose.IMPORTING: ("on imports, chiefly in", ""),
+    Purpose.COMPUTE: (
+        "in",
+        f"If its result does not depend on the config, work that out {_ONCE_IN_THE_DRIVER}",
+    ),
+}
 
 
 class Fix(NamedTuple):
@@ -49,17 +67,22 @@ class Fix(NamedTuple):
 
 @dataclass(frozen=True)
 class StartupEvidence(Evidence):
-    phase: Annotated[str, "`process` or `setup`."]
+    phase: Annotated[str, "`process`, `setup` or `first_step`."]
     mean_seconds: Annotated[float | None, "Of one start."] = None
     seconds_by_node: Annotated[
         dict[str, float] | None, "The mean start of a process, on the ten slowest nodes."
     ] = None
+    stack: StackField | None = None
 
 
 def find(run: Run) -> Iterator[Finding]:
     yield from _still_starting(run)
-    if not run.first_wave_is_done:
-        return
+    if run.first_wave_is_done:
+        yield from _slow_starts(run)
+        yield from _slow_first_steps(run)
+
+
+def _slow_starts(run: Run) -> Iterator[Finding]:
     spent = _own_seconds(run)
     fix = max(_fixes(run, spent), key=lambda fix: fix.saves)
     lost = fix.saves / run.concurrency
@@ -86,6 +109,36 @@ def find(run: Run) -> Iterator[Finding]:
             pace.mean,
             dict(sorted(by_node.items(), key=lambda item: -item[1])[:10]),
         ),
+    )
+
+
+def _slow_first_steps(run: Run) -> Iterator[Finding]:
+    if (work := repeated_work(run)) is None or churn_is_the_cause(run):
+        return
+    timeline, is_import = run.timeline, work.purpose is Purpose.IMPORTING
+    firsts = timeline.history.first_steps
+    retries = sum(trial.failures for trial in timeline.crashed.values())
+    saves = (firsts.count - retries - run.concurrency) * work.seconds
+    lost = saves / run.concurrency
+    if (severity := run.grade(lost)) is None or (is_import and not run.may_turn_on_reuse):
+        return
+    the_rest = timeline.totals.seconds[Phase.TRAINING] / firsts.count - work.seconds
+    is_worth_it = lost >= MIN_WARNING_SAVING or work.seconds >= DWARFS_THE_WORK * the_rest
+    does, advice = _FIRST_STEP_WORK[work.purpose]
+    stack = stack_to_show(work.spot)
+    yield Finding(
+        Kind.SLOW_STARTUP,
+        severity if is_worth_it and work.purpose is not Purpose.COMPUTE else Severity.NOTE,
+        f"Before its first report a trial spends {duration(work.seconds)} {does} "
+        f"{locate(work.spot.frame)}. That was done {times(firsts.count)}, and took "
+        f"{percent(firsts.count * work.seconds / run.held)} of the trials' time.",
+        advice or _reuse_advice(run, dict.fromkeys(_STARTING_UP, 0.0)),
+        ids(trial for trial in timeline.trials.values() if trial.history.first_steps.count),
+        lost,
+        run.resources_for(saves),
+        StartupEvidence("first_step", work.seconds, stack=stack),
+        "first step",
+        stack=stack,
     )
 
 
