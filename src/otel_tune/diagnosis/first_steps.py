@@ -45,8 +45,12 @@ def repeated_work(run: Run) -> RepeatedWork | None:
     found = []
     for purpose in (Purpose.READING, Purpose.IMPORTING):
         if spot := heaviest(part := first.spent_on(purpose)):
+            # A function that mostly reads also builds what it has read.
+            around = next(each for each in first.hotspots() if each.frame[:2] == spot.frame[:2])
+            besides = around.spent.seconds - spot.spent.seconds
+            own = part.total.seconds + besides * (besides < spot.spent.seconds)
             usual = steady.spent_on(purpose).total.seconds
-            found.append(RepeatedWork(beyond_later_steps(part.total.seconds, usual), spot, purpose))
+            found.append(RepeatedWork(beyond_later_steps(own, usual), spot, purpose))
     known = max(found, key=lambda work: work.seconds, default=None)
     may_guess = (
         later.count >= MIN_LATER_STEPS * firsts.count and firsts.longest < ALIKE * firsts.mean

@@ -8,7 +8,7 @@ from otel_tune.diagnosis.finding import alert_key
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Resources, RunStatus, Severity
 from otel_tune.timeline.driver import DRIVER_BOUND
-from otel_tune.timeline.idle import IdleTime
+from otel_tune.timeline.idle import Cause, IdleTime
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trees import Member
@@ -103,6 +103,18 @@ class Run:
             else self.held / idle.possible_concurrency
         )
         return max(0.0, min(self.now - best, idle.seconds))
+
+    @cached_property
+    def slots(self) -> int:
+        """How many trials would run at once, if the driver kept up."""
+        return max(self.concurrency, self.timeline.idle.by_cause[Cause.DRIVER].possible_concurrency)
+
+    @cached_property
+    def lost_to_the_driver(self) -> float:
+        """A busy driver costs nothing until a trial, a free slot or the run's end waits for it."""
+        idle = self.timeline.idle
+        waited = self.seconds[Phase.WAITING] + idle.by_cause[Cause.DRIVER].slot_seconds
+        return waited / self.slots + idle.driver_alone
 
     def most_affected(self, *phases: Phase) -> tuple[str, ...]:
         """The trials that spent a real share of their time in these phases, worst first."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from otel_tune.diagnosis.chain import Chain, Link, chain_of
 from otel_tune.diagnosis.holdup import Holdup, holdup_of
+from otel_tune.diagnosis.lock_turns import waits_its_turn
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.standstill import Cause, Standstill, State, standstill_of
 from otel_tune.model.events import Severity
@@ -93,6 +94,10 @@ def _examine(run: Run, trial: Trial, evidence: CallEvidence) -> Case | None:
     if phase not in CALLS or standstill is None:
         return None
     holdup = None
+    if standstill.state is State.BLOCKED and waits_its_turn(
+        run, trial, evidence.sample.stack, standstill.since
+    ):
+        standstill = standstill._replace(cause=Cause.BUSY_LOCK)
     if chain := chain_of(run, trial, evidence, standstill):
         if chain.is_advancing:
             return None

@@ -35,6 +35,7 @@ class Cause(Name):
     TIMED_WAIT = "timed_wait"
     ANOTHER_THREADS_WAIT = "another_threads_wait"
     UNKNOWN_WAIT = "unknown_wait"
+    BUSY_LOCK = "busy_lock"
     RAY_WAIT = "ray_wait"
     UNSEEN_WORK = "unseen_work"
     UNWATCHED_ACTOR = "unwatched_actor"
@@ -70,6 +71,7 @@ MAY_END_BY_ITSELF = (
     Cause.ANOTHER_THREADS_WAIT,
     Cause.FOR_LOOP_OF_WAITS,
     Cause.UNKNOWN_WAIT,
+    Cause.BUSY_LOCK,
     Cause.UNSEEN_WORK,
     Cause.UNWATCHED_ACTOR,
     Cause.COLLECTIVE,

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from otel_tune.hooks import reading
 from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
 from otel_tune.hooks.plugins import PluginTimers
-from otel_tune.hooks.result_size import heaviest
 from otel_tune.hooks.sink import Sink
+from otel_tune.hooks.weighing import heaviest_in_result
 from otel_tune.model import events as e
 from otel_tune.model.evidence import CheckpointTransfer, Timing
 from otel_tune.probe.actor import PROBE_CONFIG, REPLY, install_probe
@@ -175,7 +175,7 @@ class TracedExperiment:
             reading.objective_of(result, self._metric),
         )
         self._emit(e.TrialEnded(self._now(), self.numbers[trial.trial_id], iterations, objective))
-        if heavy := heaviest(result):
+        if heavy := heaviest_in_result(result):
             self._emit(e.ResultWeighed(self._now(), clean_text(heavy[0], 100), heavy[1]))
 
     def _config_of(self, trial: Any) -> e.Config:

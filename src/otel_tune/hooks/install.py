@@ -19,6 +19,7 @@ from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.patches import END, PATCHES, Patch, Timed
 from otel_tune.hooks.shipping import ship_by_value
 from otel_tune.hooks.sink import OpenSink
+from otel_tune.hooks.weighing import heaviest_captured
 from otel_tune.ray_compat import capabilities
 from otel_tune.ray_compat.controller import Controller
 from otel_tune.ray_compat.plan import plan_of
@@ -142,7 +143,7 @@ def _start_run(
     open_sink: OpenSink, controller: Any, experiments: Any, total_num_samples: int
 ) -> None:
     prepared = preparation.take_events()
-    plan = plan_of(controller, experiments[0], total_num_samples)
+    plan = plan_of(controller, experiments[0], total_num_samples, heaviest_captured)
     lead = prepared[-1].at if prepared else 0.0
     sink = open_sink(plan, Controller(controller).filesystem, lead)
     for event in prepared:

@@ -130,6 +130,10 @@ class Driver(NamedTuple):
     """Since boot, on Linux. Unlike `started_unix`, it stays the same when the clock is set."""
 
 
+MIN_CAPTURED_BYTES = 1_000_000
+"""A trainable that pickles to less holds only code and settings."""
+
+
 class Plan(NamedTuple):
     """How the experiment is set up, as far as advice depends on it."""
 
@@ -166,6 +170,9 @@ class Plan(NamedTuple):
     """None if Tune chooses it."""
     trainable_bytes: int = 0
     """Its size when pickled, with all that it has captured. 0 if not known."""
+    trainable_load_seconds: float = 0.0
+    captured: str = ""
+    """The name of the largest variable in it, if one is large."""
 
     @property
     def address(self) -> str:

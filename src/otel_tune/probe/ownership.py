@@ -39,7 +39,7 @@ def is_standard(file: str) -> bool:
 def claim_package_of(code: object) -> None:
     """Count the installed package that defines this function, class or object as the user's."""
     with contextlib.suppress(Exception):  # Looking at a user's object can run the user's code.
-        for file in _defining_files(code):
+        for file in filter(None, map(_file_of, defining_code(code))):
             if owner(file) == "library" and (package := package_of(file)):
                 _users_packages.add(package)
 
@@ -57,8 +57,8 @@ def package_of(file: str) -> str | None:
     return found[1] if found else None
 
 
-def _defining_files(outermost: object) -> Iterator[str]:
-    """Where the code inside Tune's wrappers was written: `with_parameters`, `with_resources`..."""
+def defining_code(outermost: object) -> Iterator[FunctionType | type]:
+    """The functions and classes inside Tune's wrappers: `with_parameters`, `with_resources`..."""
     pending = [outermost]
     seen: set[int] = set()
     while pending and len(seen) < _MAX_VISITED:
@@ -76,13 +76,19 @@ def _defining_files(outermost: object) -> Iterator[str]:
             elif _is_tunes(code.__module__):
                 pending += filter(callable, _closed_over(code))
             else:
-                yield code.__code__.co_filename
+                yield code
         elif not isinstance(code, type):
             pending.append(type(code))
         elif _is_tunes(code.__module__):
             pending += [*code.__bases__, *filter(inspect.isfunction, vars(code).values())]
-        elif file := getattr(sys.modules.get(code.__module__), "__file__", None):
-            yield file
+        else:
+            yield code
+
+
+def _file_of(code: FunctionType | type) -> str | None:
+    if isinstance(code, FunctionType):
+        return code.__code__.co_filename
+    return getattr(sys.modules.get(code.__module__), "__file__", None)
 
 
 def _is_tunes(module: str | None) -> bool:

@@ -1,22 +1,29 @@
 """How an experiment is set up, read from its controller."""
 
 import sys
+import time
+from collections.abc import Callable
 from typing import Any
 
 import ray
 
-from otel_tune.model.events import Plan
+from otel_tune.model.events import MIN_CAPTURED_BYTES, Plan
 from otel_tune.ray_compat import capabilities
 from otel_tune.ray_compat.plugins import layers, plugins_of, scheduler_of, searcher_of
+from otel_tune.util.guard import guard
 from otel_tune.util.numbers import finite, whole
 from otel_tune.util.redaction import clean_address, clean_text, learn_environment
 
 _SCHEMES = {"s3": "s3://", "gcs": "gs://", "abfs": "abfs://", "hdfs": "hdfs://"}
 
 
-def plan_of(controller: Any, experiment: Any, total_trials: int) -> Plan:
+def plan_of(
+    controller: Any, experiment: Any, total_trials: int, name_captured: Callable[[type], str]
+) -> Plan:
     spec, storage, context = experiment.spec, controller._storage, ray.get_runtime_context()
-    trainable, trainable_bytes = _registered(spec["run"])
+    began = time.monotonic()
+    trainable = sys.modules["ray.tune.registry"].get_trainable_cls(spec["run"])
+    load_seconds = round(time.monotonic() - began, 4)
     learn_environment(context.runtime_env.get("env_vars") or {})
     plan = Plan(
         name=clean_address(storage.experiment_dir_name),
@@ -32,19 +39,22 @@ def plan_of(controller: Any, experiment: Any, total_trials: int) -> Plan:
         scheme=_SCHEMES.get(storage.storage_filesystem.type_name, ""),
         is_rllib=is_rllib(trainable),
         loads_framework=any(name in sys.modules for name in ("torch", "tensorflow", "jax")),
-        trainable_bytes=trainable_bytes,
+        trainable_bytes=_pickled_bytes(spec["run"]),
+        trainable_load_seconds=load_seconds,
     )
+    if plan.trainable_bytes >= MIN_CAPTURED_BYTES:
+        with guard("weighing the trainable"):
+            plan = plan._replace(captured=clean_text(name_captured(trainable), 100))
     return _with_settings(plan, controller) if capabilities.SETTINGS.is_available else plan
 
 
-def _registered(name: str) -> tuple[type, int]:
-    """The trainable, and the length of the pickle from which Tune loads it for each trial."""
-    registry, size = sys.modules["ray.tune.registry"], 0
-    trainable = registry.get_trainable_cls(name)
-    if capabilities.TRAINABLE_SIZE.is_available:
-        key = registry._make_key(registry._global_registry.prefix, registry.TRAINABLE_CLASS, name)
-        size = len(registry._internal_kv_get(key) or b"")
-    return trainable, size
+def _pickled_bytes(name: str) -> int:
+    """Of the pickle from which Tune loads the trainable for each trial."""
+    if not capabilities.TRAINABLE_SIZE.is_available:
+        return 0
+    registry = sys.modules["ray.tune.registry"]
+    key = registry._make_key(registry._global_registry.prefix, registry.TRAINABLE_CLASS, name)
+    return len(registry._internal_kv_get(key) or b"")
 
 
 def is_rllib(trainable: type) -> bool:

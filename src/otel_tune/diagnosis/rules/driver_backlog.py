@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
+from otel_tune.diagnosis.captured_data import captured_data_cost
 from otel_tune.diagnosis.evidence import Evidence, StackField
 from otel_tune.diagnosis.finding import Finding, locate, location_in
 from otel_tune.diagnosis.run import Run, ids, subject
@@ -75,11 +76,10 @@ def _slow(run: Run) -> Finding | None:
         return None
     top, waited = ranked[0], run.seconds[Phase.WAITING]
     unstarted = timeline.idle.by_cause[Cause.DRIVER].slot_seconds
-    concurrency = max(run.concurrency, timeline.idle.by_cause[Cause.DRIVER].possible_concurrency)
-    # A busy driver costs nothing until a trial, a free slot or the run's end waits for it.
-    harm = (waited + unstarted) / concurrency + timeline.idle.driver_alone
     is_tunes = top.work in (Work.RESULT, Work.LOOP) or top.name.startswith(_TUNES_LOGGERS)
-    lost = min(harm, timeline.driver.busy if is_tunes else top.seconds)
+    lost = min(run.lost_to_the_driver, timeline.driver.busy if is_tunes else top.seconds)
+    if top.work in (Work.LOOP, Work.ACTORS) and captured_data_cost(run) >= lost / 2:
+        return None  # `slow_startup` names the cause.
     # One slow call, such as a tracker logging in, fades as a run goes on.
     if run.is_live and (top.calls < 3 or top.longest > top.seconds / 2):
         return None
@@ -88,7 +88,7 @@ def _slow(run: Run) -> Finding | None:
     return Finding(
         Kind.DRIVER_BACKLOG,
         severity,
-        f"{_who_waited(run, concurrency)} for the driver, which spent {duration(top.seconds)} in "
+        f"{_who_waited(run, run.slots)} for the driver, which spent {duration(top.seconds)} in "
         f"{top.name}{_detail(top)}{_in_all(run, top, lost)}.{_passed_over(run)}",
         _advice(run, top),
         run.most_affected(Phase.WAITING),

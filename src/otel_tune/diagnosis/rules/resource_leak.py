@@ -1,9 +1,10 @@
 """The driver or a reused actor grows across steps, trials or experiments."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
+from otel_tune.diagnosis.captured_data import captured_data_cost
 from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
@@ -69,6 +70,8 @@ POOL_THREADS, POOL_SIZE = "Thread(_worker)", 32
 MAX_EXAMINED = 200
 # A pool of actors that fills as the first trials start rarely has more.
 MIN_LEAKED_ACTORS = 6
+# Tune's snapshots hold each result several more times, as text.
+MEMORY_PER_BYTE = 15
 
 
 class Process(NamedTuple):
@@ -85,6 +88,7 @@ class LeakEvidence(Evidence):
     to: Annotated[float, "The same at last."]
     threads: Annotated[dict[str, int] | None, "The new threads, by class and target."] = None
     actor_class: Annotated[str | None, "That of the Ray actors that pile up, if they do."] = None
+    result_key: Annotated[str | None, "The heavy key in the results that the driver keeps."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -94,8 +98,30 @@ def find(run: Run) -> Iterator[Finding]:
             topic = f"{'actor' if process.trials else 'driver'}:{gauge.resource}"
             if topic not in found and _leaks(gauge, process):
                 found[topic] = _finding(gauge, process, topic)
+    if driver_memory := found.pop("driver:memory", None):
+        yield from _explained(run, driver_memory)
     yield from found.values()
     yield from _actors_that_outlive_trials(run)
+
+
+def _explained(run: Run, leak: Finding) -> Iterator[Finding]:
+    """The driver's growth, with what Tune is known to keep of each trial."""
+    evidence, profiles = leak.evidence, run.timeline.profiles
+    assert isinstance(evidence, LeakEvidence)
+    grown = evidence.to - evidence.from_
+    key, kept = next(iter(profiles.heavy_results.most_common(1)), ("", 0))
+    if kept * MEMORY_PER_BYTE >= grown:
+        yield replace(
+            leak,
+            summary=f"{leak.summary} Tune keeps each ended trial's last result, and those hold "
+            f"{size(kept)} under the key {key!r}.",
+            fix=f"Leave {key!r} out of what trials report: put it in a checkpoint or a file, and "
+            "report its path or a summary. Tune also copies results into its snapshots.",
+            evidence=replace(evidence, result_key=key),
+        )
+    # Copies of captured data are no leak of the user's, and `slow_startup` tells what to do.
+    elif not run.grade(captured_data_cost(run)):
+        yield leak
 
 
 def _actors_that_outlive_trials(run: Run) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
+from otel_tune.diagnosis.captured_data import captured_data_cost
 from otel_tune.diagnosis.evidence import Evidence, StackField
 from otel_tune.diagnosis.finding import Finding, locate
 from otel_tune.diagnosis.first_steps import repeated_work
@@ -17,7 +18,7 @@ from otel_tune.model.profile import Purpose
 from otel_tune.timeline.durations import DurationStats
 from otel_tune.timeline.idle import Cause
 from otel_tune.timeline.phases import Phase
-from otel_tune.util.text import duration, percent, times
+from otel_tune.util.text import duration, percent, size, times
 
 # A node counts as slow to start trials at this many times the others' mean.
 SLOW_NODE = 3.0
@@ -73,10 +74,12 @@ class StartupEvidence(Evidence):
         dict[str, float] | None, "The mean start of a process, on the ten slowest nodes."
     ] = None
     stack: StackField | None = None
+    trainable_bytes: Annotated[int | None, "Its size when pickled, if it has captured data."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
     yield from _still_starting(run)
+    yield from _captured_data(run)
     if run.first_wave_is_done:
         yield from _slow_starts(run)
         yield from _slow_first_steps(run)
@@ -109,6 +112,27 @@ def _slow_starts(run: Run) -> Iterator[Finding]:
             pace.mean,
             dict(sorted(by_node.items(), key=lambda item: -item[1])[:10]),
         ),
+    )
+
+
+def _captured_data(run: Run) -> Iterator[Finding]:
+    plan, lost = run.plan, captured_data_cost(run)
+    if (severity := run.grade(lost)) is None:
+        return
+    yield Finding(
+        Kind.SLOW_STARTUP,
+        severity,
+        f"The trainable {plan.trainable} has captured {size(plan.trainable_bytes)} of data"
+        f"{f', chiefly the variable {plan.captured}' * bool(plan.captured)}. Unpickling it takes "
+        f"{duration(plan.trainable_load_seconds)}, which the driver does for every trial while "
+        "the others wait.",
+        "Take the data as an argument, and pass it with tune.with_parameters, which keeps one "
+        "copy in the object store.",
+        (),
+        lost,
+        run.resources_for(lost * run.slots),
+        StartupEvidence("process", trainable_bytes=plan.trainable_bytes),
+        "captured data",
     )
 
 

@@ -32,6 +32,7 @@ _DOING = {
     Cause.FOR_LOOP_OF_WAITS: "only repeated waits",
     Cause.TIMED_WAIT: "been waiting",
     Cause.ANOTHER_THREADS_WAIT: "been waiting",
+    Cause.BUSY_LOCK: "been waiting for a lock",
     Cause.BUSY_LOOP: "been spinning in one loop",
     Cause.GIL_HELD: "held the interpreter lock",
     Cause.PROCESS_STOPPED: "been unreachable",
@@ -51,6 +52,9 @@ _ADVICE = {
     Cause.TIMED_WAIT: "Check why it takes so long, or shorten it.",
     Cause.ANOTHER_THREADS_WAIT: "Check what its other threads are waiting for.",
     Cause.UNKNOWN_WAIT: "Check on what it waits for, and whether that wait can time out.",
+    Cause.BUSY_LOCK: (
+        "Other trials go on, and may be taking that lock ahead of it. Hold it for less of each step."
+    ),
     Cause.UNSEEN_WORK: (
         "`ray status` shows work that waits for resources, and `ray list tasks` what else it waits "
         "for, such as a runtime environment or another task."
@@ -81,6 +85,7 @@ _NOT_TO_KILL = (
     Cause.TIMED_WAIT,
     Cause.ANOTHER_THREADS_WAIT,
     Cause.UNKNOWN_WAIT,
+    Cause.BUSY_LOCK,
     Cause.UNSEEN_WORK,
     Cause.UNWATCHED_ACTOR,
     Cause.PROBE_SILENT,

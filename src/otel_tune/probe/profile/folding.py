@@ -39,7 +39,7 @@ class StackFolder:
         self._known: dict[tuple[int, int], _Known] = {}
         self._callees: dict[int, dict[int, tuple[str, ...]]] = {}
 
-    def fold(self, snapshot: Snapshot) -> Folded:
+    def fold(self, snapshot: Snapshot, *, is_driver: bool = False) -> Folded:
         if len(self._known) > MAX_KNOWN:
             self._known, self._callees = {}, {}
         known = self._known
@@ -47,7 +47,7 @@ class StackFolder:
             known.get((id(code), at)) or self._learn(code, at, names)
             for code, at, names in reversed(snapshot)
         ]
-        path = path[_start_of(path) :]
+        path = path[_start_of_tunes_loop(path) if is_driver else _start_of(path) :]
         stack, roles = [], []
         for each in path:
             if each.owner == "plumbing":
@@ -90,6 +90,11 @@ class StackFolder:
         if called and (purpose := purpose_of_function(*called, exactly=True)):
             return Frame(".".join(called).lstrip("_"), "", 0, False), purpose
         return None
+
+
+def _start_of_tunes_loop(path: list[_Known]) -> int:
+    """The script that called `fit` would otherwise be the user's line for all of Tune's work."""
+    return next((index for index, each in enumerate(path) if each.owner == "ray"), 0)
 
 
 def _start_of(path: list[_Known]) -> int:

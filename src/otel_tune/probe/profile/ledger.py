@@ -103,7 +103,9 @@ class Ledger:
     def _sum_up(self) -> None:
         while self.waiting:
             focus, other, (snapshot, seconds, runnable, core_wait) = self.waiting.popleft()
-            stack, purpose, has_users_code = self._folder.fold(snapshot)
+            stack, purpose, has_users_code = self._folder.fold(
+                snapshot, is_driver=focus.scope is Scope.DRIVER
+            )
             # A pool's idle threads and processes would drown what the busy ones do.
             may_idle = other is not None or focus.scope is Scope.CHILDREN
             if not snapshot or (may_idle and runnable < 0.5 and not has_users_code):

@@ -9,7 +9,7 @@ import sys
 # sched_setattr, for which C libraries have long had no function.
 _NUMBERS = {"x86_64": 314, "aarch64": 274}
 # `struct sched_attr`: size, policy, flags, nice, priority, runtime, deadline and period.
-_ATTRIBUTES = struct.Struct("IIQiIQQQ")
+_LAYOUT = "IIQiIQQQ"
 SHORTEST_SLICE_NANOSECONDS = 100_000
 
 
@@ -20,5 +20,7 @@ def ask_for_short_timeslices() -> None:
     with contextlib.suppress(OSError):
         if ctypes.sizeof(ctypes.c_void_p) == 8 and os.sched_getscheduler(0) == os.SCHED_OTHER:
             nice, runtime = os.getpriority(os.PRIO_PROCESS, 0), SHORTEST_SLICE_NANOSECONDS
-            wanted = _ATTRIBUTES.pack(_ATTRIBUTES.size, os.SCHED_OTHER, 0, nice, 0, runtime, 0, 0)
+            wanted = struct.pack(
+                _LAYOUT, struct.calcsize(_LAYOUT), os.SCHED_OTHER, 0, nice, 0, runtime, 0, 0
+            )
             ctypes.CDLL(None).syscall(number, 0, wanted, 0)

@@ -1,0 +1,70 @@
+"""Find the heavy value in a result or a trainable, without copying or pickling anything."""
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from types import FunctionType, ModuleType
+from typing import Any
+
+from otel_tune.probe.ownership import defining_code
+
+MIN_HEAVY_BYTES = 100_000
+MAX_NAMES = 200
+# Of a longer container, so many items stand for the rest.
+ITEMS_WEIGHED = 8
+MAX_DEPTH = 3
+_PLAIN = (str, bytes, bytearray, float, int)
+
+
+def heaviest_in_result(result: dict[str, Any]) -> tuple[str, int] | None:
+    """Its key and its bytes, roughly. Tune adds the config, which it holds anyway."""
+    return _heaviest(item for item in result.items() if item[0] != "config")
+
+
+def heaviest_captured(trainable: type) -> str:
+    """The name of the largest variable that is pickled with it, if one stands out."""
+    found = _heaviest(_captured_by(list(defining_code(trainable))))
+    return found[0] if found else ""
+
+
+def _heaviest(named: Iterable[tuple[str, object]]) -> tuple[str, int] | None:
+    sizes = [(_bytes_of(value, MAX_DEPTH), str(name)) for name, value in islice(named, MAX_NAMES)]
+    size, name = max(sizes, default=(0, ""))
+    return (name, size) if size >= MIN_HEAVY_BYTES else None
+
+
+def _captured_by(pending: list[Any]) -> Iterator[tuple[str, object]]:
+    """A script's functions and classes are pickled with all that they refer to."""
+    for code in islice(pending, MAX_NAMES):
+        named = dict(vars(code)) if isinstance(code, type) else {}
+        if isinstance(code, FunctionType):
+            with contextlib.suppress(ValueError):  # A cell is empty.
+                variables = inspect.getclosurevars(code)
+                named = {**variables.globals, **variables.nonlocals}
+        for name, value in named.items():
+            if not isinstance(value, FunctionType | type):
+                yield name, value
+            elif value.__module__ == "__main__" and value not in pending:
+                pending.append(value)
+
+
+def _bytes_of(value: Any, depth: int) -> int:
+    """Only known types are asked for their size, since another's code may be slow."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return sys.getsizeof(value)
+    if kind.__module__ in ("numpy", "torch") and hasattr(kind, "nbytes"):
+        with contextlib.suppress(RuntimeError):  # A sparse tensor does not say.
+            return int(value.nbytes)
+    if str(kind.__module__).startswith("pandas") and kind.__name__ in ("DataFrame", "Series"):
+        return 8 * int(value.size)
+    if kind not in (list, tuple, dict):
+        is_plain_object = kind.__getattribute__ is object.__getattribute__ and kind.__dictoffset__
+        value = vars(value) if is_plain_object and kind is not ModuleType else ()
+    if not (depth and value):
+        return 0
+    some = list(islice(value.values() if type(value) is dict else value, ITEMS_WEIGHED))
+    inside = sum(_bytes_of(item, depth - 1) for item in some) * len(value) // len(some)
+    return sys.getsizeof(value) + inside
