@@ -61,8 +61,8 @@ def _bytes_of(value: Any, depth: int) -> int:
     if str(kind.__module__).startswith("pandas") and kind.__name__ in ("DataFrame", "Series"):
         return 8 * int(value.size)
     if kind not in (list, tuple, dict):
-        is_plain_object = kind.__getattribute__ is object.__getattribute__ and kind.__dictoffset__
-        value = vars(value) if is_plain_object and kind is not ModuleType else ()
+        has_attributes = kind.__dictoffset__ and not issubclass(kind, ModuleType | type)
+        value = object.__getattribute__(value, "__dict__") if has_attributes else ()
     if not (depth and value):
         return 0
     some = list(islice(value.values() if type(value) is dict else value, ITEMS_WEIGHED))

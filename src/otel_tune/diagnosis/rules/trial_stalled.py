@@ -53,7 +53,7 @@ _ADVICE = {
     Cause.ANOTHER_THREADS_WAIT: "Check what its other threads are waiting for.",
     Cause.UNKNOWN_WAIT: "Check on what it waits for, and whether that wait can time out.",
     Cause.BUSY_LOCK: (
-        "Other trials go on, and may be taking that lock ahead of it. Hold it for less of each step."
+        "Other trials go on, and may be taking that lock first. Hold it for less of each step."
     ),
     Cause.UNSEEN_WORK: (
         "`ray status` shows work that waits for resources, and `ray list tasks` what else it waits "
