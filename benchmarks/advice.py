@@ -20,6 +20,7 @@ class Cure(NamedTuple):
     """Words that the finding's advice must hold, so that this is the advice and no other fix."""
     old: str
     new: str
+    second_edit: tuple[str, str] = ("", "")
 
 
 CURES = (
@@ -66,6 +67,50 @@ CURES = (
         "ray.init(",
         "import os; os.environ['TUNE_MAX_PENDING_TRIALS_PG'] = '12'; ray.init(",
     ),
+    Cure(
+        "rereads_its_shards",
+        "slow_input",
+        "read them once",
+        "    for epoch in range(20):\n        rows = read_shards()",
+        "    rows = read_shards()\n    for epoch in range(20):",
+    ),
+    Cure(
+        "holds_a_lock_while_it_trains",
+        "lock_contention",
+        "only while",
+        "        time.sleep(0.5)",
+        "    time.sleep(0.5)",
+    ),
+    Cure(
+        "replays_its_whole_memory",
+        "trial_slowing",
+        "only the latest",
+        "in self.memory:",
+        "in self.memory[-5:]:",
+    ),
+    Cure("asks_for_every_cpu", "over_reserved", '{"cpu": 1}', '{"cpu": 2}', '{"cpu": 1}'),
+    Cure(
+        "compresses_every_checkpoint",
+        "slow_checkpoint",
+        "only every 16 steps",
+        "SAVE_EVERY = 1",
+        "SAVE_EVERY = 16",
+    ),
+    Cure(
+        "unpickles_its_table_first",
+        "slow_startup",
+        "with_parameters",
+        "    fit,\n",
+        "    tune.with_parameters(fit, table=load_table()),\n",
+    ),
+    Cure(
+        "closes_over_its_vocabulary",
+        "slow_startup",
+        "with_parameters",
+        "    fit,\n",
+        "    tune.with_parameters(fit, vocabulary=VOCABULARY),\n",
+        ("(vocabulary or VOCABULARY)", "vocabulary"),
+    ),
 )
 
 
@@ -76,7 +121,7 @@ def report_of(source: str) -> Any:
 
 
 def main(names: list[str]) -> None:
-    print("| Kind | Before | After | Predicted | Saved | Error |\n" + "| --- " * 6 + "|")
+    print("| Kind | Scenario | Before | After | Predicted | Saved | Error |\n" + "| --- " * 7 + "|")
     for cure in (cure for cure in CURES if cure.scenario in names or not names):
         source = (SCENARIOS / f"{cure.scenario}.py").read_text()
         assert source.count(cure.old) == 1, f"{cure.scenario} has changed"
@@ -84,10 +129,15 @@ def main(names: list[str]) -> None:
         (finding,) = (found for found in ill["findings"] if found["kind"] == cure.kind)
         assert cure.advised in finding["advice"], finding["advice"]
         before = ill["experiment"]["seconds"]
-        after = report_of(source.replace(cure.old, cure.new))["experiment"]["seconds"]
+        after = report_of(source.replace(cure.old, cure.new).replace(*cure.second_edit))[
+            "experiment"
+        ]["seconds"]
         predicted, saved = finding["lost_seconds"], before - after
         times = " | ".join(f"{seconds:.1f} s" for seconds in (before, after, predicted, saved))
-        print(f"| `{cure.kind}` | {times} | {predicted / saved - 1:+.0%} |", flush=True)
+        print(
+            f"| `{cure.kind}` | `{cure.scenario}` | {times} | {predicted / saved - 1:+.0%} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

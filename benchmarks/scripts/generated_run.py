@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import time
 from pathlib import Path
@@ -9,6 +10,9 @@ from pathlib import Path
 import psutil
 
 from otel_tune.model import events as e
+from otel_tune.model.evidence import Frame
+from otel_tune.model.profile import Purpose, Scope, Spent, Stage
+from otel_tune.model.tally import Place, Tally
 from otel_tune.runtime.recorder import Recorder
 from otel_tune.telemetry.export.destinations import Providers
 
@@ -16,7 +20,22 @@ TRIALS, RESULTS = int(os.environ["TRIALS"]), int(os.environ["RESULTS"])
 AT_ONCE = 100
 # Some ten times what Tune's driver can read.
 RESULTS_A_SECOND = 4000
+STACKS_A_TRIAL = 20
+DEPTH = 20
 
+
+def profile():
+    """Stacks that share their outer half, and branch twice at each frame of the rest."""
+    tally = Tally(1000)
+    for _ in range(STACKS_A_TRIAL):
+        lines = [random.randrange(2) * (depth >= DEPTH / 2) for depth in range(DEPTH)]
+        stack = (Frame(f"layer_{n}", f"/app/m{n % 5}.py", lines[n], n < 3) for n in range(DEPTH))
+        place = Place(Scope.TRIAL, Stage.EARLY, Purpose.COMPUTE, tuple(stack))
+        tally.add(place, Spent(3, 0.12, 0.12))
+    return tally.pack()
+
+
+profiles = [profile() for _ in range(AT_ONCE)]
 memory = psutil.Process().memory_info().rss
 recorder = Recorder(Providers(), e.Plan("scale", total_trials=TRIALS), None)
 recorder.start(lambda _: e.Heartbeat(recorder.now(), 1.0), lambda _: None)
@@ -37,6 +56,7 @@ for first in range(0, TRIALS, AT_ONCE):
             if iteration < RESULTS:
                 emit(e.CallSent(now(), trial))
     for trial in wave:
+        emit(e.Profiled(now(), trial, profiles[trial % AT_ONCE]))
         emit(e.StatusChanged(now(), trial, e.Status.TERMINATED))
         emit(e.TrialEnded(now(), trial))
         emit(e.ActorEnded(now(), trial))

@@ -17,6 +17,7 @@ REPRESENTATIVE = (
     "scheduler_never_resumes",
     "one_scarce_resource",
     "reused_actor_leaks_files",
+    "holds_a_lock_while_it_trains",
     "healthy_others_do_the_work",
     "healthy_waits_with_deadlines",
 )

@@ -35,6 +35,8 @@ def faults_in(report, output, expected):
     allowed = {kind, *expected.get("tolerates", ())}
     if not expected.get("quick_start") or start_up_share(report) >= 0.2:
         allowed.add("slow_startup")
+    if not expected.get("computes"):
+        allowed.add("over_reserved")
     faults = [f"false alarm: {k}" for k in (printed | {f["kind"] for f in raised}) - allowed]
     if kind is None:
         return faults
