@@ -1,5 +1,6 @@
-"""An ordinary Tune script with three problems. It knows nothing of otel-tune."""
+"""An ordinary Tune script with four problems. It knows nothing of otel-tune."""
 
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -8,10 +9,24 @@ from typing import Any
 import ray
 from ray import tune
 
+SHARD = json.dumps([{"text": "a b c", "label": row % 2} for row in range(2000)])
+
 
 class UploadResults(tune.Callback):  # type: ignore[misc]
     def on_trial_result(self, *args: Any, **info: Any) -> None:
-        time.sleep(0.4)  # Problem: every trial waits while the driver does this.
+        time.sleep(0.55)  # Problem: every trial waits while the driver does this.
+
+
+def read_shards() -> None:
+    done = time.monotonic() + 0.7
+    while time.monotonic() < done:
+        json.loads(SHARD)  # Problem: every epoch parses the same data again.
+
+
+def fit_epoch() -> None:
+    done = time.monotonic() + 0.2
+    while time.monotonic() < done:
+        sum(weight * weight for weight in range(1000))
 
 
 def next_batch(cache_is_locked: bool) -> None:
@@ -23,7 +38,8 @@ def next_batch(cache_is_locked: bool) -> None:
 def train(config: dict[str, Any]) -> None:
     for epoch in range(1, 11):
         next_batch(cache_is_locked=config["width"] == 64 and epoch == 4)
-        time.sleep(0.2)
+        read_shards()
+        fit_epoch()
         if config["width"] == 512 and epoch == 3:
             raise MemoryError("a batch of width 512 does not fit")  # Problem.
         with tempfile.TemporaryDirectory() as folder:
