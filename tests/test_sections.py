@@ -63,7 +63,8 @@ def test_a_generator_is_timed_while_it_runs_and_a_coroutine_until_it_ends(log, c
     @section("load")
     def batches():
         clock.now += 1
-        clock.now += yield "first"
+        seconds = yield "first"
+        clock.now += seconds
         return "done"
 
     @section("ask")

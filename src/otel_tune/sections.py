@@ -1,5 +1,7 @@
 """`otel_tune.section`, which times a part of the user's own code."""
 
+from __future__ import annotations  # Or these would be pickled too, as references to us.
+
 import functools
 import inspect
 import sys
@@ -56,7 +58,7 @@ def _define() -> Callable[[str], Section]:
 
             timed = generate if inspect.isgeneratorfunction(function) else call
             timed = wait if inspect.iscoroutinefunction(function) else timed
-            return cast(Function, functools.wraps(function)(timed))
+            return cast("Function", functools.wraps(function)(timed))
 
     class Resumptions:
         """Times a generator while it runs, and not while its consumer does."""
@@ -65,7 +67,7 @@ def _define() -> Callable[[str], Section]:
             self.send, self.throw = timer(generator.send), timer(generator.throw)
             self.close = generator.close
 
-        def __iter__(self) -> "Resumptions":
+        def __iter__(self) -> Resumptions:
             return self
 
         def __next__(self) -> Any:

@@ -38,6 +38,10 @@ def test_a_fair_share_of_loading_is_no_alarm(seconds, severities):
     assert [finding.severity for finding in story.findings()] == severities
 
 
+def test_a_cache_that_the_first_step_fills_is_not_slow_input():
+    assert "slow_input" not in kinds(stories.with_first_step(GET_ITEM, Purpose.LOADER, 60))
+
+
 def test_on_a_gpu_the_cost_is_given_with_a_caveat():
     on_gpu = {"request": e.Request(({"GPU": 1.0},)), "nodes": [{"GPU": 2.0}]}
     story = stories.with_each_step(GET_ITEM, Purpose.LOADER, 4, **on_gpu)
@@ -60,8 +64,8 @@ def test_a_hang_in_a_loader_is_a_stall_and_not_slow_input():
 
 def test_trials_that_take_turns_at_a_lock():
     found = only(stories.with_each_step(LOCK, Purpose.LOCK, 1), "lock_contention")
-    assert "50% of the trials' steps, in open_cache (train.py:9)" in found.summary
-    assert (found.severity, found.lost_seconds) == ("warning", pytest.approx(20))
+    assert "48% of the trials' steps, in open_cache (train.py:9)" in found.summary
+    assert (found.severity, found.lost_seconds) == ("warning", pytest.approx(19))
 
 
 def test_waiting_for_one_download_or_alone_is_no_contention():
@@ -81,6 +85,21 @@ def test_a_trial_that_is_passed_over_at_a_lock_is_not_hung(others_go_on, severit
     waiter.seen(100, still_for=99.0, stack=stack_of(LOCK), wait=Wait(True, repeats=50))
     other.steps(110 if others_go_on else 3, 1).end()
     assert only(story, "trial_stalled", until=106).severity == severity
+
+
+def test_a_trial_that_was_once_passed_over_still_counts_towards_the_contention():
+    story = stories.with_each_step(LOCK, Purpose.LOCK, 4)
+    for trial in story.trials:
+        about = ("stalled", e.Kind.TRIAL_STALLED, e.Severity.NOTE, (trial.id,), "", "")
+        story.tell(e.Alerted(9.0, *about, since=6.0, details={"cause": "busy_lock"}))
+        story.tell(e.AlertCleared(10.0, "stalled"))
+    assert "lock_contention" in kinds(story)
+
+
+def test_a_framework_that_gets_more_to_do_is_only_a_note():
+    lengths = [0.2 * step + 0.1 for step in range(32)]
+    story = stories.slowing(lengths, path="train:31 torch/nn/module.py:forward:80")
+    assert only(story, "trial_slowing").severity == "note"
 
 
 def test_steps_that_grow_name_what_grows():
@@ -134,6 +153,17 @@ def test_cpus_that_are_used_or_that_nobody_could_use_are_no_finding(how):
     assert "over_reserved" not in kinds(stories.reserving(4, **{"cores": 1.0} | how))
 
 
+def test_the_advice_leaves_room_for_the_busiest_trial():
+    story = stories.reserving(8, 1.0)
+    profile(story.trials[0], [], cpu_seconds=40.0)
+    assert only(story, "over_reserved").evidence.advised == 3
+
+
+def test_with_an_accelerator_it_is_no_alarm():
+    how = {"request": e.Request(({"CPU": 4.0, "GPU": 0.25},)), "nodes": [{"CPU": 8.0, "GPU": 1.0}]}
+    assert "over_reserved" not in [f.kind for f in stories.reserving(4, 1.0, **how).alarms()]
+
+
 def test_the_cpu_of_children_counts():
     story = stories.reserving(4, 0.1)
     for trial in story.trials:
@@ -152,6 +182,7 @@ def test_a_trials_own_writing_of_checkpoints():
 
 def test_writing_is_a_checkpoint_only_if_one_is_reported_or_it_is_a_model():
     assert kinds(stories.saving(Purpose.WRITING, reports=False)) == []
+    assert kinds(stories.saving(Purpose.WRITING, reports=True, every=20)) == []
     assert kinds(stories.saving(Purpose.MODEL_SAVING, reports=False)) == ["slow_checkpoint"]
 
 
@@ -178,6 +209,12 @@ def test_training_in_one_step_or_a_single_wave_is_not_repeated_work(purpose, how
     assert kinds(stories.with_first_step("train:28 prepare:5", purpose, 20, **how)) == []
 
 
+def test_a_download_by_the_first_trials_is_not_repeated_work():
+    download = [FIT, ("train:28 download:5", Purpose.READING, 90)]
+    story = stories.search([FIT], [FIT], first_wave=download, trials=12, steps=4)
+    assert "slow_startup" not in kinds(story)
+
+
 def test_captured_data_takes_the_place_of_the_drivers_backlog():
     (found,) = stories.capturing(19_000_000, 2.5).alarms()
     assert found.kind == "slow_startup"
@@ -192,3 +229,8 @@ def test_a_trainable_that_is_small_or_quick_to_load_is_not_blamed(size, load_sec
 @pytest.mark.parametrize(("size", "key"), [(4_000_000, "predictions"), (100_000, None)])
 def test_a_drivers_leak_names_the_heavy_key_if_that_can_explain_it(size, key):
     assert only(stories.growing_driver(size), "resource_leak").evidence.result_key == key
+
+
+@pytest.mark.parametrize(("size", "found"), [(4_000_000, ["resource_leak"]), (100_000, [])])
+def test_uneven_growth_is_a_leak_only_if_the_results_explain_it(size, found):
+    assert kinds(stories.growing_driver(size, in_jumps_of=25)) == found

@@ -1,3 +1,4 @@
+from collections import OrderedDict
 from types import SimpleNamespace
 
 import pytest
@@ -34,3 +35,10 @@ def test_the_captured_variable_is_named():
     assert heaviest_captured(lambda config: len(ROWS)) == "ROWS"
     assert heaviest_captured(Model) == "table"
     assert heaviest_captured(lambda config: len(config)) == ""
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict])
+@pytest.mark.parametrize("place", [0, 20])
+def test_one_heavy_field_among_many_counts_once(kind, place):
+    fields = kind((f"field{number}", bytes(10**6 * (number == place))) for number in range(30))
+    assert 1e6 < heaviest_in_result({"info": fields})[1] < 1.1e6

@@ -143,6 +143,27 @@ def test_a_snapshot_keeps_no_variable_alive():
     assert "with_a_model" in [code.co_name for code, _, _ in snapshot]
 
 
+def test_nor_does_it_while_it_lets_go_of_the_gil():
+    models, may_return = [], threading.Event()
+
+    def with_a_model():
+        model = threading.Event()
+        models.append(weakref.ref(model))
+        may_return.wait()
+
+    def meanwhile():
+        may_return.set()
+        thread.join()
+        models.append(models[0]())
+        yield
+
+    thread = threading.Thread(target=with_a_model)
+    thread.start()
+    wait_until(lambda: models, "the model")
+    assert snapshot_of(thread.ident, after=meanwhile())
+    assert models[1] is None
+
+
 def test_a_busy_helper_thread_is_sampled_and_an_idle_one_is_not():
     done = threading.Event()
 
@@ -154,8 +175,10 @@ def test_a_busy_helper_thread_is_sampled_and_an_idle_one_is_not():
     with profiling(others=Scope.THREADS) as tally:
         for thread in threads:
             thread.start()
-        wait_until(lambda: samples_in(tally, Scope.THREADS) >= 2, "samples of other threads")
-        done.set()
+        try:
+            wait_until(lambda: samples_in(tally, Scope.THREADS) >= 2, "samples of other threads")
+        finally:
+            done.set()
     assert {
         spot.frame.function.split(".")[-1] for spot in Profile.of(tally, Scope.THREADS).hotspots()
     } <= {"prefetch", "compute"}
@@ -173,9 +196,11 @@ def test_a_forked_child_is_profiled_without_its_parents_frames():
     with profiling(follows_forks=True) as tally:
         child = context.Process(target=augment, args=(done,))
         child.start()
-        wait_until(lambda: samples_in(tally, Scope.CHILDREN) >= 3, "the child's samples")
-        done.set()
-        child.join()
+        try:
+            wait_until(lambda: samples_in(tally, Scope.CHILDREN) >= 3, "the child's samples")
+        finally:
+            done.set()
+            child.join()
     assert child.exitcode == 0
     assert {place.stack[0].function for place in tally.places if place.scope is Scope.CHILDREN} == {
         "augment"

@@ -22,4 +22,4 @@ class Agent(tune.Trainable):
 
 
 ray.init(num_cpus=1, include_dashboard=False)
-tune.Tuner(Agent, run_config=tune.RunConfig(stop={"training_iteration": 40}, verbose=0)).fit()
+tune.run(Agent, stop={"training_iteration": 40}, verbose=0)

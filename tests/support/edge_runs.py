@@ -11,6 +11,8 @@ from otel_tune.model.evidence import (
     ProcessStats,
 )
 from otel_tune.model.nested import RankTimes, Role
+from otel_tune.model.profile import Purpose
+from tests.support import step_stories
 from tests.support.story import ONE_CPU, STACK, Story
 from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
@@ -277,7 +279,24 @@ def nested_work():
         yield story
 
 
+def inside_steps():
+    loader = "train:30 torch/utils/data/dataloader.py:__next__:630"
+    for trials in (1, 2):
+        yield step_stories.with_each_step(loader, Purpose.LOADER, 4, trials=trials)
+        yield step_stories.slowing([0.2 * step + 0.1 for step in range(32)], trials=trials)
+    yield step_stories.with_each_step("train:30 json.load", Purpose.READING, 4)
+    yield step_stories.with_each_step(step_stories.LOCK, Purpose.LOCK, 1)
+    for purpose in (Purpose.READING, Purpose.IMPORTING, Purpose.COMPUTE):
+        yield step_stories.with_first_step("train:28 prepare:5", purpose, 20)
+    for cpus, cores in ((4, 1.05), (1, 0.02)):
+        yield step_stories.reserving(cpus, cores)
+    for reports in (True, False):
+        yield step_stories.saving(Purpose.MODEL_SAVING, reports=reports)
+    yield step_stories.capturing(19_000_000, 2.5, captured="")
+    yield step_stories.growing_driver(4_000_000)
+
+
 FAMILIES = (
     *(quiet, stalls, starvation, stragglers, no_room, idle_slots, start_up, busy_driver),
-    *(checkpoints, pauses, failures, sick_cluster, growth, nested_work),
+    *(checkpoints, pauses, failures, sick_cluster, growth, nested_work, inside_steps),
 )

@@ -12,11 +12,13 @@ LOCK = "train:30 open_cache:9 filelock/_api.py:acquire:300"
 
 def search(first, later, *, trials=2, lanes=2, steps=20, cores=1.0, request=ONE_CPU, **story):
     """`first` and `later` are the places of a trial's first step, and of its others."""
+    first_wave = story.pop("first_wave", first)
     story = {"nodes": [{"CPU": float(lanes)}], "is_function": True, "beat": 4} | story
     told, free = Story(total_trials=trials, **story), [0.0] * lanes
     for _ in range(trials):
         trial = told.trial(request=request).begin(min(free))
-        profiled_steps(trial, 1, first, stage=Stage.FIRST_STEP, cores=cores)
+        places = first_wave if trial.number < lanes else first
+        profiled_steps(trial, 1, places, stage=Stage.FIRST_STEP, cores=cores)
         if steps > 1:
             profiled_steps(trial, steps - 1, later, cores=cores)
         free[free.index(min(free))] = trial.end().at
@@ -37,23 +39,23 @@ def reserving(cpus, cores, **how):
     return search([FIT], [FIT], cores=cores, request=request, **how)
 
 
-def slowing(lengths, purpose=Purpose.COMPUTE, trials=1):
+def slowing(lengths, purpose=Purpose.COMPUTE, trials=1, path="train:31 replay:12"):
     """Each step takes a second in `fit`, and the next of `lengths` in `replay`."""
     story = Story(beat=4)
     for _ in range(trials):
         trial = story.trial().begin().steps(1, 1)
         for number, seconds in enumerate(lengths):
-            places = [FIT, ("train:31 replay:12", purpose, seconds)]
+            places = [FIT, (path, purpose, seconds)]
             profiled_steps(trial, 1, places, stage=Stage.EARLY if number < 5 else Stage.LATE)
         trial.end()
     return story
 
 
-def saving(purpose, *, reports):
+def saving(purpose, *, reports, every=1):
     story = Story(is_function=True, beat=4)
     trial = story.trial().begin()
-    for _ in range(20):
-        transfers = (CheckpointTransfer(True, 2.9, 0.05, 10**7),) * reports
+    for step in range(1, 21):
+        transfers = (CheckpointTransfer(True, 2.9, 0.05, 10**7),) * (reports and step % every == 0)
         trial.send().answer(3, transfers=transfers)
         profile(trial, [FIT, ("train:33 write:14 gzip.py:write:289", purpose, 1.95)])
     trial.end()
@@ -73,10 +75,11 @@ def capturing(size, load_seconds, captured="ROWS"):
     return story
 
 
-def growing_driver(result_bytes):
+def growing_driver(result_bytes, in_jumps_of=1):
     story = Story(beat=4)
     for number in range(40):
         trial = story.trial().begin(2.0 * number).steps(1, 1).end()
-        story.tell(e.StatsTaken(trial.at, ProcessStats({}, 10, 10**8 + number * 2 * 10**7, 0)))
+        memory = 10**8 + (number - number % in_jumps_of) * 2 * 10**7
+        story.tell(e.StatsTaken(trial.at, ProcessStats({}, 10, memory, 0)))
         story.tell(e.ResultWeighed(trial.at, "predictions", result_bytes))
     return story

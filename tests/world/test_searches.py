@@ -44,9 +44,10 @@ def shares_in(folded, case):
 @pytest.mark.parametrize("case", CASES)
 def test_there_is_no_false_alarm_and_shares_agree_with_py_spy(searches, case):
     assert false_alarms(report_matching_tune(searches, case)) == []
-    options = ["--stage", "early", "--stage", "late", "--format", "folded", "-o", "ours.txt"]
+    folded = searches.folder / f"{case}.folded"
+    options = ["--stage", "early", "--stage", "late", "--format", "folded", "-o", folded]
     searches.cli("profile", case, *options)
-    ours = shares_in((searches.folder / "ours.txt").read_text(), case)
+    ours = shares_in(folded.read_text(), case)
     spied = "".join(path.read_text() for path in searches.folder.glob(f"{case}.*.spy"))
     theirs = shares_in(spied, case)
     gaps = {frame: abs(ours.get(frame, 0) - theirs.get(frame, 0)) for frame in ours | theirs}

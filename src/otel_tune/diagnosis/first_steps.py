@@ -1,17 +1,22 @@
 """Find the start-up that hides in a first step, since a function has no `setup`."""
 
+from itertools import islice
 from typing import NamedTuple
 
-from otel_tune.diagnosis.profile import ENOUGH_SAMPLES, Hotspot, Profile, total_of
+from otel_tune.diagnosis.profile import Hotspot, Profile
 from otel_tune.diagnosis.run import MIN_LOSS, Run
 from otel_tune.diagnosis.time_sinks import heaviest
-from otel_tune.model.profile import STEADY, Purpose, Scope, Stage
+from otel_tune.model.profile import STEADY, Purpose, Stage
+from otel_tune.model.tally import Tally
+from otel_tune.timeline.durations import DurationStats
 from otel_tune.timeline.phases import Phase
+from otel_tune.timeline.profiles import MAX_RUN_PLACES
 
 # With fewer later steps, the first may be the training itself.
 MIN_LATER_STEPS = 3
 # Work that does not depend on the config takes much the same time in every trial.
 ALIKE = 1.5
+MAX_EXAMINED = 50
 
 
 class RepeatedWork(NamedTuple):
@@ -25,18 +30,14 @@ class RepeatedWork(NamedTuple):
 def repeated_work(run: Run) -> RepeatedWork | None:
     """The largest thing that each first step does, and later ones do not."""
     history, profiles = run.timeline.history, run.timeline.profiles
-    firsts, later = history.first_steps, history.by_phase[Phase.TRAINING]
+    later = history.by_phase[Phase.TRAINING]
+    repeats = history.first_steps.count - run.concurrency
+    if repeats * (history.first_steps.mean - later.mean) < MIN_LOSS * run.concurrency:
+        return None
+    firsts, first = _after_the_first_wave(run)
     extra = firsts.mean - later.mean
-    if (firsts.count - run.concurrency) * extra < MIN_LOSS * run.concurrency:
+    if not first.has_enough_samples:
         return None
-    in_first = (
-        spent
-        for key, spent in profiles.totals.items()
-        if key[:2] == (Scope.TRIAL, Stage.FIRST_STEP)
-    )
-    if total_of(in_first).samples < ENOUGH_SAMPLES:
-        return None
-    first = Profile.of(profiles.run, stages=[Stage.FIRST_STEP])
     steady = Profile.of(profiles.run, stages=STEADY)
 
     def beyond_later_steps(own: float, in_later_steps: float) -> float:
@@ -53,7 +54,8 @@ def repeated_work(run: Run) -> RepeatedWork | None:
             found.append(RepeatedWork(beyond_later_steps(own, usual), spot, purpose))
     known = max(found, key=lambda work: work.seconds, default=None)
     may_guess = (
-        later.count >= MIN_LATER_STEPS * firsts.count and firsts.longest < ALIKE * firsts.mean
+        later.count >= MIN_LATER_STEPS * history.first_steps.count
+        and firsts.longest < ALIKE * firsts.mean
     )
     if not may_guess or (known and known.seconds >= extra / 3):
         return known
@@ -62,3 +64,17 @@ def repeated_work(run: Run) -> RepeatedWork | None:
         if spot.frame.is_users and spot.frame[:2] not in again:
             return RepeatedWork(beyond_later_steps(spot.spent.seconds, 0.0), spot, Purpose.COMPUTE)
     return known
+
+
+def _after_the_first_wave(run: Run) -> tuple[DurationStats, Profile]:
+    """The latest first steps. Those of the first trials may hold a download that serves all."""
+    profiles, lengths, tally = run.timeline.profiles, DurationStats(), Tally(MAX_RUN_PLACES)
+    for number in islice(reversed(profiles.with_stacks), MAX_EXAMINED):
+        own = run.timeline.trials[number].history.first_steps
+        # A trial that is paused and resumed takes a first step each time.
+        if own.count > (0 if number >= run.concurrency else 2):
+            lengths.add(own.mean)
+            places = Profile.of(profiles.by_trial[number], stages=[Stage.FIRST_STEP]).places
+            for place, spent in places.items():
+                tally.add(place, spent)
+    return lengths, Profile(tally.places.items())

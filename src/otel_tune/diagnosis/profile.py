@@ -108,7 +108,12 @@ class Profile:
             if frame := blamed_frame(place.stack):
                 groups[frame.function, frame.file].append((place, spent))
         found = map(_hotspot, map(Profile, groups.values()))
-        return sorted(found, key=lambda spot: (-spot.spent.seconds, spot.frame))
+        return sorted(found, key=_largest_first)
+
+    def hotspots_by_category(self) -> list[Hotspot]:
+        """For showing a category beside a share: a function has one for each that it works in."""
+        parts = (self.spent_on(*(p for p in Purpose if p.category is c)) for c in self.categories())
+        return sorted((spot for part in parts for spot in part.hotspots()), key=_largest_first)
 
 
 def total_of(spents: Iterable[Spent]) -> Spent:
@@ -131,6 +136,10 @@ def uses_accelerator(timeline: Timeline) -> bool:
     """Then a thread's time shows where it waited for the device, not what the device did."""
     bundles = (*timeline.next_request().bundles, timeline.trees.peak_held)
     return any(bundle.get(name) for bundle in bundles for name in ACCELERATORS)
+
+
+def _largest_first(spot: Hotspot) -> tuple[float, Frame]:
+    return -spot.spent.seconds, spot.frame
 
 
 def _hotspot(profile: Profile) -> Hotspot:

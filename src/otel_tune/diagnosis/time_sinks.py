@@ -7,6 +7,7 @@ from otel_tune.diagnosis.finding import locate
 from otel_tune.diagnosis.profile import ENOUGH_SAMPLES, Hotspot, Profile, total_of
 from otel_tune.diagnosis.progress import progress_of
 from otel_tune.diagnosis.run import NOTE_SHARE, Run
+from otel_tune.diagnosis.standstill import Cause
 from otel_tune.model.evidence import Frame, Stack
 from otel_tune.model.profile import TRAINING, Purpose, Scope, Stage
 from otel_tune.timeline.trial import Trial
@@ -66,7 +67,7 @@ def has_stood_still(run: Run, trial: Trial) -> bool:
     """Then its time is a standstill's, and tells nothing of what its steps cost."""
     evidence = trial.evidence or trial.last_evidence
     if trial.stalls or evidence is None:
-        return bool(trial.stalls)
+        return any(stall.alert.details.get("cause") != Cause.BUSY_LOCK for stall in trial.stalls)
     progress = progress_of(evidence.sample)
     return max(progress.still_for, progress.spinning_for) >= run.stall_after
 

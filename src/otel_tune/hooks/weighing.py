@@ -14,6 +14,7 @@ MIN_HEAVY_BYTES = 100_000
 MAX_NAMES = 200
 # Of a longer container, so many items stand for the rest.
 ITEMS_WEIGHED = 8
+MAX_FIELDS = 32
 MAX_DEPTH = 3
 _PLAIN = (str, bytes, bytearray, float, int)
 
@@ -60,11 +61,22 @@ def _bytes_of(value: Any, depth: int) -> int:
             return int(value.nbytes)
     if str(kind.__module__).startswith("pandas") and kind.__name__ in ("DataFrame", "Series"):
         return 8 * int(value.size)
-    if kind not in (list, tuple, dict):
-        has_attributes = kind.__dictoffset__ and not issubclass(kind, ModuleType | type)
-        value = object.__getattribute__(value, "__dict__") if has_attributes else ()
-    if not (depth and value):
-        return 0
-    some = list(islice(value.values() if type(value) is dict else value, ITEMS_WEIGHED))
-    inside = sum(_bytes_of(item, depth - 1) for item in some) * len(value) // len(some)
-    return sys.getsizeof(value) + inside
+    if issubclass(kind, dict):
+        return _bytes_of_values(value, depth)
+    if kind in (list, tuple):
+        some = value[:ITEMS_WEIGHED] if depth else ()
+        inside = sum(_bytes_of(item, depth - 1) for item in some) * len(value) // (len(some) or 1)
+        return sys.getsizeof(value) + inside
+    if kind.__dictoffset__ and not issubclass(kind, ModuleType | type):
+        return _bytes_of_values(object.__getattribute__(value, "__dict__"), depth)
+    return 0
+
+
+def _bytes_of_values(mapping: dict[Any, Any], depth: int) -> int:
+    """A record's fields are all unlike, and only a table's rows can stand for each other."""
+    count = dict.__len__(mapping)
+    weighed = count if count <= MAX_FIELDS else ITEMS_WEIGHED
+    some = list(islice(dict.values(mapping), weighed if depth else 0))
+    sizes = sorted(_bytes_of(item, depth - 1) for item in some)
+    rest = sizes[len(sizes) // 2] * (count - len(sizes)) if sizes else 0
+    return dict.__sizeof__(mapping) + sum(sizes) + rest

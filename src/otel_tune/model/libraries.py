@@ -7,6 +7,9 @@ from collections.abc import Iterable
 
 from otel_tune.model.profile import Purpose
 
+FRAMEWORKS = ("torch", "tensorflow", "keras", "jax", "xgboost", "lightgbm", "catboost", "sklearn")
+"""Those in which models are trained."""
+
 _LIGHTNING = ("lightning.pytorch", "pytorch_lightning", "lightning.fabric", "lightning_fabric")
 
 
@@ -33,8 +36,7 @@ _NAMES = {
         soundfile librosa.core.audio:load joblib.numpy_pickle:load torch.serialization:load
         safetensors.torch:load_file sklearn.datasets datasets.load datasets.builder
         datasets.arrow_dataset:map huggingface_hub.file_download tensorflow_datasets
-        torchvision.datasets.utils torchvision.datasets.mnist:__init__
-        torchvision.datasets.cifar:__init__
+        torchvision.datasets.utils
     """,
     Purpose.MODEL_SAVING: f"""
         torch.serialization:save torch.distributed.checkpoint.state_dict_saver
@@ -53,6 +55,7 @@ _NAMES = {
         _pickle:dump pickle:dump cloudpickle.cloudpickle:dump ray.cloudpickle.cloudpickle:dump
         dill._dill:dump json:dump gzip:write bz2:write lzma:write tarfile:add zipfile:write
         zipfile:writestr shutil:make_archive h5py._hl.group:create_dataset
+        gzip:close bz2:close lzma:close gzip:compress bz2:compress lzma:compress zlib:compress
         numpy.lib.npyio:save numpy.lib.npyio:savez numpy.lib.npyio:savez_compressed
         numpy.lib._npyio_impl:save numpy.lib._npyio_impl:savez
         numpy.lib._npyio_impl:savez_compressed pandas.core.generic:to_pickle
@@ -78,9 +81,7 @@ _NAMES = {
     Purpose.WAITING: "time:sleep threading:wait threading:join queue concurrent.futures._base",
     Purpose.IMPORTING: "importlib._bootstrap _frozen_importlib",
     # Their caller may be blocked while their own threads, or a device, compute.
-    Purpose.COMPUTE: """
-        torch tensorflow keras jax jaxlib xgboost lightgbm catboost cupy polars ray.rllib
-    """,
+    Purpose.COMPUTE: f"{' '.join(FRAMEWORKS)} jaxlib cupy polars ray.rllib",
 }
 _TABLE = {name: purpose for purpose, names in _NAMES.items() for name in names.split()}
 
@@ -100,7 +101,9 @@ def purpose_of_function(module: str, function: str, *, exactly: bool = False) ->
         return found
     while module and module not in _TABLE:
         module = module.rpartition(".")[0]
-    return _TABLE.get(module)
+    # Making a dataset lists or reads its files, once.
+    is_made = function == "__init__" and _TABLE.get(module) is Purpose.LOADER
+    return Purpose.READING if is_made else _TABLE.get(module)
 
 
 def purpose_of_stack(frames: Iterable[tuple[bool, Purpose | None]]) -> Purpose | None:

@@ -48,10 +48,12 @@ def snapshot_of(
     # The list is read as it grows, so each frame adds its caller.
     walk = map(frames.extend, [filter(None, itertools.chain(top, map(_CALLER, frames)))])
     rows = itertools.chain(filter(None, walk), map(_WHERE, frames))
+    # A frame keeps its variables alive, so none is held when `after` lets go of the GIL.
+    after = itertools.chain(map(list.clear, [frames]), after)
     try:
         return _without_collection(functools.partial(list, rows), before, after)
     finally:
-        frames.clear()  # A frame keeps its variables alive, and `walk` refers to the list.
+        frames.clear()  # After an error too, since `walk` refers to the list.
 
 
 def _has_gil() -> bool:

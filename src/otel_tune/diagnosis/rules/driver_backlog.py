@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
-from otel_tune.diagnosis.captured_data import captured_data_cost
+from otel_tune.diagnosis.captured_data import captured_data_cost, may_be_loading
 from otel_tune.diagnosis.evidence import Evidence, StackField
 from otel_tune.diagnosis.finding import Finding, locate, location_in
 from otel_tune.diagnosis.run import Run, ids, subject
@@ -49,6 +49,8 @@ def _stuck(run: Run, call: OpenCall) -> Finding | None:
     culprit = driver.culprits.get(call.culprit) or Culprit(call.culprit, call.work)
     age = run.now - call.since
     if run.timeline.is_over or age < max(run.stall_after, OVERDUE_FACTOR * culprit.longest):
+        return None
+    if may_be_loading(run, call.work, age):
         return None
     hopeless = run.now - driver.stack_unchanged_since >= HANG_FACTOR * run.stall_after
     waiting = list(run.timeline.holding.values())

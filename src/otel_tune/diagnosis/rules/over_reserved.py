@@ -7,13 +7,14 @@ from typing import Annotated
 
 from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.diagnosis.profile import ENOUGH_SAMPLES, total_of
+from otel_tune.diagnosis.profile import ENOUGH_SAMPLES, Profile, total_of, uses_accelerator
+from otel_tune.diagnosis.rules import concurrency_capped
 from otel_tune.diagnosis.run import Run, ids
 from otel_tune.diagnosis.time_sinks import has_stood_still
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Request, Severity
 from otel_tune.model.nested import CHILD_ROLES, Role
-from otel_tune.model.profile import Purpose, Scope
+from otel_tune.model.profile import Purpose, Scope, Stage
 from otel_tune.timeline.idle import IdleTime
 from otel_tune.util.text import amount, plural
 
@@ -23,6 +24,8 @@ ALLOWANCE = 0.15
 FRACTIONS = (0.25, 0.5)
 # With more of their time spent waiting for a lock, more trials at once would only wait longer.
 MAX_LOCK_SHARE = 0.1
+# Of the time that trials hold resources. In the rest, processes start or wait for the driver.
+MIN_COVERAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,11 @@ def find(run: Run) -> Iterator[Finding]:
     # Further bundles are for actors and tasks, which would starve in smaller ones.
     if len(request.bundles) != 1 or not run.first_wave_is_done or not (used := _cores_used(run)):
         return
-    reserved, advised = request.bundles[0].get("CPU", 0.0), _enough_for(used)
-    advised = advised if reserved <= 1 else max(1.0, advised)
+    reserved = request.bundles[0].get("CPU", 0.0)
+    if _enough_for(used) > reserved / 2:  # Tried first, since the next line reads every trial.
+        return
+    most = used + _more_in_the_busiest_trial(run)
+    advised = _enough_for(most) if reserved <= 1 else max(1.0, _enough_for(most))
     if advised > reserved / 2:
         return
     smaller = request._replace(bundles=(request.bundles[0] | {"CPU": advised},))
@@ -49,19 +55,23 @@ def find(run: Run) -> Iterator[Finding]:
     if slots <= run.concurrency or run.concurrency < _slots(run, request):
         return
     lost = run.lost_to(IdleTime(seconds=run.now, possible_concurrency=slots))
-    if (severity := run.grade(lost)) is None:
+    if (severity := run.grade(lost)) is None or run.lost_to_the_driver > lost / 2:
+        return
+    has_accelerator = uses_accelerator(timeline)
+    if has_accelerator and any(concurrency_capped.find(run)):
         return
     begun = [trial for trial in timeline.trials.values() if trial.attempts]
     if any(trial.request != request or has_stood_still(run, trial) for trial in begun):
         return
     yield Finding(
         Kind.OVER_RESERVED,
-        severity if reserved > 1 else Severity.NOTE,
+        severity if reserved > 1 and not has_accelerator else Severity.NOTE,
         f"Each trial reserves {amount('CPU', reserved)}, and all its processes use "
         f"{f'{used:.1f}' if used >= 0.05 else 'under 0.1'} on average, while other trials queue.",
         f'Ask for {amount("CPU", advised)}, as with tune.with_resources(trainable, {{"cpu": '
         f"{advised:g}}}): {plural(slots, 'trial')} then run at once, not {run.concurrency:,}. "
-        "Check that their memory allows it.",
+        f"Check that {'the accelerator and ' * has_accelerator}their memory allow"
+        f"{'s' * (not has_accelerator)} it.",
         ids(begun),
         lost,
         {"CPU": (reserved - advised) * run.held},
@@ -78,6 +88,7 @@ def _cores_used(run: Run) -> float | None:
     others = {role: used for role, used in trees.cpu_seconds.items() if role is not Role.TRIAL}
     if (
         whole.samples < ENOUGH_SAMPLES
+        or whole.seconds < MIN_COVERAGE * run.held
         or not profiles.run.cpu_seconds
         or locked.seconds > MAX_LOCK_SHARE * whole.seconds
         or any(used and role not in CHILD_ROLES for role, used in others.items())
@@ -85,6 +96,17 @@ def _cores_used(run: Run) -> float | None:
         return None
     # A child that has ended is in both sums, which errs towards no finding.
     return (profiles.run.cpu_seconds + sum(others.values()) + whole.waited_for_core) / whole.seconds
+
+
+def _more_in_the_busiest_trial(run: Run) -> float:
+    """The cores that it uses beyond the average, since a config may set the number of threads."""
+    uses = []
+    for tally in run.timeline.profiles.by_trial.values():
+        own = Profile.of(tally, stages=list(Stage)).total
+        uses.append((tally.cpu_seconds + own.waited_for_core, own))
+    average = sum(cpu for cpu, _ in uses) / (sum(own.seconds for _, own in uses) or 1.0)
+    measured = (cpu / own.seconds for cpu, own in uses if own.samples >= ENOUGH_SAMPLES)
+    return max([average, *measured]) - average
 
 
 def _enough_for(used: float) -> float:

@@ -64,6 +64,7 @@ GAUGES = (
         "Look for lists and caches that outlive a step or trial; tracemalloc snapshots find them.",
     ),
 )
+MEMORY = GAUGES[-1]
 # A pool adds threads up to its default size before it levels off.
 POOL_THREADS, POOL_SIZE = "Thread(_worker)", 32
 # This runs every second, so on a large cluster only the actors with most history are examined.
@@ -72,6 +73,7 @@ MAX_EXAMINED = 200
 MIN_LEAKED_ACTORS = 6
 # Tune's snapshots hold each result several more times, as text.
 MEMORY_PER_BYTE = 15
+MIN_KEPT_BYTES = 50e6
 
 
 class Process(NamedTuple):
@@ -98,10 +100,21 @@ def find(run: Run) -> Iterator[Finding]:
             topic = f"{'actor' if process.trials else 'driver'}:{gauge.resource}"
             if topic not in found and _leaks(gauge, process):
                 found[topic] = _finding(gauge, process, topic)
-    if driver_memory := found.pop("driver:memory", None):
+    if driver_memory := found.pop("driver:memory", None) or _grows_with_results(run):
         yield from _explained(run, driver_memory)
     yield from found.values()
     yield from _actors_that_outlive_trials(run)
+
+
+def _grows_with_results(run: Run) -> Finding | None:
+    """Snapshots make that growth uneven, but its cause is known, so it need not be steady."""
+    profiles, samples = run.timeline.profiles, run.timeline.driver_samples.samples
+    kept = max(profiles.heavy_results.values(), default=0)
+    grown = samples[-1].stats.memory - samples[0].stats.memory if samples else 0
+    if kept < MIN_KEPT_BYTES or not MEMORY.minimum <= grown <= kept * MEMORY_PER_BYTE:
+        return None
+    driver = Process("The driver", samples, duration(samples[-1].at - samples[0].at))
+    return _finding(MEMORY, driver, "driver:memory", "grew")
 
 
 def _explained(run: Run, leak: Finding) -> Iterator[Finding]:
@@ -187,7 +200,7 @@ def _leaks(gauge: Gauge, process: Process) -> bool:
     return values[-1] - values[0] - allowed >= gauge.minimum
 
 
-def _finding(gauge: Gauge, process: Process, topic: str) -> Finding:
+def _finding(gauge: Gauge, process: Process, topic: str, grew: str = "grew steadily") -> Finding:
     first, last = process.samples[0].stats, process.samples[-1].stats
     before, after = gauge.read(first), gauge.read(last)
     is_memory = gauge.resource == "memory"
@@ -196,7 +209,7 @@ def _finding(gauge: Gauge, process: Process, topic: str) -> Finding:
         if is_memory
         else f"{before:,} to {after:,} {gauge.resource.replace('_', ' ')}"
     )
-    summary = f"{process.name} grew steadily from {growth} over {process.across}."
+    summary = f"{process.name} {grew} from {growth} over {process.across}."
     added = None
     if gauge.resource == "threads":
         added = {name: count - first.threads.get(name, 0) for name, count in last.threads.items()}

@@ -10,12 +10,14 @@ from otel_tune.diagnosis.rules.paused_pileup import churn_is_the_cause, pause_sa
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.time_sinks import TimeSink, heaviest, stack_to_show, time_sink, where
 from otel_tune.model.events import Kind
-from otel_tune.model.profile import TRAINING, Purpose
+from otel_tune.model.profile import STEADY, TRAINING, Purpose
 from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, percent, plural, size
 
 # The advice aims at checkpoints that cost a tenth of the training between them.
 AIM = 0.1
+# As a share of the steps.
+FREQUENT = 0.25
 
 _COMPRESSORS = ("gzip.py", "bz2.py", "lzma.py")
 _SAVE_LESS = "Save less: keep data and caches out of the checkpoint, or save to faster storage."
@@ -66,10 +68,13 @@ def find(run: Run) -> Iterator[Finding]:
 
 
 def _own_writing(run: Run) -> TimeSink | None:
-    """What a pickle or an archive is for can't be seen, unless the trials report checkpoints."""
-    reports = bool(run.timeline.totals.checkpoints[Phase.SAVING]) and run.plan.is_function
-    purposes = (Purpose.MODEL_SAVING, *[Purpose.WRITING] * reports)
-    return time_sink(run, lambda stage, purpose: stage in TRAINING and purpose in purposes)
+    saves = run.timeline.totals.checkpoints[Phase.SAVING]
+    # What a pickle or an archive is for can't be seen, unless steps often end with a checkpoint.
+    are_frequent = run.plan.is_function and saves >= max(1, run.steps * FREQUENT)
+    purposes = (Purpose.MODEL_SAVING, *[Purpose.WRITING] * are_frequent)
+    # With none reported, a model that is saved in the only step is the trial's product.
+    stages = TRAINING if saves else STEADY
+    return time_sink(run, lambda stage, purpose: stage in stages and purpose in purposes)
 
 
 def _written_in_steps(run: Run, writing: TimeSink) -> Iterator[Finding]:
@@ -82,8 +87,8 @@ def _written_in_steps(run: Run, writing: TimeSink) -> Iterator[Finding]:
     spot, mean = heaviest(writing.profile), seconds / max(1, count or run.steps)
     weight = totals.checkpoint_bytes[Phase.SAVING] / count if count else 0.0
     summary = (
-        f"Writing checkpoints took {percent(writing.share)} of the trials' steps"
-        f"{where(writing.profile, spot)}."
+        f"{'Writing checkpoints' if count else 'Saving models or tensors'} took "
+        f"{percent(writing.share)} of the trials' steps{where(writing.profile, spot)}."
     )
     if count:
         summary += (

@@ -8,9 +8,17 @@ from otel_tune.diagnosis.evidence import Evidence, StackField
 from otel_tune.diagnosis.finding import Finding, locate
 from otel_tune.diagnosis.profile import Hotspot, Profile, uses_accelerator
 from otel_tune.diagnosis.run import Run
-from otel_tune.diagnosis.time_sinks import TimeSink, heaviest, stack_to_show, time_sink, where
+from otel_tune.diagnosis.time_sinks import (
+    Counts,
+    TimeSink,
+    heaviest,
+    stack_to_show,
+    time_sink,
+    where,
+)
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.profile import STEADY, TRAINING, Purpose, Scope, Stage
+from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import percent
 
 # A small model on a CPU rightly spends a good part of its steps on data.
@@ -29,8 +37,15 @@ class InputEvidence(Evidence):
 
 
 def find(run: Run) -> Iterator[Finding]:
+    def counts_in(trial: Trial) -> Counts:
+        """Loading that the later steps do without is a cache being filled."""
+        steady = Profile.of(run.timeline.profiles.by_trial[trial.number], stages=STEADY)
+        loading = steady.spent_on(Purpose.LOADER).total.seconds
+        is_over = steady.places and steady.share(loading) < NOTE_SHARE
+        return _is_later_input if is_over else _is_input
+
     for scope in (Scope.RANKS, Scope.TRIAL):
-        sink = time_sink(run, _is_input, scope)
+        sink = time_sink(run, _is_input, scope, counts_in)
         if sink and sink.share >= NOTE_SHARE:
             yield _finding(run, sink, scope)
             return
@@ -41,6 +56,10 @@ def _is_input(stage: Stage, purpose: Purpose) -> bool:
     if purpose is Purpose.READING:
         return stage in STEADY
     return purpose is Purpose.LOADER and stage in (*TRAINING, Stage.ANY)
+
+
+def _is_later_input(stage: Stage, purpose: Purpose) -> bool:
+    return stage is not Stage.FIRST_STEP and _is_input(stage, purpose)
 
 
 def _finding(run: Run, sink: TimeSink, scope: Scope) -> Finding:

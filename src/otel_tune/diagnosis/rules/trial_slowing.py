@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 from statistics import fmean, median
 from typing import Annotated, NamedTuple
 
@@ -11,7 +12,8 @@ from otel_tune.diagnosis.profile import Hotspot, Profile
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.diagnosis.time_sinks import stack_to_show
 from otel_tune.diagnosis.trend import STRETCHES, steady_rise
-from otel_tune.model.events import Kind
+from otel_tune.model.events import Kind, Severity
+from otel_tune.model.libraries import FRAMEWORKS
 from otel_tune.model.profile import Purpose, Stage
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import duration, percent
@@ -54,17 +56,24 @@ def find(run: Run) -> Iterator[Finding]:
         summary += f" What grows is {locate(spot.frame)}, {shares}."
     yield Finding(
         Kind.TRIAL_SLOWING,
-        severity,
+        Severity.NOTE if _may_be_by_design(spot) else severity,
         summary,
-        f"Look {'there ' * bool(spot)}for work on something that gains an item in each step: a "
-        "history, a buffer with no limit, a frame that is concatenated, a loss kept with its "
-        "graph. Keep running totals, or only the latest items.",
+        f"If steps are not meant to grow, look {'there ' * bool(spot)}for work on something that "
+        "gains an item in each: a history, a buffer with no limit, a frame that is concatenated, "
+        "a loss kept with its graph. Keep running totals, or only the latest items.",
         names,
         seconds / run.concurrency,
         run.resources_for(seconds),
         SlowingEvidence(worst.early, worst.late, stack_to_show(spot) or None),
         stack=stack_to_show(spot),
     )
+
+
+def _may_be_by_design(spot: Hotspot | None) -> bool:
+    """A curriculum, progressive resizing or boosting gives the framework more to do each time."""
+    frames = spot.stack if spot else ()
+    folders = {part for f in frames if not f.is_users for part in PurePath(f.file).parts}
+    return not folders.isdisjoint(FRAMEWORKS)
 
 
 def _slowing(run: Run, trial: Trial) -> Slowing | None:

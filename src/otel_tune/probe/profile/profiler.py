@@ -171,5 +171,5 @@ def _profile_child(channel: ForkChannel) -> None:
     with contextlib.suppress(Exception):
         job = Job(lambda: focus, lambda post: channel.send(post.profile), post_every, LONGEST_SLOT)
         profiler = Profiler(job)
-        profiler.ledger.sections.install()
         profiler.start()
+        profiler.ledger.sections.install()

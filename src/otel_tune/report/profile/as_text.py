@@ -103,7 +103,7 @@ def _places(profile: Profile) -> Iterator[str]:
             wording.category_name(spot.category),
             locate(spot.frame),
         )
-        for spot in profile.hotspots()[:MAX_PLACES]
+        for spot in profile.hotspots_by_category()[:MAX_PLACES]
     ]
     yield from _table("Top places, each with the library calls that it makes", rows, ">><<")
 

@@ -79,7 +79,7 @@ def inside_steps(subject: Subject) -> str:
 def top_places(profile: Profile, limit: int) -> list[TopPlace]:
     return [
         TopPlace(percent(share), wording.category_name(spot.category), locate(spot.frame))
-        for spot in profile.hotspots()[:limit]
+        for spot in profile.hotspots_by_category()[:limit]
         if (share := profile.share(spot.spent.seconds)) >= wording.MIN_SHARE
     ]
 
