@@ -9,7 +9,10 @@ from otel_tune.diagnosis.diagnose import RULES, Rule, diagnose
 from otel_tune.diagnosis.standstill import Cause
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, Wait
+from otel_tune.model.profile import Purpose
 from tests.diagnosis.test_stall_rules import GPU, stuck_after, verdicts
+from tests.support.profile_story import profile, stack_of
+from tests.support.step_stories import LOCK
 from tests.support.story import STACK, Story
 from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
@@ -40,6 +43,7 @@ SEVERITIES = {
     Cause.TIMED_WAIT: "note warning note warning",
     Cause.ANOTHER_THREADS_WAIT: "note warning note warning",
     Cause.UNKNOWN_WAIT: "note warning note warning",
+    Cause.BUSY_LOCK: "note warning note warning",
     Cause.RAY_WAIT: "note note note note",
     Cause.UNSEEN_WORK: "note warning note warning",
     Cause.UNWATCHED_ACTOR: "note warning note warning",
@@ -103,6 +107,11 @@ def finding_for(cause, steps, age, step_seconds=1.0, trials=1):
             trial = story.trial().begin().steps(steps, step_seconds).send()
             worker = WAITS[cause](trial, trial.began + age, age - 1.0)
             trial.seen(age, still_for=age - 1.0, **waiting_for(worker))
+        elif cause is Cause.BUSY_LOCK:
+            trial = story.trial().begin().steps(steps, step_seconds).send()
+            profile(trial, [(LOCK, Purpose.LOCK, 0.5)])
+            trial.seen(age, still_for=age - 1.0, stack=stack_of(LOCK), wait=UNTIMED)
+            story.trial().begin().steps(int(trial.began + age), 1.0).send()
         else:
             trial = stuck_after(story, steps, step_seconds, age, **seen[cause])
     (finding,) = story.findings(until=trial.began + age)

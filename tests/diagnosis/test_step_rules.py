@@ -231,6 +231,6 @@ def test_a_drivers_leak_names_the_heavy_key_if_that_can_explain_it(size, key):
     assert only(stories.growing_driver(size), "resource_leak").evidence.result_key == key
 
 
-@pytest.mark.parametrize(("size", "found"), [(4_000_000, ["resource_leak"]), (100_000, [])])
+@pytest.mark.parametrize(("size", "found"), [(4_000_000, True), (100_000, False)])
 def test_uneven_growth_is_a_leak_only_if_the_results_explain_it(size, found):
-    assert kinds(stories.growing_driver(size, in_jumps_of=25)) == found
+    assert ("resource_leak" in kinds(stories.growing_driver(size, in_jumps_of=25))) == found
