@@ -43,7 +43,7 @@ SCRIPT = """
             api.report({"epoch": epoch})
         child.join()
         names = [open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")]
-        print("PROFILERS", names.count("otel-tune-prof\\\\n"))
+        print("PROFILERS", names.count("otel-tune-prof\\n"))
 
     ray.init(num_cpus=1, include_dashboard=False)
     tune.run(fit, config={"way": tune.grid_search([0, 1])}, reuse_actors=True, verbose=0)
