@@ -47,12 +47,12 @@ def transformers(config):
     import torch
     import transformers as hf
 
-    class Report(hf.TrainerCallback):
-        ends = time.monotonic() + SECONDS
+    ends = time.monotonic() + SECONDS
 
+    class Report(hf.TrainerCallback):
         def on_log(self, args, state, control, logs, **others):
             tune.report({"loss": logs.get("loss", 0.0)})
-            control.should_training_stop = time.monotonic() > self.ends
+            control.should_training_stop = time.monotonic() > ends
 
     sizes = {"hidden_size": 128, "intermediate_size": 256, "vocab_size": 1000}
     model = hf.BertForSequenceClassification(
