@@ -14,11 +14,11 @@ SHARD = json.dumps([{"text": "a b c", "label": row % 2} for row in range(2000)])
 
 class UploadResults(tune.Callback):  # type: ignore[misc]
     def on_trial_result(self, *args: Any, **info: Any) -> None:
-        time.sleep(0.55)  # Problem: every trial waits while the driver does this.
+        time.sleep(0.7)  # Problem: every trial waits while the driver does this.
 
 
 def read_shards() -> None:
-    done = time.monotonic() + 0.7
+    done = time.monotonic() + 1.2
     while time.monotonic() < done:
         json.loads(SHARD)  # Problem: every epoch parses the same data again.
 

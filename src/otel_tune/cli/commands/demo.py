@@ -14,7 +14,7 @@ def demo() -> None:
     from otel_tune.demo.launch import run_demo
 
     click.echo(
-        "Running 6 trials on a local Ray, for under a minute. Planted: data that is parsed again\n"
+        "Running 6 trials on a local Ray, for about a minute. Planted: data that is parsed again\n"
         "in every epoch, a slow callback, a trial that polls a stale lock, and one that fails.",
         err=True,
     )
