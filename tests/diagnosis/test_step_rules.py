@@ -64,8 +64,8 @@ def test_a_hang_in_a_loader_is_a_stall_and_not_slow_input():
 
 def test_trials_that_take_turns_at_a_lock():
     found = only(stories.with_each_step(LOCK, Purpose.LOCK, 1), "lock_contention")
-    assert "48% of the trials' steps, in open_cache (train.py:9)" in found.summary
-    assert (found.severity, found.lost_seconds) == ("warning", pytest.approx(19))
+    assert "50% of the trials' steps, in open_cache (train.py:9)" in found.summary
+    assert (found.severity, found.lost_seconds) == ("warning", pytest.approx(20))
 
 
 def test_waiting_for_one_download_or_alone_is_no_contention():

@@ -6,12 +6,16 @@ from typing import Annotated
 
 from otel_tune.diagnosis.evidence import Evidence, StackField
 from otel_tune.diagnosis.finding import Finding
+from otel_tune.diagnosis.profile import Profile
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.time_sinks import Counts, heaviest, stack_to_show, time_sink, where
 from otel_tune.model.events import Kind
 from otel_tune.model.profile import STEADY, TRAINING, Purpose, Stage
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import percent, plural
+
+# With so much of the later steps spent at a lock, a wait in the first is more of the same.
+TURNS_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,13 @@ class LockEvidence(Evidence):
 
 
 def find(run: Run) -> Iterator[Finding]:
+    later_steps = Profile.of(run.timeline.profiles.run, stages=STEADY)
+    take_turns = later_steps.share(later_steps.spent_on(Purpose.LOCK).total.seconds) >= TURNS_SHARE
+
     def counts_in(trial: Trial) -> Counts:
         """The first trials rightly wait while one of them downloads the data for all."""
         is_first_wave = trial.number < run.concurrency
-        return _in_later_steps if is_first_wave else _at_any_time
+        return _in_later_steps if is_first_wave and not take_turns else _at_any_time
 
     sink = time_sink(run, _at_any_time, counts_in=counts_in) if run.concurrency > 1 else None
     if sink is None or (severity := run.grade(sink.seconds / run.concurrency)) is None:
