@@ -15,6 +15,32 @@ groups:
           summary: '{{ $labels.ray_tune_experiment_name }} has stalled trials: {{ $value }}.'
           description: 'For their stacks, see the Stalls dashboard or run: otel-tune report {{ $labels.ray_tune_run_id }}'
 
+      # A kill may end a stall before TuneTrialStalled has fired. One by hand is no news.
+      - alert: TuneTrialEnded
+        expr: |
+          max by (ray_tune_experiment_name, ray_tune_run_id) (
+            increase(ray_tune_actions_total{ray_tune_action_kind="kill"}[15m])
+          ) > 0
+          and on (ray_tune_run_id) ray_tune_experiment_running == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: 'otel-tune has ended a hung trial of {{ $labels.ray_tune_experiment_name }}.'
+          description: 'For why, see the Stalls dashboard or run: otel-tune report {{ $labels.ray_tune_run_id }}'
+
+      - alert: TuneKillsDoNotHelp
+        expr: |
+          max by (ray_tune_experiment_name, ray_tune_run_id) (
+            ray_tune_actions_total{ray_tune_action_kind="give_up"}
+          ) > 0
+          and on (ray_tune_run_id) ray_tune_trial_stalled > 0
+          and on (ray_tune_run_id) ray_tune_experiment_running == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.ray_tune_experiment_name }} has stalled trials, and kills have failed to help.'
+          description: 'For their stacks, see the Stalls dashboard or run: otel-tune report {{ $labels.ray_tune_run_id }}'
+
       # The finding looks at the whole run, so the busy share says whether it is still true.
       # The culprit is looked up, because as a label it would restart the wait when it changed.
       - alert: TuneDriverBacklog

@@ -18,6 +18,7 @@ def build() -> dict[str, object]:
     searches = {
         "Stalled trials": _search(r.TRIAL_STALL),
         "Failed trials": _search(r.TRIAL, {r.TRIAL_STATUS: Status.ERROR}),
+        "Trials that otel-tune ended or gave up on": _search(r.TRIAL_ACTION),
         "Trials with actors or child processes": _search(r.PROCESS_STARTED),
         "Trials over 10 min": _search(r.TRIAL, longer_than="10m"),
         **_slow("Waits for the driver", Phase.WAITING),
@@ -52,6 +53,7 @@ def build() -> dict[str, object]:
         # A collapsed row has room for a few tags, and would spend it on ids in alphabetical order.
         "topTagPrefixes": [
             r.FINDING_SUMMARY,
+            r.ACTION_SUMMARY,
             r.STACK,
             r.PROCESS_TITLE,
             r.TASK_NAME,

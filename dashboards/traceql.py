@@ -45,6 +45,10 @@ STALLS = View(
         r.STACK: "Stack",
     },
 )
+ACTIONS = View(
+    r.EXPERIMENT_ACTION,
+    _TRIAL | {r.ACTION_KIND: "Action", r.ACTION_SUMMARY: "Summary", r.STACK: "Stack"},
+)
 FINDINGS = View(
     r.EXPERIMENT_FINDING,
     {r.FINDING_SEVERITY: "Severity", r.FINDING_SUMMARY: "Summary", r.FINDING_ADVICE: "Advice"},

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from otel_tune.cli.main import main
+from tests.support.chat import Chat
 from tests.support.receiver import Receiver
 from tests.support.scripts import Workspace
 
@@ -27,6 +28,12 @@ def workspace(tmp_path):
 @pytest.fixture
 def receiver():
     with Receiver() as server:
+        yield server
+
+
+@pytest.fixture
+def chat():
+    with Chat() as server:
         yield server
 
 

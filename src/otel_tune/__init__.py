@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from otel_tune.api import TuneInstrumentor, instrument, load, uninstrument
+from otel_tune.api import TuneInstrumentor, instrument, load, on_finding, uninstrument
 from otel_tune.api import load_ipython_extension as load_ipython_extension
 from otel_tune.api import unload_ipython_extension as unload_ipython_extension
 from otel_tune.model.version import __version__
@@ -17,6 +17,7 @@ __all__ = [
     "__version__",
     "instrument",
     "load",
+    "on_finding",
     "section",
     "uninstrument",
 ]

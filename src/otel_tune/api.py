@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from otel_tune.startup.switch import is_on, switch_off, switch_on, switch_on_unless_on
 
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
     from opentelemetry.trace import TracerProvider
 
-    from otel_tune.report.loaded import Report
+    from otel_tune.report.loaded import Finding, Report
+
+_Listener = TypeVar("_Listener", bound="Callable[[Finding], object]")
 
 
 def instrument(
@@ -43,6 +45,21 @@ def load(run: str | os.PathLike[str] | None = None) -> Report:
     from otel_tune.report.loaded import load_report
 
     return load_report(None if run is None else os.fspath(run))
+
+
+def on_finding(function: _Listener) -> _Listener:
+    """Call `function` with each warning or critical `Finding`, when it is raised or worsens.
+
+    It runs on a thread of its own, in the driver. Returns `function`, so it can be a decorator.
+    """
+    from inspect import iscoroutinefunction
+
+    from otel_tune.util.listeners import add_listener
+
+    if not callable(function) or iscoroutinefunction(function):
+        raise TypeError(f"on_finding takes a plain function of one Finding, not {function!r}")
+    add_listener(function)
+    return function
 
 
 def load_ipython_extension(shell: object) -> None:

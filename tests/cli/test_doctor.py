@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import otel_tune
+from tests.support.chat import KEY, Chat
 from tests.support.receiver import Answer
 from tests.support.scripts import NO_EXPORT
 
@@ -80,3 +81,15 @@ def test_a_hook_that_does_not_attach_is_named_with_what_is_lost(cli, tmp_path):
     )
     output = cli("doctor", env=NO_EXPORT | {"PYTHONPATH": str(tmp_path)}, status=1)
     assert "no TuneController._on_restoring_result; lost from recordings: restores" in output
+
+
+def test_a_test_notice_goes_only_when_asked_for_and_no_address_is_shown(cli, chat):
+    with Chat(403) as refusing:
+        variables = NO_EXPORT | {"OTEL_TUNE_NOTIFY": f"{chat.address} {refusing.address}"}
+        assert "Add --notify" in cli("doctor", env=variables)
+        assert chat.notices == []
+        output = cli("doctor", "--notify", env=variables, status=1)
+    assert chat.events() == ["test"]
+    assert "Address 1 in OTEL_TUNE_NOTIFY took a test notice" in output
+    assert "Address 2 in OTEL_TUNE_NOTIFY answered 403" in output
+    assert KEY not in output

@@ -31,7 +31,10 @@ def pytest_generate_tests(metafunc):
 
 def test_the_verdict_is_right(workspace, name, request):
     expected = EXPECTED[name]
-    script = workspace.start((FOLDER / f"{name}.py").read_text(), OTEL_TUNE_STALL_AFTER="5")
+    settings = {"OTEL_TUNE_STALL_AFTER": "5"}
+    if "kind" not in expected:
+        settings |= {"OTEL_TUNE_ON_STALL": "kill", "OTEL_TUNE_KILL_AFTER": "5"}
+    script = workspace.start((FOLDER / f"{name}.py").read_text(), **settings)
     if expected.get("hangs"):
         script.wait_for_output(f" {expected['kind']}")
 
@@ -48,6 +51,7 @@ def test_the_verdict_is_right(workspace, name, request):
     report = workspace.report()
     assert report["experiment"]["status"] == ("killed" if expected.get("hangs") else "finished")
     assert faults_in(report, script.output, expected) == [], script.output
+    assert report["actions"] == []
     assert "Exception in thread otel-tune" not in script.output
     if request.config.getoption("--record"):
         keep_recording(name, find_journal(workspace.runs, None), workspace.folder)

@@ -145,6 +145,39 @@ tests:
               description: 'See the Inside steps dashboard, or for the fix run: otel-tune report a'
       - {eval_time: 20m15s, alertname: TuneTrialsWasteTime}
 
+  - name: a kill alerts for a while, one by hand never, and giving up while the stall lasts
+    interval: 15s
+    input_series:
+      - series: 'ray_tune_experiment_running{ray_tune_experiment_name="cifar", ray_tune_run_id="a"}'
+        values: 1x160
+      - series: 'ray_tune_actions_total{ray_tune_experiment_name="cifar", ray_tune_run_id="a", ray_tune_action_kind="kill_by_hand"}'
+        values: 0x4 1x155
+      - series: 'ray_tune_actions_total{ray_tune_experiment_name="cifar", ray_tune_run_id="a", ray_tune_action_kind="kill"}'
+        values: 0x20 1x139
+      - series: 'ray_tune_actions_total{ray_tune_experiment_name="cifar", ray_tune_run_id="a", ray_tune_action_kind="give_up"}'
+        values: 0x40 1x119
+      - series: 'ray_tune_trial_stalled{ray_tune_experiment_name="cifar", ray_tune_run_id="a"}'
+        values: 1x120 0x39
+    alert_rule_test:
+      - {eval_time: 4m, alertname: TuneTrialEnded}
+      - eval_time: 6m
+        alertname: TuneTrialEnded
+        exp_alerts:
+          - exp_labels: {severity: warning, ray_tune_experiment_name: cifar, ray_tune_run_id: a}
+            exp_annotations:
+              summary: 'otel-tune has ended a hung trial of cifar.'
+              description: 'For why, see the Stalls dashboard or run: otel-tune report a'
+      - {eval_time: 22m, alertname: TuneTrialEnded}
+      - {eval_time: 9m, alertname: TuneKillsDoNotHelp}
+      - eval_time: 11m
+        alertname: TuneKillsDoNotHelp
+        exp_alerts:
+          - exp_labels: {severity: critical, ray_tune_experiment_name: cifar, ray_tune_run_id: a}
+            exp_annotations:
+              summary: 'cifar has stalled trials, and kills have failed to help.'
+              description: 'For their stacks, see the Stalls dashboard or run: otel-tune report a'
+      - {eval_time: 32m, alertname: TuneKillsDoNotHelp}
+
   - name: a killed driver alerts for a quarter of an hour, and a finished one never
     interval: 15s
     input_series:

@@ -8,8 +8,15 @@ from msgspec.structs import replace
 
 from otel_tune.journal.liveness import this_driver
 from otel_tune.model import events as e
-from otel_tune.model.evidence import ChildStack, Frame, Inspection, Worker
-from tests.support.story import Story
+from otel_tune.model.evidence import (
+    ChildStack,
+    Frame,
+    Inspection,
+    ProcessStacks,
+    ThreadStack,
+    Worker,
+)
+from tests.support.story import STACK, Story
 
 CULPRIT = "Upload.on_trial_result"
 CHILD = ChildStack(
@@ -51,6 +58,17 @@ def hang(**options):
     stuck.inspected(Inspection("alive", children=(CHILD,)))
     story.trial(lr=0.2).begin().steps(150, 2.0)
     story.trial(lr=0.3)
+    return story
+
+
+def hang_ended(**options):
+    """A trial deadlocks with its child, is ended at 720 s, and finishes when it is retried."""
+    story = Story(beat=10, max_failures=1, **{"start": {"kill_after": 600.0}} | options)
+    trial = story.trial(lr=0.1).begin().steps(10, 2.0).send()
+    trial.seen(40, still_for=40.0, deadlocked=True, children=(CHILD.pid,))
+    trial.inspected(Inspection("alive", children=(CHILD,)))
+    taken = ProcessStacks("trial t00000", "node-0", 1000, (ThreadStack("Thread-1", STACK),))
+    trial.wait(660).killed(stacks=(taken,)).begin().steps(12, 2.0).end()
     return story
 
 

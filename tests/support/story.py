@@ -207,6 +207,11 @@ class TrialStory:
         self._tell(e.PlacementRequested, self.request)
         return self._release()
 
+    def killed(self, *, retry=True, action=e.Action.KILL, helped=False, stacks=()):
+        summary = f"{e.WE_ENDED} {self.id}, as it was asked to."
+        self.story.tell(e.Acted(self.at, action, self.number, summary, 700.0, stacks, helped))
+        return self.wait(0.1).fail("ActorDiedError", died=True, retry=retry, message=summary)
+
     def end(self, status=e.Status.TERMINATED):
         self._tell(e.StatusChanged, status)
         self._tell(e.TrialEnded)

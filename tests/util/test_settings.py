@@ -188,3 +188,13 @@ def test_launchers_ids_are_picked_up():
         "namespace": "ml",
     }
     assert read_identity({"RAY_JOB_CONFIG_JSON_ENV_VAR": "{", "HOSTNAME": "laptop"}) == {}
+
+
+@pytest.mark.parametrize(
+    "slip", [{"OTEL_TUNE_KILL_AFTER": "2 days"}, {"OTEL_TUNE_KILLAFTER": "7200"}]
+)
+def test_a_slip_in_how_long_to_wait_never_kills_sooner(slip):
+    complaints = []
+    settings = read_settings({"OTEL_TUNE_ON_STALL": " 'Kill' "} | slip, complaints.append)
+    assert (settings.on_stall, settings.kill_after) == ("kill", float("inf"))
+    assert ["never" in complaint for complaint in complaints] == [True]

@@ -17,6 +17,10 @@ from typing import NamedTuple
 
 from otel_tune.model.events import Name
 from otel_tune.model.version import __version__
+from otel_tune.runtime.notices.news import Occasion
+from otel_tune.runtime.notices.notice import Notice
+from otel_tune.runtime.notices.notifier import address_name
+from otel_tune.runtime.notices.receivers import UnusableAddressError, open_receiver
 from otel_tune.telemetry.export.destinations import (
     Destination,
     Providers,
@@ -57,7 +61,7 @@ class Check(NamedTuple):
     fix: str = ""
 
 
-def check_everything() -> Iterator[Check]:
+def check_everything(*, notify: bool = False) -> Iterator[Check]:
     python = ".".join(map(str, sys.version_info[:3]))
     yield Check(Grade.OK, f"otel-tune {__version__} on Python {python} ({sys.executable})")
     yield from _rehearse()
@@ -68,6 +72,7 @@ def check_everything() -> Iterator[Check]:
         yield Check(Grade.PROBLEM, complaint, "Correct that variable, or unset it.")
     yield _check_folder(settings.dir)
     yield from _check_export(destinations)
+    yield from _check_notices(settings.notify, send=notify)
 
 
 def _rehearse() -> Iterator[Check]:
@@ -205,3 +210,22 @@ def _judge(endpoint: Endpoint, reply: Reply, *, is_guess: bool) -> Check:
         f"Check the address (the usual port is {port}) and OTEL_EXPORTER_OTLP_HEADERS. If it "
         f"is not meant to take {signal}, set OTEL_{signal.upper()}_EXPORTER=none.",
     )
+
+
+def _check_notices(addresses: tuple[str, ...], *, send: bool) -> Iterator[Check]:
+    if send and not addresses:
+        yield Check(Grade.PROBLEM, "There is no address for notices", "Set OTEL_TUNE_NOTIFY.")
+    for number, address in enumerate(addresses, 1):
+        name = address_name(number, addresses)
+        name = name[0].upper() + name[1:]
+        try:
+            receiver = open_receiver(address)
+        except UnusableAddressError as error:
+            yield Check(Grade.PROBLEM, f"{name} {error}")
+            continue
+        if not send:
+            yield Check(Grade.NOTE, f"{name} has not been tried", "Add --notify to send it a test.")
+        elif problem := receiver(Notice(Occasion.TEST, {"name": "test", "run_id": "0" * 12})):
+            yield Check(Grade.PROBLEM, f"{name} {problem.reason}", "Check that address.")
+        else:
+            yield Check(Grade.OK, f"{name} took a test notice")

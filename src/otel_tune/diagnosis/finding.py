@@ -58,6 +58,10 @@ def locate(frame: Frame) -> str:
     return f"{frame.function} ({PurePath(frame.file).name}:{frame.line})"
 
 
+def frame_line(frame: Frame) -> str:
+    return f"{'>' if frame.is_users else ' '} {locate(frame)}  {frame.source}".rstrip()
+
+
 def brief_duration(seconds: float) -> str:
     """For what may take next to no time, such as an empty step."""
     return duration(seconds) if seconds >= 0.001 else "under 1 ms"

@@ -14,7 +14,7 @@ from otel_tune.diagnosis.evidence import RecordedEvidence
 from otel_tune.diagnosis.finding import Finding, location_in
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.standstill import Standstill, standstill_of
-from otel_tune.model.events import Alerted, Kind, RunStatus, Severity, Status
+from otel_tune.model.events import Action, Alerted, Kind, RunStatus, Severity, Status
 from otel_tune.model.evidence import Stack
 from otel_tune.model.nested import CHILD_ROLES, Role
 from otel_tune.timeline.phases import Phase
@@ -33,12 +33,14 @@ SHUTDOWN_SECONDS = 15.0
 class Outcome(Enum):
     PASSED = "passed"
     ENDED = "ended"
+    ENDED_BY_US = "ended_by_us"
     CUT_OFF = "cut_off"
 
 
 _HOW_IT_ENDED = {
     Outcome.PASSED: "then went on",
     Outcome.ENDED: "until stopped or killed",
+    Outcome.ENDED_BY_US: "until ended by otel-tune",
     Outcome.CUT_OFF: "until the run ended",
 }
 
@@ -72,6 +74,7 @@ def past_standstills(run: Run, current: Sequence[Finding]) -> Iterator[Finding]:
         opening = {
             Outcome.PASSED: f"Over after {duration(length)}",
             Outcome.ENDED: f"Stopped after {duration(length)}",
+            Outcome.ENDED_BY_US: f"Ended by otel-tune after {duration(length)}",
             Outcome.CUT_OFF: f"Not over after {duration(length)}, when the run ended",
         }[outcome]
         summary = f"{opening}. As last announced: {alerted.summary}"
@@ -79,8 +82,9 @@ def past_standstills(run: Run, current: Sequence[Finding]) -> Iterator[Finding]:
 
 
 def _is_old_actors(run: Run, alert: Alert) -> bool:
-    """The teardown of an actor that a trial had left behind, still open at an early end."""
-    if alert.cleared_at is not None or run.timeline.status not in _ENDED_EARLY:
+    """The teardown of an actor that a trial had left behind, which did not end by itself."""
+    is_cut_off = alert.cleared_at is None and run.timeline.status in _ENDED_EARLY
+    if not (is_cut_off or _has_a_kill(run, alert)):
         return False
     alerted = alert.last
     trials = filter(None, map(run.timeline.by_id.get, alerted.trials))
@@ -88,8 +92,25 @@ def _is_old_actors(run: Run, alert: Alert) -> bool:
     return alerted.details.get("phase") == Phase.STOPPING and not is_a_trials
 
 
+def _kills(run: Run, start: float, end: float) -> set[str]:
+    """The ids of the trials that otel-tune ended then, as far as its actions are kept."""
+    return {
+        run.timeline.trials[acted.trial].id
+        for acted in run.timeline.actions.latest
+        if acted.trial is not None and acted.action is not Action.GIVE_UP
+        if start <= acted.at <= end
+    }
+
+
+def _has_a_kill(run: Run, alert: Alert) -> bool:
+    killed = _kills(run, alert.first.at, alert.cleared_at or run.now)
+    return alert.last.kind in TRIAL_STANDSTILLS and not killed.isdisjoint(alert.last.trials)
+
+
 def _outcome_of_alert(run: Run, alert: Alert, since: float) -> Outcome:
     timeline, alerted = run.timeline, alert.last
+    if _has_a_kill(run, alert):
+        return Outcome.ENDED_BY_US
     at_the_end = _is_at_an_early_end(run, alert.cleared_at or run.now)
     if alerted.is_of_a_runner:
         # It ended with its trial, unless the trial went on after it.
@@ -118,6 +139,9 @@ def _was_left_unfinished(run: Run, trial: Trial) -> bool:
 def _outcome_of_stall(run: Run, trial: Trial, stall: Stall, ended: float) -> Outcome:
     if stall.recovered:
         return Outcome.PASSED
+    failed_of_it = any(c.at == ended and c.failure.is_our_kill for c in trial.crashes)
+    if failed_of_it or trial.id in _kills(run, stall.since, ended):
+        return Outcome.ENDED_BY_US
     ended_with_run = ended == trial.ended_at and _was_left_unfinished(run, trial)
     return Outcome.CUT_OFF if ended_with_run or _is_at_an_early_end(run, ended) else Outcome.ENDED
 
@@ -140,6 +164,8 @@ def _of_trials(run: Run) -> Iterator[Finding]:
         if outcome is Outcome.CUT_OFF:
             lost = max(lost, min(max(lengths), _alone_at_the_end(run)))
         summary = _summary(trials, max(lengths), several, alerted.stack, outcome)
+        if child_waits := alerted.details.get("child_waits"):
+            summary += f" A child process waited {child_waits}."
         finding = _finding(alerted, outcome, summary, ids(trials), lost)
         yield replace(finding, lost_resource_seconds=held_by(trials, in_all / len(trials)))
 
@@ -209,10 +235,10 @@ def _finding(
     alerted: Alerted, outcome: Outcome, summary: str, trials: tuple[str, ...], lost: float
 ) -> Finding:
     passed = outcome is Outcome.PASSED
-    severities = {Outcome.PASSED: Severity.NOTE, Outcome.ENDED: Severity.WARNING}
+    severities = {Outcome.PASSED: Severity.NOTE, Outcome.CUT_OFF: alerted.severity}
     return Finding(
         alerted.kind,
-        severities.get(outcome, alerted.severity),
+        severities.get(outcome, Severity.WARNING),
         summary,
         _PASSED if passed else alerted.lasting_advice,
         trials,

@@ -54,6 +54,13 @@ class Run:
         tasks = ((task.id, m) for m in members if m.sample for task in m.sample.tasks)
         return dict(tasks) | {member.process.id: member for member in members}
 
+    @cached_property
+    def kills_have_helped(self) -> bool:
+        """A trial that started after the latest streak of kills began has taken a step."""
+        streak = self.timeline.actions.streak
+        attempts = (trial.attempt for trial in self.timeline.trials.values())
+        return streak is None or any(a.has_stepped and a.began > streak.began for a in attempts)
+
     @property
     def steps(self) -> int:
         history = self.timeline.history

@@ -37,6 +37,8 @@ class Case(NamedTuple):
     holdup: Holdup | None = None
     given_up: Link | None = None
     """An env runner that RLlib no longer waits for."""
+    left_behind: int | None = None
+    """The actor, if it is one that the trial has left."""
 
     @property
     def since(self) -> float:
@@ -171,7 +173,7 @@ def _given_up(run: Run, runner: Member) -> Case | None:
 
 def _hung_teardowns(run: Run) -> Iterator[Case]:
     """Actors that a paused or retried trial has left behind, and that still hold its place."""
-    for stopping in run.timeline.leaving.values():
+    for actor, stopping in run.timeline.leaving.items():
         evidence, trial = stopping.evidence, stopping.trial
         if evidence is None or evidence.sample.finished:
             continue
@@ -181,4 +183,6 @@ def _hung_teardowns(run: Run) -> Iterator[Case]:
             # Never critical, because Tune kills such an actor in the end.
             is_note = standstill.severity(expected, run.now) is Severity.NOTE
             severity = Severity.NOTE if is_note else Severity.WARNING
-            yield Case(trial, evidence, Phase.STOPPING, expected, standstill, severity)
+            yield Case(
+                trial, evidence, Phase.STOPPING, expected, standstill, severity, left_behind=actor
+            )

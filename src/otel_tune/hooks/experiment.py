@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from otel_tune.hooks import reading
 from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
+from otel_tune.hooks.killer import Killer
 from otel_tune.hooks.plugins import PluginTimers
 from otel_tune.hooks.sink import Sink
 from otel_tune.hooks.weighing import heaviest_in_result
@@ -55,6 +56,7 @@ class TracedExperiment:
         self._emitted_config: dict[int, int] = {}
         self._actor_numbers: dict[Any, int] = {}
         self._actors_seen = 0
+        self._killer = Killer(controller, self._actor_numbers)
         self._unplaced: set[Any] = set()
         self._stopping: dict[Any, Any] = {}
         self._passing_through: Any = None
@@ -68,7 +70,8 @@ class TracedExperiment:
         self.ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
 
     def begin(self) -> None:
-        self.sink.start(self.clock.heartbeat, None, self.clock.take_calls)
+        killer = self._killer if capabilities.KILLING.is_available else None
+        self.sink.start(self.clock.heartbeat, None, self.clock.take_calls, killer)
         for trial in self.controller.tunes.get_trials():
             self.trial_added(None, trial)
         if capabilities.PLUGINS.is_available:
@@ -88,10 +91,13 @@ class TracedExperiment:
 
     def finish(self) -> None:
         self._plugins.release()
+        self._killer.errands.close()
         self.sink.finish(*self.ending)
 
     def loop_iterates(self, *_: Any, **__: Any) -> None:
         self.clock.turn(spins=not self.controller.has_actors)
+        if self._killer.errands.waiting:
+            self._killer.errands.run()
 
     # Trials
 
@@ -141,6 +147,7 @@ class TracedExperiment:
         self._passing_through = None
 
     def trial_failed(self, trial: Any, exception: BaseException) -> None:
+        self._killer.explain(exception)
         self._emit_failure(trial, exception)
         if self.controller.raises_on_failure:
             self._emit_status(trial, "ERROR")

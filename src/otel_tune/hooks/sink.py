@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from otel_tune.hooks.killer import Killer
 from otel_tune.model.events import DriverCall, Event, Failure, Heartbeat, Plan, RunStatus
 from otel_tune.model.evidence import ProbeSample
 from otel_tune.probe.probe import ProbeConfig
@@ -30,6 +31,7 @@ class Sink(Protocol):
         heartbeat: HeartbeatSource,
         local_post: LocalPosts | None,
         take_calls: Callable[[], list[DriverCall]] = list,
+        killer: Killer | None = None,
     ) -> None: ...
 
     def finish(self, status: RunStatus, failure: Failure | None) -> None: ...

@@ -34,6 +34,7 @@ class CallMonitor:
     def __init__(self, call: WatchedCall, stall_after: float) -> None:
         self.call = call
         self.next_read = 0.0
+        self.read_at = 0.0
         self.latest: ProbeSample | None = None
         self.silent_since: float | None = None
         self.inspected = False

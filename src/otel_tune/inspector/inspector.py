@@ -95,6 +95,17 @@ class Inspector:
     def stop(self) -> None:
         self._stopped.set()
 
+    def last_read(self, trial: int, call_began: float) -> float:
+        """When the posts on a call, and those of all workers, were last read and emitted.
+
+        For any thread. Asking brings the next reading of that call forward.
+        """
+        monitor, nested = self._monitors.get((trial, call_began)), self._nested
+        if monitor is None:
+            return 0.0
+        monitor.next_read = 0.0
+        return min(monitor.read_at, nested.read_at) if nested else monitor.read_at
+
     def _run(self) -> None:
         while not self._stopped.is_set():
             # Guarded apart and tick by tick, so that a fault costs one reading of one kind.
@@ -211,6 +222,7 @@ class Inspector:
                 for event in monitor.read(post, self._now()):
                     if not (self._local_post and isinstance(event, e.WentSilent)):
                         self._emit(event)
+                monitor.read_at = now
         if self._gcs is not None and not self._stopped.is_set():
             self._inspect_workers()
 

@@ -28,7 +28,7 @@ class NestedWork:
         self._tree = TreeReader(self._posts, ActorTable(), settings.stall_after)
         self.trial_of = self._tree.trial_of
         self._inspections = NestedInspections(self._tree, settings)
-        self._next_reading = 0.0
+        self.read_at = self._next_reading = 0.0
         self._longest_gap = MAX_BETWEEN_READINGS * settings.stall_after
 
     def follow(
@@ -48,6 +48,7 @@ class NestedWork:
             yield from self._tree.read(now, groups, {ref for wait in waits for ref in wait.tasks})
         except GcsUnreachableError:  # Then silence would prove nothing.
             return
+        self.read_at = now
         self._inspections.start(now, {c.call.trial for c in still if now >= c.call.overdue_at})
         affordable = max(
             (time.thread_time() - cpu_before) / CPU_SHARE, (clock() - now) / WAITING_SHARE

@@ -7,6 +7,7 @@ from otel_tune.inspector.attribution import Attribution
 from otel_tune.model import events as e
 from otel_tune.model import placement
 from otel_tune.probe.nested.ids import short_id
+from otel_tune.probe.node_agent import OtelTuneNodeAgent
 from otel_tune.ray_compat.actor_table import ActorTable, GroupRow
 
 MAX_STRAY_CLASSES = 8
@@ -34,6 +35,7 @@ class TreeResources:
             if (held := self._held.get(trial, {})) != before.get(trial):
                 yield e.TreeHolds(now, trial, held)
         counts = Counter(row.class_name for row in self._attribution.strays())
+        del counts[OtelTuneNodeAgent.__name__]
         if (strays := dict(counts.most_common(MAX_STRAY_CLASSES))) != self._strays:
             self._strays = strays
             yield e.StraysCounted(now, strays)

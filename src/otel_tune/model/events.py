@@ -14,6 +14,7 @@ from otel_tune.model.evidence import (
     CheckpointTransfer,
     Inspection,
     ProbeSample,
+    ProcessStacks,
     ProcessStats,
     Stack,
     Worker,
@@ -194,6 +195,8 @@ class RunStarted(Fact, tag="run", frozen=True):
     earlier: tuple[ProcessStats, ...] = ()
     """The driver at the end of each earlier run in this process."""
     version: str = ""
+    kill_after: float | None = None
+    """None unless stalled trials are to be ended."""
 
 
 class RunResumes(Fact, tag="resumes", frozen=True):
@@ -212,11 +215,19 @@ class ClockShifted(Fact, tag="clock", frozen=True):
     """The driver's process was stopped. Otherwise the machine slept, or its clock was set."""
 
 
+WE_ENDED = "otel-tune ended trial"
+"""Opens the summary of a kill, and so the error that the trial fails with."""
+
+
 class Failure(NamedTuple):
     type: str
     message: str
     traceback: str = ""
     process_died: bool = False
+
+    @property
+    def is_our_kill(self) -> bool:
+        return self.process_died and self.message.startswith(WE_ENDED)
 
 
 class RunEnded(Fact, tag="end", frozen=True):
@@ -629,7 +640,7 @@ class ResultWeighed(Fact, tag="weighed", frozen=True):
     size: int
 
 
-# Alerts
+# Alerts and actions
 
 
 class Alerted(Fact, tag="alert", frozen=True):
@@ -662,6 +673,24 @@ class Alerted(Fact, tag="alert", frozen=True):
 class AlertCleared(Fact, tag="cleared", frozen=True):
     at: float
     key: str
+
+
+class Action(Name):
+    KILL = "kill"
+    KILL_BY_HAND = "kill_by_hand"
+    GIVE_UP = "give_up"
+
+
+class Acted(Fact, tag="acted", frozen=True):
+    at: float
+    action: Action
+    trial: int | None
+    """None for giving up on all trials."""
+    summary: str
+    stood_for: float | None = None
+    stacks: tuple[ProcessStacks, ...] = ()
+    """Taken just before a kill."""
+    earlier_kills_helped: bool = False
 
 
 Event = (
@@ -709,4 +738,5 @@ Event = (
     | ResultWeighed
     | Alerted
     | AlertCleared
+    | Acted
 )

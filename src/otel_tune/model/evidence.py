@@ -252,3 +252,20 @@ class Inspection(NamedTuple):
     native: tuple[str, ...] = ()
     cores: float | None = None
     """How many the process was using, if its probe was silent."""
+
+
+class ThreadStack(NamedTuple):
+    name: str
+    stack: Stack
+
+
+class ProcessStacks(NamedTuple):
+    """One process of a trial's tree, as it was when its stacks were asked for."""
+
+    title: str
+    host: str
+    pid: int
+    threads: tuple[ThreadStack, ...] = ()
+    remark: str = ""
+    """What it waits on, or why it has no stacks."""
+    is_stopped: bool = False

@@ -281,6 +281,22 @@ class ProfileSummary(Summary, tag="profile_sum", frozen=True):
     heavy_trials: int
 
 
+class KillStreak(NamedTuple):
+    """Kills after which no trial that started has been seen to take a step."""
+
+    began: float
+    fruitless: int = 0
+    """How many of them ended a trial that had started since the first."""
+    is_given_up: bool = False
+
+
+class ActionsSummary(Summary, tag="actions_sum", frozen=True):
+    at: float
+    latest: tuple[e.Acted, ...]
+    counts: dict[str, int]
+    streak: KillStreak | None
+
+
 class PhaseTotal(NamedTuple):
     """Of all trials."""
 
@@ -325,6 +341,7 @@ Entry = (
     | TreesSummary
     | TrialProfileSummary
     | ProfileSummary
+    | ActionsSummary
     | RunSummary
 )
 """A line of a journal."""

@@ -21,6 +21,7 @@ from otel_tune.probe.ownership import owner
 from otel_tune.probe.peaks import Peaks
 from otel_tune.probe.process_stats import own_children
 from otel_tune.probe.procfs import Scheduling, bytes_moved, cpu_by_thread, scheduling, wait_of
+from otel_tune.probe.stack_dumps import bytes_dumped
 from otel_tune.probe.stacks import (
     Position,
     current_frames,
@@ -58,6 +59,8 @@ class Reading(NamedTuple):
     """CPU seconds and bytes moved, by pid."""
     is_per_thread: bool
     """If not, the whole process's CPU time stands in for that of the user's thread."""
+    dumped: int = 0
+    """The bytes of stacks that forked children have written for us."""
 
 
 class ActivityMeter:
@@ -191,12 +194,12 @@ class ActivityMeter:
     def _measure_data(self, before: Reading, now: Reading) -> Iterator[Measured]:
         seconds = now.at - before.at
         yield Signal.THREAD_BYTES, (now.moved[self._id] - before.moved.get(self._id, 0)) / seconds
-        cpu_seconds = 0.0
+        cpu_seconds, for_us = 0.0, max(0, now.dumped - before.dumped)
         for pid, (cpu, moved) in now.children.items():
             # What a new child has read so far is mostly its own program.
             cpu_before, moved_before = before.children.get(pid, (0.0, moved))
             cpu_seconds += cpu - cpu_before
-            yield Signal.CHILD_BYTES, (moved - moved_before) / seconds
+            yield Signal.CHILD_BYTES, max(0, moved - moved_before - for_us) / seconds
         yield Signal.CHILDREN_CPU, cpu_seconds / seconds
         yield Signal.GPU_BUSY, self._gpu.is_busy({os.getpid(), *now.children}, seconds)
 
@@ -283,7 +286,8 @@ class ActivityMeter:
             if exact := scheduling(pid, thread):
                 threads[thread] = exact._replace(ran=threads[thread].ran)
         children = _children() if thorough else {}
-        return Reading(now, threads, call_paths, moved, children, bool(per_thread))
+        dumped = bytes_dumped() if children else 0
+        return Reading(now, threads, call_paths, moved, children, bool(per_thread), dumped)
 
     def _read_frames(
         self, frames: Mapping[int, FrameType | None], call_paths: Mapping[int, tuple[Position, ...]]

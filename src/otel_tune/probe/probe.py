@@ -13,6 +13,7 @@ from otel_tune.model.evidence import CheckpointTransfer, ProbeSample, Timing, Wo
 from otel_tune.model.profile import Inside, ProfilePost, Stage
 from otel_tune.probe.checkpoints import time_reads, time_saves
 from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, gcs_client, profile_poster
+from otel_tune.probe.mailbox import Mailbox
 from otel_tune.probe.nested.watcher import WatcherConfig, start_watcher
 from otel_tune.probe.profile.trial import ProfileConfig, Steps, TrialProfiler
 from otel_tune.probe.sampler import OpenCall, Sampler
@@ -54,6 +55,7 @@ class Probe:
             self._post,
             usable_descriptor,
         )
+        self.sampler.on_tick = Mailbox().serve
         self._key = probe_config.kv_key
         self._transfers: list[CheckpointTransfer] = []
         self._inside: Inside | None = None

@@ -59,6 +59,7 @@ class Sampler:
         self.folders: tuple[str, ...] = ()
         self.pending: Callable[[], frozenset[bytes]] | None = None
         """Gives the tasks that the process has submitted, if nested work is followed."""
+        self.on_tick: Callable[[], None] = lambda: None
         self.announced = threading.Event()
         self.stopped = threading.Event()
         self.thread = HiddenThread("otel-tune-probe", self._run)
@@ -115,6 +116,7 @@ class Sampler:
             # What is left to fail here is the posting, which the driver sees as silence.
             with contextlib.suppress(Exception):
                 self._tick(clock.read(away_for=tick), clock)
+            self.on_tick()
             # A post that a slow GCS holds up looks like a suspension, which only delays a finding.
             clock.read(away_for=0.0)
 

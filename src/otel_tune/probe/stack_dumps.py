@@ -4,21 +4,19 @@ Forked children inherit the handler, and spawned ones are given one.
 Programs that have none ignore the signal.
 """
 
-import contextlib
 import faulthandler
 import functools
-import glob
 import os
 import re
 import signal
 import sys
-import tempfile
 import time
 from typing import Any
 
 from otel_tune.model.evidence import Stack
 from otel_tune.probe.procfs import catches
 from otel_tune.probe.stacks import fold
+from otel_tune.probe.unnamed_files import find_unnamed, open_unnamed
 from otel_tune.util.import_hook import after_import
 
 _MARKER = "otel-tune-stacks-"
@@ -50,8 +48,7 @@ def allow_dumps() -> None:
     """Install the handler, here and in spawned children, unless the signal has one."""
     if not hasattr(signal, "SIGURG") or catches(os.getpid(), signal.SIGURG) is not False:
         return
-    descriptor, path = tempfile.mkstemp(prefix=_MARKER)
-    os.unlink(path)  # It is read through /proc, and so leaves nothing behind.
+    descriptor = open_unnamed(_MARKER)
     faulthandler.register(signal.SIGURG, file=descriptor, all_threads=True)
     setattr(faulthandler, _DESCRIPTOR, descriptor)
     after_import("multiprocessing.spawn", _allow_in_spawned_children)
@@ -75,9 +72,17 @@ def usable_descriptor() -> int | None:
     return descriptor if is_ours else None
 
 
+def bytes_dumped() -> int:
+    """By this process and its forked children, which share its file."""
+    try:
+        return os.fstat(getattr(faulthandler, _DESCRIPTOR, -1)).st_size
+    except OSError:
+        return 0
+
+
 def dump_stack(pid: int, thread: int | None) -> Stack:
     """Signal a process once, for the stack of one thread, or else of the trainable's."""
-    if (path := _dump_file(pid)) is None:  # Another program, which is left alone.
+    if (path := find_unnamed(pid, _MARKER)) is None:  # Another program, which is left alone.
         return ()
     try:
         with open(path, encoding="ascii", errors="replace") as file:
@@ -93,14 +98,6 @@ def dump_stack(pid: int, thread: int | None) -> Stack:
     except OSError:
         return ()
     return parse_dump(text, signalled=thread is not None)
-
-
-def _dump_file(pid: int) -> str | None:
-    for path in glob.glob(f"/proc/{pid}/fd/*"):
-        with contextlib.suppress(OSError):
-            if _MARKER in os.readlink(path):
-                return path
-    return None
 
 
 def parse_dump(text: str, *, signalled: bool) -> Stack:

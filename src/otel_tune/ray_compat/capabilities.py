@@ -159,6 +159,14 @@ SAVES = Capability("saves", _CONTROLLER + "_on_saving_result", needs=(ACTORS,))
 RESTORES = Capability("restores", _CONTROLLER + "_on_restoring_result", needs=(ACTORS,))
 RESETS = Capability("the set-up of reused actors", _CONTROLLER + "_on_trial_reset", needs=(ACTORS,))
 
+KILLING = Capability(
+    "ending trials",
+    *(_ACTORS + f"_tracked_actors_to_{sort}_futures" for sort in ("state", "task")),
+    *(_ACTORS + f"_actor_{sort}_events" for sort in ("state", "task")),
+    "ray.air.execution._internal.event_manager:RayEventManager.get_futures",
+    needs=(WAITING, ACTORS, FAILURES),
+)
+
 # The cluster
 
 GCS = Capability(

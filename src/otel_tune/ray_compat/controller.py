@@ -49,6 +49,19 @@ class Controller:
         groups = {a: getattr(living[a][1], "placement_group", None) for a in actors if a in living}
         return {actor: group.id.hex() if group else "" for actor, group in groups.items()}
 
+    def handle_of(self, actor: Any) -> Any:
+        """Ray's own handle, or None unless the actor has been started and has not ended."""
+        living = self.tunes._actor_manager._live_actors_to_ray_actors_resources
+        return living[actor][0] if actor in living else None
+
+    def awaited_futures(self, actor: Any) -> list[Any]:
+        """Those of an actor's calls whose results Tune has yet to read."""
+        manager = self.tunes._actor_manager
+        unread = manager._actor_state_events.get_futures()
+        unread = unread | manager._actor_task_events.get_futures()
+        sent = manager._tracked_actors_to_state_futures, manager._tracked_actors_to_task_futures
+        return [future for future in unread if any(future in of.get(actor, ()) for of in sent)]
+
     def stop_futures(self, actor: Any) -> Iterable[Any]:
         futures: Iterable[Any] = self.tunes._actor_manager._tracked_actors_to_state_futures.get(
             actor, ()
@@ -64,6 +77,11 @@ def last_result(trial: Any) -> dict[str, Any]:
 def is_repeat(result: dict[str, Any]) -> bool:
     """When a function returns, Tune sends its last result again."""
     return "__duplicate__" in result
+
+
+def actor_id_of(handle: Any) -> str:
+    """As the `RayActorError` of its death has it."""
+    return str(handle._actor_id.hex())
 
 
 def class_sent_to_workers(actor_class: Any) -> type:

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Struct
 
+from otel_tune.diagnosis.evidence import as_json
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.model.events import Config, Kind, RunStatus, Severity, Status, Work
+from otel_tune.model.events import Acted, Action, Config, Kind, RunStatus, Severity, Status, Work
 from otel_tune.model.nested import Role
 from otel_tune.model.profile import Category
 from otel_tune.report.omissions import omissions
@@ -101,6 +102,18 @@ class FindingJson(Struct):
     advice: Annotated[str, "What to do."]
 
 
+class ActionJson(Struct):
+    kind: Annotated[Action, "See [acting](acting.md)."]
+    at_seconds: Annotated[float, "When, since the run began."]
+    trial: Annotated[str | None, "Its id. Null for giving up on all trials."]
+    summary: Annotated[str, "What was seen and done."]
+    stacks: Annotated[
+        list[Any],
+        "Taken before a kill, by process: `title`, `host`, `pid`, `remark`, `is_stopped`, and "
+        "`threads` with `name` and `stack`.",
+    ]
+
+
 class ReportJson(Struct):
     schema: Annotated[int, "1."]
     experiment: ExperimentJson
@@ -108,10 +121,12 @@ class ReportJson(Struct):
     driver: DriverJson
     findings: list[FindingJson]
     profile: Annotated[ProfileJson | None, "Null if nothing was sampled."]
+    actions: list[ActionJson]
+    action_counts: Annotated[dict[Action, int], "Of all actions. `actions` has the latest 50."]
 
 
-def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, Any]:
-    experiment = ExperimentJson(
+def experiment_json(timeline: Timeline, findings: Sequence[Finding]) -> ExperimentJson:
+    return ExperimentJson(
         name=timeline.plan.name,
         run_id=timeline.start.run_id,
         status=timeline.status,
@@ -124,16 +139,21 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
         verdict=verdict(timeline, findings),
         thinned=list(omissions(timeline)),
     )
+
+
+def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, Any]:
     culprits = [
         CulpritJson(c.name, c.work, c.calls, round(c.seconds, 6)) for c in timeline.driver.ranked()
     ]
     report = ReportJson(
         SCHEMA,
-        experiment,
+        experiment_json(timeline, findings),
         [_trial(timeline, trial) for trial in timeline.trials.values()],
         DriverJson(round(timeline.driver.waited, 6), culprits),
-        list(map(_finding, findings)),
+        list(map(finding_json, findings)),
         profile_json(Subject(timeline)),
+        [_action(timeline, acted) for acted in timeline.actions.latest],
+        {action: timeline.actions.counts[action] for action in Action},
     )
     data: dict[str, Any] = msgspec.to_builtins(report)
     return data
@@ -158,6 +178,11 @@ def _trial(timeline: Timeline, trial: Trial) -> TrialJson:
     )
 
 
+def _action(timeline: Timeline, acted: Acted) -> ActionJson:
+    trial = None if acted.trial is None else timeline.trials[acted.trial].id
+    return ActionJson(acted.action, round(acted.at, 3), trial, acted.summary, as_json(acted.stacks))
+
+
 def _processes(timeline: Timeline, trial: Trial) -> Iterator[ProcessJson]:
     members = timeline.trees.by_trial.get(trial.number, {})
     for row in process_rows(timeline, trial) if members else ():
@@ -180,7 +205,7 @@ def _processes(timeline: Timeline, trial: Trial) -> Iterator[ProcessJson]:
         )
 
 
-def _finding(finding: Finding) -> FindingJson:
+def finding_json(finding: Finding) -> FindingJson:
     lost_resources = finding.lost_resource_seconds.items()
     return FindingJson(
         kind=finding.kind,

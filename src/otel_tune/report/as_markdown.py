@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from otel_tune.diagnosis.finding import Finding
+from otel_tune.diagnosis.finding import Finding, frame_line
 from otel_tune.report import overview
+from otel_tune.report.actions import action_lines
 from otel_tune.report.profile.brief import brief
 from otel_tune.report.profile.subject import Subject
-from otel_tune.report.terminal import MAX_PLACES, frame_line
+from otel_tune.report.terminal import MAX_ACTIONS, MAX_PLACES
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.text import duration, printable
 
@@ -24,6 +25,8 @@ def report_markdown(timeline: Timeline, findings: Sequence[Finding]) -> str:
         lines += _fenced([failure])
     for finding in findings:
         lines += _finding(finding)
+    for line in action_lines(timeline, MAX_ACTIONS):
+        lines += [_plain(line), ""]
     lines += _usage(overview.usage(timeline, findings))
     lines += _places(timeline)
     lines += _driver(timeline)

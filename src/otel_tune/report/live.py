@@ -13,6 +13,7 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.profile import Scope
+from otel_tune.report.actions import action_lines
 from otel_tune.report.overview import STALE_AFTER, failure_line, headline, label, verdict
 from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
 from otel_tune.report.profile import brief as profile_brief
@@ -75,7 +76,8 @@ def overview(timeline: Timeline, findings: Sequence[Finding], *, brief: bool) ->
             lines.append(plain(f"  Fix: {finding.advice}", "dim"))
     if hidden := len(findings) - len(shown):
         lines.append(plain(f"and {plural(hidden, 'more finding')}: otel-tune report", "dim"))
-    return lines
+    actions = list(action_lines(timeline, MAX_FINDINGS))
+    return lines + [plain(line) for line in (actions[-1:] if brief else actions)]
 
 
 def trials(timeline: Timeline, findings: Sequence[Finding], limit: int) -> RenderableType:

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import environ
 from typing import Any
@@ -76,15 +76,18 @@ def load_report(run: str | None) -> Report:
     data = report_data(timeline, findings)
     return Report(
         **_pick(data["experiment"], "name", "run_id", "status", "seconds", "verdict"),
-        findings=tuple(
-            Finding(**row | {"trials": tuple(row["trials"])}) for row in data["findings"]
-        ),
+        findings=tuple(map(finding_from, data["findings"])),
         trials=tuple(
             Trial(**_pick(row, "id", "status", "iterations", "config", "seconds", "sections"))
             for row in data["trials"]
         ),
         _render=partial(report_html, history, findings, settings),
     )
+
+
+def finding_from(row: dict[str, Any]) -> Finding:
+    """From one of the JSON report's findings."""
+    return replace(Finding(**row), trials=tuple(row["trials"]))
 
 
 def _pick(row: Mapping[str, Any], *keys: str) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from typing import Any
 from otel_tune.diagnosis.evidence import as_json
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.trial_stalled import StallEvidence
-from otel_tune.model.events import Config, Kind, Scalar, Status
+from otel_tune.model.events import Acted, Config, Kind, Scalar, Status
 from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.model.nested import Role
 from otel_tune.report import overview
+from otel_tune.report.actions import process_caption
 from otel_tune.report.history import RunHistory
 from otel_tune.report.lane import PHASES
 from otel_tune.report.links import trace_links
@@ -54,6 +55,15 @@ def page_data(
     yield "]," + _to_json(page.rest() | {"links": links}).removeprefix("{")
 
 
+def _action(acted: Acted) -> Json:
+    stacks = [
+        {"caption": process_caption(process), "stack": as_json(thread.stack)}
+        for process in acted.stacks
+        for thread in process.threads
+    ]
+    return {"at": acted.at, "summary": acted.summary, "stacks": stacks}
+
+
 class _Page:
     def __init__(self, history: RunHistory, findings: Sequence[Finding]) -> None:
         self.history = history
@@ -92,6 +102,8 @@ class _Page:
             "facts": self._facts(),
             "usage": self.usage._asdict() | {"whole": self.usage.whole},
             "findings": [self._finding(finding) for finding in self.findings],
+            "actions": list(map(_action, timeline.actions.latest)),
+            "actionCount": timeline.actions.counts.total(),
             "phases": PHASES,
             "ticks": TICKS,
             "statuses": list(Status),

@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from otel_tune.diagnosis.finding import Finding, locate
+from otel_tune.diagnosis.finding import Finding, frame_line
 from otel_tune.diagnosis.process_names import place_of
 from otel_tune.model.events import Severity
-from otel_tune.model.evidence import Frame
+from otel_tune.report.actions import action_lines
 from otel_tune.report.overview import failure_line, headline, use_label, verdict
 from otel_tune.report.process_tree import most_telling, process_rows
 from otel_tune.report.profile.brief import brief_lines
@@ -24,6 +24,8 @@ MAX_TREES = 3
 MAX_PROCESSES = 12
 MAX_PLACES = 5
 MAX_CLOSING_PLACES = 3
+MAX_ACTIONS = 10
+MAX_CLOSING_ACTIONS = 3
 
 
 def alert_text(finding: Finding) -> str:
@@ -46,6 +48,7 @@ def closing_summary(timeline: Timeline, findings: Sequence[Finding], folder: Pat
     for finding in findings:
         if finding.severity is not Severity.NOTE:
             lines += _finding(finding, "otel-tune: ")
+    lines += (f"otel-tune: {line}" for line in action_lines(timeline, MAX_CLOSING_ACTIONS))
     if folder:
         notes = sum(finding.severity is Severity.NOTE for finding in findings)
         more = f"{plural(notes, 'note')} and more" if notes else "more"
@@ -64,14 +67,10 @@ def report_text(timeline: Timeline, findings: Sequence[Finding]) -> str:
         lines += ["", "No findings."]
     trees = _trees(timeline, findings)
     times = _phases(timeline), _places(timeline), _driver(timeline, 5)
-    for section in (*times, _trials(timeline), trees):
+    for section in (action_lines(timeline, MAX_ACTIONS), *times, _trials(timeline), trees):
         if rows := list(section):
             lines += ["", *rows]
     return _join(lines)
-
-
-def frame_line(frame: Frame) -> str:
-    return f"{'>' if frame.is_users else ' '} {locate(frame)}  {frame.source}".rstrip()
 
 
 def _join(lines: Iterator[str] | list[str]) -> str:

@@ -10,8 +10,12 @@ from otel_tune.inspector.inspector import WatchList
 from otel_tune.model.events import Event
 from otel_tune.report.terminal import closing_summary
 from otel_tune.runtime.alerts import Alerter
+from otel_tune.runtime.ending.schedule import KillSchedule
+from otel_tune.runtime.notices.notifier import Notifier
 from otel_tune.runtime.watch_list import make_watch_list
 from otel_tune.timeline.timeline import Timeline
+from otel_tune.util.guard import guard
+from otel_tune.util.text import printable
 
 # Diagnosis takes at most this share of the time, so a huge run is diagnosed less often.
 REVIEW_SHARE = 0.01
@@ -27,7 +31,9 @@ class Monitor:
         timeline: Timeline,
         apply: Callable[[Iterable[Event]], None],
         say: Callable[[str], None],
+        notifier: Notifier,
     ) -> None:
+        self.kills: KillSchedule | None = None
         self.findings: list[Finding] = []
         self.watch_list = WatchList()
         self.next_review = 0.0
@@ -35,6 +41,7 @@ class Monitor:
         self._apply = apply
         self._say = say
         self._alerter = Alerter(timeline, say)
+        self._notifier = notifier
 
     def review(self, now: float) -> bool:
         """Returns whether a finding has come, gone or changed its severity."""
@@ -42,14 +49,25 @@ class Monitor:
         self.watch_list = make_watch_list(self._timeline)
         self.findings = diagnose(self._timeline)
         self._apply(self._alerter.review(self.findings))
+        with guard("ending stalled trials"):
+            self._act()
+        with guard("sending notices"):
+            self._notifier.review(self.findings)
         affordable = (time.thread_time() - began) / REVIEW_SHARE
         usual = USUAL_BETWEEN_REVIEWS if self._timeline.start.stall_after > SHORT_STALL else 0.0
         self.next_review = now + min(MAX_BETWEEN_REVIEWS, max(usual, affordable))
         return _signature(self.findings) != before
 
+    def _act(self) -> None:
+        for given_up in self.kills.review(self.findings) if self.kills else ():
+            self._apply([given_up])
+            self._say(printable(given_up.summary.replace("otel-tune ", "otel-tune: ", 1)))
+
     def raise_last_alerts(self) -> None:
         """They belong inside the experiment's span, so they come before its end."""
-        self._apply(self._alerter.review(diagnose(self._timeline), last=True))
+        findings = diagnose(self._timeline)
+        self._apply(self._alerter.review(findings, last=True))
+        self._notifier.review(findings)
 
     def conclude(self) -> None:
         self.findings = diagnose(self._timeline)

@@ -8,11 +8,13 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from otel_tune.diagnosis.progress import PROGRESS_LEVELS, has_moved
+from otel_tune.diagnosis.run import Run
+from otel_tune.hooks.killer import Killer
 from otel_tune.hooks.sink import HeartbeatSource, LocalPosts
 from otel_tune.inspector.call_monitor import with_source
 from otel_tune.inspector.inspector import Inspector
@@ -22,12 +24,15 @@ from otel_tune.probe.probe import ProbeConfig
 from otel_tune.probe.process_stats import read_process_stats
 from otel_tune.probe.profile.trial import ProfileConfig
 from otel_tune.runtime.driver_profile import DriverProfiler
+from otel_tune.runtime.ending.ender import Ender
 from otel_tune.runtime.live_telemetry import LiveTelemetry, Providers
 from otel_tune.runtime.monitor import Monitor
+from otel_tune.runtime.notices.notifier import Notifier
 from otel_tune.runtime.run_start import remember_for_later_runs, run_started, watcher_config
 from otel_tune.runtime.storage import Storage
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.views import Feed
+from otel_tune.util.errands import Errands
 from otel_tune.util.guard import guard, report_fault, say, warn_once
 from otel_tune.util.redaction.events import redact_event
 from otel_tune.util.run_clock import RunClock
@@ -40,6 +45,9 @@ CLOSING_DEADLINE = 4.5
 # The inspector stops at once, unless Ray is holding it up.
 LAST_FACTS_WITHIN = 0.3
 MAX_WAITING_EVENTS = 500_000
+LOOK_WITHIN = 20.0
+
+T = TypeVar("T")
 
 
 class Recorder:
@@ -62,10 +70,13 @@ class Recorder:
         self._unwritten: list[e.Event] = [start]
         self._timeline = timeline = Timeline(start, has_moved)
         results = None if filesystem is None else (filesystem, plan.path)
-        self._storage = Storage(timeline, settings, results, self._say, self._resumes)
+        self._storage = Storage(timeline, settings, results, self.say, self._resumes)
         self._feed = Feed(timeline, [self._storage.history])
         self._telemetry = LiveTelemetry(self._feed, providers)
-        self._monitor = Monitor(timeline, self._apply, self._say)
+        self._notifier = Notifier(timeline, settings.notify)
+        self._monitor = Monitor(timeline, self._apply, self.say, self._notifier)
+        self._ender: Ender | None = None
+        self._errands = Errands()
         self._ending: tuple[e.RunStatus, e.Failure | None] = (e.RunStatus.INTERRUPTED, None)
         self._stopped = threading.Event()
         self._profiler: DriverProfiler | None = None
@@ -92,6 +103,7 @@ class Recorder:
         heartbeat: HeartbeatSource,
         local_post: LocalPosts | None,
         take_calls: Callable[[], list[e.DriverCall]] = list,
+        killer: Killer | None = None,
     ) -> None:
         self._heartbeat, self._take_calls = heartbeat, take_calls
         self._inspector = Inspector(
@@ -100,6 +112,11 @@ class Recorder:
         self._telemetry.start()
         self._storage.start()
         self._inspector.thread.start()
+        self._notifier.start()
+        if killer:
+            folder = self._storage.journal.folder
+            self._ender = Ender(self, self._timeline, folder, self._inspector, killer)
+            self._monitor.kills = self._ender.schedule
         self.clock.watch_for_suspensions()
         self._thread.start()
         if self.settings.profile and not self._timeline.plan.standalone:
@@ -117,18 +134,40 @@ class Recorder:
         if self._profiler:
             with guard("profiling the driver"):
                 self._profiler.finish()
+        self._errands.close()
         self._stopped.set()
         self._thread.join(left())
         concluded = self._timeline.is_over and not self._thread.is_alive()
-        self._storage.close(self._monitor.findings if concluded else None, left() / 2)
+        findings = self._monitor.findings if concluded else None
+        with guard("sending notices"):
+            self._notifier.close(findings)
+        self._storage.close(findings, left() / 2)
         unsent = self._telemetry.exporter.close(left()).describe()
         kept_at = self._storage.wait(left())
         self._inspector.thread.join(left())
+        if self._ender:
+            self._ender.close(deadline)
+        self._notifier.wait(deadline)
         if concluded:
             self._monitor.print_summary(kept_at)
         if unsent:
             later = f"; send them later with: otel-tune export {self.run_id}" if kept_at else "."
             warn_once(f"{unsent}{later}")
+
+    # On any thread
+
+    def look(self, question: Callable[[Run], T]) -> T:
+        """Put a question to the timeline, with every event so far in it."""
+
+        def answer() -> T:
+            self._drain()
+            return question(Run(self._timeline))
+
+        return self._errands.ask(answer, LOOK_WITHIN)
+
+    def say(self, text: str) -> None:
+        if not self.settings.quiet:
+            say(text)
 
     # On the recorder's thread
 
@@ -152,6 +191,7 @@ class Recorder:
             self._beat(last=False)
         self._drain()
         try:
+            self._errands.run()
             has_news = now >= monitor.next_review and monitor.review(now)
             self._inspector.watch_list = monitor.watch_list
             if has_news or self._telemetry.wants_gauges:
@@ -217,7 +257,3 @@ class Recorder:
 
     def _resumes(self, previous_run_id: str) -> None:
         self.emit(e.RunResumes(self.now(), previous_run_id))
-
-    def _say(self, text: str) -> None:
-        if not self.settings.quiet:
-            say(text)

@@ -1,5 +1,6 @@
 """The first event of a run: who runs it, where, and with which settings."""
 
+import math
 import os
 from collections import deque
 
@@ -33,8 +34,15 @@ def run_started(run_id: str, started_unix: float, plan: Plan, settings: Settings
             os.environ.get("TRACEPARENT", "").strip()[:200],
             tuple(_earlier_runs),
             __version__,
+            _kill_after(plan, settings),
         )
     )
+
+
+def _kill_after(plan: Plan, settings: Settings) -> float | None:
+    can_kill = not plan.standalone and capabilities.KILLING.is_available
+    is_asked = settings.on_stall == "kill" and settings.kill_after < math.inf
+    return settings.kill_after if can_kill and is_asked else None
 
 
 def watcher_config(plan: Plan, settings: Settings) -> WatcherConfig | None:

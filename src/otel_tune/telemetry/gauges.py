@@ -102,6 +102,8 @@ class Gauges:
         lost = placement.total(finding.lost_resource_seconds for finding in findings)
         for name in _series_names(timeline.cluster.total):
             put(r.LOST_RESOURCES, lost.get(name, 0.0), name)
+        for action in e.Action:
+            put(r.ACTIONS, timeline.actions.counts[action], action.value)
 
         put(r.OWN_CPU, timeline.own_cost.cpu_seconds)
         put(r.OWN_MERGES, merged)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from otel_tune.model.events import Severity
 from otel_tune.model.ids import Root
-from otel_tune.telemetry.registry import Metric
+from otel_tune.telemetry.registry import FINDING_LOG, Metric
 
 Attributes = dict[str, str | bool | int | float]
 
@@ -55,6 +55,7 @@ class LogRecord(NamedTuple):
     attributes: Attributes
     root: Root
     span_id: int
+    event_name: str = FINDING_LOG
 
 
 Record = SpanRecord | Measurement | Measurements | LogRecord

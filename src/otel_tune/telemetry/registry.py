@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
-from otel_tune.model.events import Work
+from otel_tune.model.events import Action, Work
 from otel_tune.model.profile import Category, Scope, Stage
 from otel_tune.timeline.phases import Phase
 
@@ -134,6 +134,8 @@ FINDING_STATE = _attribute("finding.state", "`open`, or `past` for a standstill 
 FINDING_SUMMARY = _attribute("finding.summary", "The finding's sentence.")
 FINDING_ADVICE = _attribute("finding.advice", "What to do about it.")
 FINDING_AGE = _attribute("finding.age_seconds", "How long the standstill has lasted.")
+ACTION_KIND = _attribute("action.kind", f"{_one_of(Action)}. See [acting](acting.md).")
+ACTION_SUMMARY = _attribute("action.summary", "What otel-tune saw, and what it did.")
 EVIDENCE = _family("evidence", "key", "The finding's evidence, such as `state` or `culprit`.")
 RESOURCE = _attribute("resource", "A Ray resource, such as `CPU`.")
 OPERATION = _attribute("checkpoint.operation", "`save` or `restore`.")
@@ -187,10 +189,12 @@ TRIAL_PROCESS = _span("trial.process", "An actor or child process of the trial, 
 PROCESS_STARTED = _span("trial.process.started", "Sent at once, so that a live tree is found.")
 TRIAL_TASK = _span("trial.task", "Calls of one function that one of its workers has finished.")
 TRIAL_FINDING = _span("trial.finding", "Any other warning that names this trial.")
+TRIAL_ACTION = _span("trial.action", "otel-tune has ended the trial, or has given up on it.")
 
 EXPERIMENT = _span("experiment", "The root of the experiment's trace, sent when it ends.")
 EXPERIMENT_STARTED = _span("experiment.started", "Sent at once, so that a live run is found.")
 EXPERIMENT_FINDING = _span("experiment.finding", "A warning or critical finding.")
+EXPERIMENT_ACTION = _span("experiment.action", "The same as on the trial, or giving up on all.")
 WORK_SPANS = {
     Work.LOOP: _span("driver.loop", "A stretch of the loop, split into working and waiting."),
     Work.SETUP: _span("driver.setup", "Preparing the experiment, as sampled before the loop."),
@@ -226,6 +230,7 @@ CULPRIT_TOTAL = _event("driver.busy", "On `tune.driver.loop`: all calls of one c
 HOTSPOT = _event("profile.hotspot", "On `tune.experiment`: a function that steps spent most in.")
 EXCEPTION = _named(SPAN_EVENTS, "exception", "With the standard type, message and stack trace.")
 FINDING_LOG = "tune.finding"
+ACTION_LOG = "tune.action"
 
 
 class Instrument(Enum):
@@ -319,6 +324,7 @@ LOST_TIME = _gauge("finding.lost_time", "s", "How much later the run ends for th
 LOST_RESOURCES = _gauge(
     "finding.lost_resource_time", "s", "Resource-seconds held or left idle for nothing.", RESOURCE
 )
+ACTIONS = _counter("actions", "{action}", "Trials ended, and times given up.", ACTION_KIND)
 OWN_CPU = _counter("self.cpu.time", "s", "CPU used by otel-tune's threads in the driver.")
 OWN_DROPS = _counter("self.dropped", "{item}", "What otel-tune could not keep or send.", SIGNAL)
 OWN_MERGES = _counter("self.merged", "{span}", "Spans merged to keep within the budget.")

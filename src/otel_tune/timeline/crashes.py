@@ -22,7 +22,7 @@ _IDS_AND_NUMBERS = re.compile(r"(?<!code )\b[0-9a-f]*[0-9][0-9a-f]*")
 
 
 def with_node_loss(crash: Crash, lost: Iterable[LostNode]) -> Crash:
-    if crash.node_lost or not crash.failure.process_died:
+    if crash.node_lost or not crash.failure.process_died or crash.failure.is_our_kill:
         return crash
     near = [node.id for at, node in lost if abs(at - crash.at) < SAME_EVENT]
     # A trial that was still starting had not said where it was.
@@ -35,13 +35,15 @@ def without_traceback(crash: Crash) -> Crash:
 
 
 def error_of(crash: Crash) -> Hashable:
-    return crash.failure.type, crash.failure.process_died, crash.node_lost
+    failure = crash.failure
+    return failure.type, failure.process_died, failure.is_our_kill, crash.node_lost
 
 
 def likeness(crash: Crash) -> Hashable:
     """Ray has one type for most deaths, and tells them apart only in words."""
     failure = crash.failure
-    return error_of(crash), failure.process_died and _IDS_AND_NUMBERS.sub("", failure.message)
+    has_rays_words = failure.process_died and not failure.is_our_kill
+    return error_of(crash), has_rays_words and _IDS_AND_NUMBERS.sub("", failure.message)
 
 
 def thinned(crashes: list[Crash], now: float) -> list[Crash]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from otel_tune.model import summary as s
+from otel_tune.model.events import Action
 from otel_tune.model.evidence import Headroom
 from otel_tune.model.nested import Role
 from otel_tune.timeline.actors import Actor, CoreBand
@@ -64,6 +65,13 @@ def _open_one_last(stall: Stall) -> tuple[bool, float]:
 def _alert(timeline: Timeline, summary: s.AlertSummary) -> None:
     first, last = summary.first, summary.last or summary.first
     timeline.alerts[first.key] = Alert(first, last, summary.cleared_at, summary.results_read)
+
+
+def _actions(timeline: Timeline, summary: s.ActionsSummary) -> None:
+    actions = timeline.actions
+    actions.latest.extend(summary.latest)
+    actions.counts.update({action: summary.counts.get(action, 0) for action in Action})
+    actions.streak = summary.streak
 
 
 def _actor(timeline: Timeline, summary: s.ActorSummary) -> None:
@@ -204,5 +212,6 @@ _RESTORERS: dict[type, Callable[[Timeline, Any], None]] = {
     s.TreesSummary: _trees,
     s.TrialProfileSummary: _trial_profile,
     s.ProfileSummary: _profile,
+    s.ActionsSummary: _actions,
     s.RunSummary: _run,
 }

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import astuple
 from itertools import chain
 
+from msgspec.structs import replace
+
 from otel_tune.model import events as e
 from otel_tune.model import summary as s
 from otel_tune.timeline import crashes, stalls
@@ -15,6 +17,7 @@ from otel_tune.timeline.trial import CallEvidence, Trial
 
 # Of the processes that no longer work for their trials, a summary keeps only the latest.
 MAX_LEFT_PROCESSES = 200
+MAX_ACTIONS = 10
 
 
 def summarize(timeline: Timeline) -> Iterator[s.Entry]:
@@ -30,6 +33,7 @@ def summarize(timeline: Timeline) -> Iterator[s.Entry]:
         yield s.AlertSummary(now, alert.first, last, alert.cleared_at, alert.results_read)
     yield from _trees(timeline)
     yield from _profiles(timeline)
+    yield from _actions(timeline)
     yield _driver(timeline)
     idle = timeline.idle
     by_cause = {cause.value: s.IdleTotal(*astuple(each)) for cause, each in idle.by_cause.items()}
@@ -62,6 +66,16 @@ def _clock_shifts(timeline: Timeline) -> Iterator[e.ClockShifted]:
         yield e.ClockShifted(kept[0].at, suspended, suspended=True)
         yield e.ClockShifted(kept[0].at, otherwise)
     yield from kept
+
+
+def _actions(timeline: Timeline) -> Iterator[s.ActionsSummary]:
+    """Only the last keeps its stacks, which are most of its size."""
+    actions = timeline.actions
+    if actions.latest:
+        *earlier, last = list(actions.latest)[-MAX_ACTIONS:]
+        latest = (*(replace(acted, stacks=()) for acted in earlier), last)
+        counts = {action.value: count for action, count in actions.counts.items()}
+        yield s.ActionsSummary(timeline.now, latest, counts, actions.streak)
 
 
 def _cluster(timeline: Timeline) -> Iterator[s.Entry]:

@@ -11,6 +11,7 @@ from otel_tune.model import placement
 from otel_tune.model.evidence import ProbeSample
 from otel_tune.model.summary import Compacted, StatsSample, StrayCount
 from otel_tune.timeline import crashes
+from otel_tune.timeline.actions import Actions
 from otel_tune.timeline.actors import Actor, Actors
 from otel_tune.timeline.cluster import Cluster
 from otel_tune.timeline.driver import DriverLoad
@@ -111,6 +112,7 @@ class Timeline:
         self.profiles = Profiles(self.pinned)
         self.idle = IdleAccounts()
         self.alerts: dict[str, Alert] = {}
+        self.actions = Actions()
         self.own_cost = e.OwnCost(start.at, 0.0)
 
         self._paused: dict[int, int] = {}
@@ -159,6 +161,7 @@ class Timeline:
             e.ResultWeighed: self.profiles.result_weighed,
             e.Alerted: self._alerted,
             e.AlertCleared: self._alert_cleared,
+            e.Acted: self._acted,
         }
 
     # Reading
@@ -451,6 +454,10 @@ class Timeline:
         )
         for _, key in past[:-MAX_PAST_STALL_ALERTS]:
             del self.alerts[key]  # `Trial.stalls` still records it.
+
+    def _acted(self, event: e.Acted) -> None:
+        began = 0.0 if event.trial is None else self.trials[event.trial].attempt_began
+        self.actions.acted(event, began)
 
     def _end_nested_stalls(self, alert: e.Alerted, at: float, but: tuple[str, ...] = ()) -> None:
         """A trial that waits for its workers does not itself move when they do."""

@@ -13,7 +13,8 @@ from pathlib import Path
 from string import ascii_letters
 
 from otel_tune.model.events import Kind
-from otel_tune.util.redaction import clean_setting
+from otel_tune.util.redaction import clean_setting, split_addresses
+from otel_tune.util.text import some
 
 SECONDS = {
     "ms": 0.001,
@@ -27,9 +28,12 @@ MEGABYTES = {"": 1.0} | {
     for ending, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
 }
 COUNT = {"": 1.0, "k": 1000.0}
+# Each gets a thread.
+MAX_NOTICE_ADDRESSES = 16
 
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)\}|%([A-Za-z_]\w*)%")
+_NOTICE_ADDRESS = re.compile(r"[a-z][a-z0-9+.-]*://.*", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -129,3 +133,25 @@ def kinds(text: str) -> tuple[Kind, ...]:
         hint = f" (did you mean {', '.join(near)}?)" if near else ""
         raise PartlyValid(f"has no kind called {', '.join(unknown)}{hint}", usable)
     return tuple(map(Kind, names))
+
+
+def on_stall(text: str) -> str:
+    if text.lower() not in ("report", "kill"):
+        raise ValueError("is neither report nor kill")
+    return text.lower()
+
+
+def patience(text: str) -> float:
+    return math.inf if text.lower() == "never" else quantity(1, SECONDS)(text)
+
+
+def notice_addresses(text: str) -> tuple[str, ...]:
+    """An error never quotes an address, since each is a secret."""
+    found = tuple(dict.fromkeys(split_addresses(text)))
+    usable = tuple(filter(_NOTICE_ADDRESS.fullmatch, found))[:MAX_NOTICE_ADDRESSES]
+    if bad := [str(n) for n, each in enumerate(found, 1) if not _NOTICE_ADDRESS.fullmatch(each)]:
+        problem = f"has no scheme such as https:// in address {some(bad)}"
+        raise PartlyValid(problem, " ".join(usable))
+    if usable != found:
+        raise PartlyValid(f"has more than {MAX_NOTICE_ADDRESSES} addresses", " ".join(usable))
+    return usable

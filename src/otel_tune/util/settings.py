@@ -19,6 +19,9 @@ from otel_tune.util.setting_values import (
     flag,
     folder,
     kinds,
+    notice_addresses,
+    on_stall,
+    patience,
     quantity,
 )
 
@@ -30,12 +33,13 @@ _MIN_LIKENESS = 0.75
 
 
 def _setting(default: str, parse: Callable[[str], object], meaning: str) -> dict[str, Any]:
-    return {"default": default, "parse": parse, "meaning": meaning, "fails_closed": False}
+    """`in_doubt`, where it is set, replaces a value that can't be read or has a mistyped name."""
+    return {"default": default, "parse": parse, "meaning": meaning, "in_doubt": None}
 
 
 def _permission(default: str, meaning: str) -> dict[str, Any]:
     """A switch that people turn off to protect something, so that any doubt turns it off."""
-    return _setting(default, flag, meaning) | {"fails_closed": True}
+    return _setting(default, flag, meaning) | {"in_doubt": "0"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,25 @@ class Settings:
         metadata=_setting(
             "0", flag, "Print neither alerts nor the closing summary. Both are still recorded."
         )
+    )
+    notify: tuple[str, ...] = field(
+        repr=False,
+        metadata=_setting(
+            "",
+            notice_addresses,
+            "Addresses for [notices](acting.md#notices), separated by spaces or commas.",
+        ),
+    )
+    on_stall: str = field(
+        metadata=_setting(
+            "report", on_stall, "`kill` [ends trials](acting.md#ending-trials) that certainly hang."
+        )
+    )
+    kill_after: float = field(
+        metadata=_setting(
+            "600", patience, "The seconds that such a trial must have stood still first."
+        )
+        | {"in_doubt": "never"}
     )
     signals: bool = field(
         metadata=_permission(
@@ -123,19 +146,21 @@ def read_settings(environ: Mapping[str, str], complain: Callable[[str], None]) -
     slips = dict(_mistyped_names(environ))
     for setting in fields(Settings):
         name, parse = variable(setting.name), setting.metadata["parse"]
-        default, fails_closed = setting.metadata["default"], setting.metadata["fails_closed"]
+        default, in_doubt = setting.metadata["default"], setting.metadata["in_doubt"]
         text = environ.get(name, "").strip()
         for slip in (slip for slip, meant in slips.items() if meant == name):
-            closes = fails_closed and not text
-            default = "0" if closes else default
-            effect = " Until then that is 0." if closes else ""
+            closes = in_doubt and not text
+            default = in_doubt if closes else default
+            effect = f" Until then that is {in_doubt}." if closes else ""
             complain(f"{slip} is not a setting; did you mean {name}?{effect}")
         try:
             values[setting.name] = parse(expand(text, environ) or default)
         except ValueError as problem:
-            instead = "0" if fails_closed else default
-            instead = problem.usable if isinstance(problem, PartlyValid) else instead
-            complain(f"{name}={clean_setting(text)!r} {problem}; using {instead or 'none'}")
+            instead = problem.usable if isinstance(problem, PartlyValid) else in_doubt or default
+            if setting.repr:
+                complain(f"{name}={clean_setting(text)!r} {problem}; using {instead or 'none'}")
+            else:  # A secret.
+                complain(f"{name} {problem}; using {'the rest' if instead else 'none'}")
             values[setting.name] = parse(instead)
     return Settings(**values)
 

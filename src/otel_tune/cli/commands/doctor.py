@@ -7,7 +7,8 @@ from otel_tune.util.text import printable
 
 
 @click.command()
-def doctor() -> None:
+@click.option("--notify", is_flag=True, help="Send a test notice to OTEL_TUNE_NOTIFY.")
+def doctor(notify: bool) -> None:
     """Check that OTEL_TUNE=1 will work here.
 
     It tries this Python, this Ray, the settings and the endpoint, without starting a cluster, and
@@ -16,7 +17,7 @@ def doctor() -> None:
     from otel_tune.cli.doctor_checks import Grade, check_everything
 
     failed = False
-    for grade, found, fix in check_everything():
+    for grade, found, fix in check_everything(notify=notify):
         show(printable(f"{grade:<9}{found}"))
         if fix:
             show(printable(f"{'':<9}Fix: {fix}"))

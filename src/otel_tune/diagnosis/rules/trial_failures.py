@@ -62,7 +62,7 @@ def find(run: Run) -> Iterator[Finding]:
     by_error: defaultdict[str, dict[Trial, list[Crash]]] = defaultdict(dict)
     for trial in run.timeline.crashed.values():
         for crash in trial.crashes:
-            if not crash.node_lost and not _too_soon(run, crash):
+            if not (crash.node_lost or crash.failure.is_our_kill or _too_soon(run, crash)):
                 by_error[_error(crash.failure)].setdefault(trial, []).append(crash)
     findings = [
         _finding(run, error, by_error[error])

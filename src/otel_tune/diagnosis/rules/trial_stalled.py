@@ -9,12 +9,13 @@ from typing import Annotated, NamedTuple
 from otel_tune.diagnosis.chain import collective_of
 from otel_tune.diagnosis.evidence import Evidence, StackField
 from otel_tune.diagnosis.finding import Finding, alert_key, brief_duration, location_in
-from otel_tune.diagnosis.holdup_text import chain_sentences, free_by_killing, given_up_sentence
+from otel_tune.diagnosis.holdup_text import chain_sentences, given_up_sentence
 from otel_tune.diagnosis.process_names import title_of
 from otel_tune.diagnosis.rules.nested_starvation import starved_trials
 from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.stall_cases import CALLS, Case, stall_cases
 from otel_tune.diagnosis.standstill import Cause, State
+from otel_tune.diagnosis.way_out import way_out
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.evidence import ChildStack, Stack
 from otel_tune.model.nested import Role
@@ -79,18 +80,6 @@ _ADVICE = {
     ),
     Cause.NODE_SILENT: "Its node runs no new task: check the node's memory, disk and network.",
 }
-# Don't suggest killing a trial that may still go on, or with which nothing is known to be wrong.
-_NOT_TO_KILL = (
-    Cause.PROCESS_STOPPED,
-    Cause.TIMED_WAIT,
-    Cause.ANOTHER_THREADS_WAIT,
-    Cause.UNKNOWN_WAIT,
-    Cause.BUSY_LOCK,
-    Cause.UNSEEN_WORK,
-    Cause.UNWATCHED_ACTOR,
-    Cause.PROBE_SILENT,
-    Cause.PROBE_FAILING,
-)
 
 
 class StalledWorker(NamedTuple):
@@ -143,6 +132,7 @@ class StallEvidence(Evidence):
     held_up_host: Annotated[str | None, "Where that one runs."] = None
     held_up_pid: Annotated[int | None, "Its process."] = None
     given_up: Annotated[bool | None, "It is an env runner that RLlib no longer waits for."] = None
+    child_waits: Annotated[str | None, "Where the first of `children` waits."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -173,7 +163,7 @@ def _finding(run: Run, cases: list[Case], key: str) -> Finding:
     trials = [each.trial for each in cases]
     since = min(each.since for each in cases)
     inspection, worker = case.at_the_end.inspection, case.evidence.sample.worker
-    children = tuple(filter(_is_at_work, inspection.children if inspection else ()))
+    children = _children_of(case)
     stood = sum(run.now - each.since for each in cases)
     holds_up_all = len(cases) == len(run.timeline.holding) and not run.timeline.queued
     holds_up_all = holds_up_all and case.given_up is None
@@ -188,6 +178,7 @@ def _finding(run: Run, cases: list[Case], key: str) -> Finding:
         children,
         inspection.native if inspection else (),
         [StalledWorker(each.trial.id, *each.evidence.sample.worker) for each in cases[:100]],
+        child_waits=location_in(children[0].stack) if children and children[0].stack else None,
     )
     return Finding(
         Kind.TRIAL_STALLED,
@@ -202,9 +193,19 @@ def _finding(run: Run, cases: list[Case], key: str) -> Finding:
         _with_chain(evidence, case),
         since=since,
         stack=case.last_stack,
-        way_out=_way_out(run, case),
+        way_out=way_out(run, case),
         continues=key,
     )
+
+
+def describe(run: Run, case: Case) -> str:
+    """The summary that this trial's finding would have if it stood still alone."""
+    return _summary(case, (case.trial.id,), run.now - case.since, _children_of(case))
+
+
+def _children_of(case: Case) -> tuple[ChildStack, ...]:
+    inspection = case.at_the_end.inspection
+    return tuple(filter(_is_at_work, inspection.children if inspection else ()))
 
 
 def _is_at_work(child: ChildStack) -> bool:
@@ -330,31 +331,3 @@ def _advice(case: Case, children: tuple[ChildStack, ...]) -> str:
     ) and wait.has_timeout:  # It polls for a child that hangs.
         return _ADVICE[Cause.WAIT_LOOP]
     return "Give that wait a timeout, so that the trial fails instead of hanging."
-
-
-def _way_out(run: Run, case: Case) -> str:
-    # Once the driver is dead, the pid may be somebody else's.
-    if case.severity is Severity.NOTE or run.plan.standalone or not run.is_live:
-        return ""
-    if case.cause in _NOT_TO_KILL or case.standstill.has_deadline:
-        return ""
-    if case.holdup and (how := free_by_killing(case.holdup)):
-        return f"To free {case.trial.id}, {how}."
-    worker, most = case.evidence.sample.worker, run.plan.max_failures
-    left = most - case.trial.failures
-    if case.phase is Phase.STOPPING:
-        outcome = (
-            "its results are already in, and Tune itself kills it after TUNE_FORCE_TRIAL_CLEANUP_S"
-        )
-    elif run.plan.fail_fast:
-        outcome = "with fail_fast set, Tune then ends the whole experiment"
-    elif most < 0 or left > 0:
-        start = "its start" if case.trial.checkpoint_bytes is None else "its last checkpoint"
-        outcome = f"with max_failures={most} Tune then retries it from {start}"
-    else:
-        outcome = f"with max_failures={most} Tune then marks it ERROR and goes on"
-    return (
-        f"To free {case.trial.id}, run `kill -9 {worker.pid}` on {shlex.quote(worker.host)}; "
-        f"{outcome}. Finished trials can be read now with "
-        f"tune.ExperimentAnalysis({run.plan.address!r})."
-    )

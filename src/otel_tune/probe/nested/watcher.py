@@ -22,6 +22,7 @@ from otel_tune.probe.kv_store import (
     worker_key,
     worker_profiles_prefix,
 )
+from otel_tune.probe.mailbox import Mailbox
 from otel_tune.probe.nested.ids import short_id, task_ref
 from otel_tune.probe.nested.open_tasks import OpenTasks
 from otel_tune.probe.nested.planting import WATCHER, plant_in_exports
@@ -90,6 +91,7 @@ class Watcher:
         node_id = worker.core_worker.get_current_node_id().hex()
         self._worker = Worker(socket.gethostname(), os.getpid(), node_id)
         self._is_trial = is_trial
+        self._mailbox = None if is_trial else Mailbox()
         self._gpu = GpuMeter()
         self._log = TaskLog(worker, self._task_begins)
         self._profiler: WorkerProfiler | None = None
@@ -152,6 +154,8 @@ class Watcher:
                     resumed = clock.suspensions != self._suspensions
                     self._suspensions = clock.suspensions
                     self._tick(now, rank, resumed)
+                    if self._mailbox:
+                        self._mailbox.serve()
             clock.read(away_for=0.0)
 
     def _tick(self, now: float, rank: Training | None, resumed: bool) -> None:

@@ -4,7 +4,7 @@ import { showTrial } from "./detail.js";
 import { byId } from "./dom.js";
 import { loadRun, matching } from "./model.js";
 import { showProfile } from "./profile.js";
-import { showFindings, showSummary } from "./summary.js";
+import { showActions, showFindings, showSummary } from "./summary.js";
 import { culpritTable, trialTable } from "./tables.js";
 import { Timeline } from "./timeline.js";
 
@@ -46,6 +46,7 @@ function showRun(run) {
   byId("zoom-out").onclick = () => timeline.zoom(2);
   offerThemes(() => timeline.repaint());
   showSummary(run);
+  showActions(run);
   showProfile(run);
   culpritTable(run);
   choose(null);

@@ -1,4 +1,4 @@
-// The first screen: where the time went, and the findings.
+// The first screen: where the time went, the findings, and what was done about them.
 
 import { byId, element, fill } from "./dom.js";
 import { duration, label, percent, plural } from "./format.js";
@@ -6,6 +6,7 @@ import { legendEntry, shareBar, shares, stacks, traceLinks } from "./parts.js";
 import { holdupPart } from "./processes.js";
 
 const FINDINGS_AT_FIRST = 5;
+const ACTIONS_AT_FIRST = 2;
 const FRAMES_AT_FIRST = 3;
 const SYMBOLS = { critical: "■", warning: "▲", note: "●" };
 
@@ -50,6 +51,35 @@ export function showFindings(run, choose) {
     cards.forEach((card, i) => {
       card.querySelector("button").ariaPressed = run.findings[i] === chosen;
     });
+}
+
+export function showActions({ actions, actionCount }) {
+  const cards = actions.map(actionCard).reverse();
+  const rest = cards.slice(ACTIONS_AT_FIRST);
+  const forgotten = actionCount - actions.length;
+  byId("actions").hidden = !actions.length;
+  fill(
+    byId("actions"),
+    cards.slice(0, ACTIONS_AT_FIRST),
+    rest.length > 0 &&
+      element("details", {}, element("summary", {}, plural(rest.length, "earlier action")), rest),
+    forgotten > 0 && element("p.aside", {}, `${plural(forgotten, "more action")} came before.`),
+  );
+}
+
+function actionCard({ at, summary, stacks: taken }) {
+  return element(
+    "article.action",
+    {},
+    element("p", {}, element("strong", {}, `At ${duration(at)}, `), withCode(summary)),
+    taken.length > 0 &&
+      element(
+        "details",
+        {},
+        element("summary", {}, "Stacks just before"),
+        taken.map(({ caption, stack }) => stacks({ stack, children: [] }, caption)),
+      ),
+  );
 }
 
 function findingCard(finding, choose) {

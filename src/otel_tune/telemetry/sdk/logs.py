@@ -1,4 +1,4 @@
-"""Hand findings to an SDK logger, tied to their spans."""
+"""Hand findings and actions to an SDK logger, tied to their spans."""
 
 import inspect
 from collections.abc import Callable
@@ -57,7 +57,7 @@ class LogWriter:
         }
         if "body" in inspect.signature(self._logger.emit).parameters:
             context = context_of(trace_id, record.span_id)
-            self._logger.emit(context=context, event_name=r.FINDING_LOG, **fields)
+            self._logger.emit(context=context, event_name=record.event_name, **fields)
             return
         old_style = logs_sdk.LogRecord(
             trace_id=trace_id,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Stack
@@ -11,7 +12,7 @@ from otel_tune.telemetry.records import Attributes, LogRecord, Record, present
 from otel_tune.telemetry.spans.budget import TokenBucket
 from otel_tune.telemetry.spans.experiment import MAX_LINKS, ExperimentSpans
 from otel_tune.telemetry.spans.nested import NestedSpans
-from otel_tune.telemetry.spans.trace import INSTANT
+from otel_tune.telemetry.spans.trace import INSTANT, Trace
 from otel_tune.telemetry.spans.trial import Merged, TrialSpans
 from otel_tune.telemetry.spans.wall_clock import WallClock
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
@@ -89,6 +90,8 @@ class RecordBuilder(View):
                 self._wall_clock.shifted(event)
             case e.Alerted():
                 self._alerted(event)
+            case e.Acted():
+                self._acted(event)
             case e.RunEnded():
                 self._close_nested(math.inf)
                 self._experiment.close(event)
@@ -109,6 +112,8 @@ class RecordBuilder(View):
                 self.trial_ended(trial)
         for alert in timeline.alerts.values():
             self._alerted(alert.last)
+        for acted in timeline.actions.latest:
+            self._acted(acted)
 
     def _nested_of(self, trial: int | None) -> NestedSpans | None:
         if trial is None:
@@ -157,6 +162,33 @@ class RecordBuilder(View):
         self._send(
             LogRecord(alert.at, alert.severity, alert.summary, attributes | self._common, *tied_to)
         )
+
+    def _acted(self, acted: e.Acted) -> None:
+        trial = None if acted.trial is None else self._timeline.trials[acted.trial]
+        attributes = _action_attributes(acted) | ({r.TRIAL_ID: trial.id} if trial else {})
+        experiment, spans = self._experiment.trace, trial and self._trials.get(trial.number)
+        traces: dict[str, Trace[Any]] = {r.EXPERIMENT_ACTION: experiment}
+        traces |= {r.TRIAL_ACTION: spans.trace} if spans else {}
+        tied_to = (experiment.root, experiment.root.span_id)
+        for name, trace in traces.items():
+            if trace.budget.admits(vital=True):
+                span = (name, acted.at, acted.at + INSTANT, attributes)
+                tied_to = (trace.root, trace.child(*span, always_sampled=True))
+        severity = e.Severity.CRITICAL if acted.action is e.Action.GIVE_UP else e.Severity.WARNING
+        attributes = attributes | self._common
+        self._send(LogRecord(acted.at, severity, acted.summary, attributes, *tied_to, r.ACTION_LOG))
+
+
+def _action_attributes(acted: e.Acted) -> Attributes:
+    stacks = (thread.stack for process in acted.stacks for thread in process.threads)
+    return present(
+        {
+            r.ACTION_KIND: acted.action.value,
+            r.ACTION_SUMMARY: acted.summary,
+            r.FINDING_AGE: acted.stood_for,
+            r.STACK: _stack_text(next(stacks, ()))[-MAX_STACK_LENGTH:],
+        }
+    )
 
 
 def _alert_attributes(alert: e.Alerted) -> Attributes:

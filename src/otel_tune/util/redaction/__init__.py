@@ -4,7 +4,7 @@ A secret is found by the name beside it (`by_name`), and from then on by its val
 """
 
 from otel_tune.util.redaction.config import flatten_config
-from otel_tune.util.redaction.learning import learn_config, learn_environment
+from otel_tune.util.redaction.learning import learn_config, learn_environment, split_addresses
 from otel_tune.util.redaction.text import (
     REDACTED,
     clean_address,
@@ -24,4 +24,5 @@ __all__ = [
     "flatten_config",
     "learn_config",
     "learn_environment",
+    "split_addresses",
 ]

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, TypeVar, cast
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Frame, Headroom, Inspection, TaskRef, Worker
+from otel_tune.model.evidence import Frame, Headroom, Inspection, ProcessStacks, TaskRef, Worker
 from otel_tune.model.nested import OpenTask
 from otel_tune.model.profile import PackedProfile
 from otel_tune.util.redaction.text import clean_address, encodable, hide_known_secrets, hide_secrets
@@ -41,6 +41,7 @@ _IDENTIFIERS: dict[type, tuple[str, ...]] = {
     e.Alerted: ("key", "trials"),
     e.AlertCleared: ("key",),
     Worker: ("host", "node_id"),
+    ProcessStacks: ("host",),
     Frame: ("file",),
     PackedProfile: ("files",),
     Headroom: ("resource", "place"),

@@ -43,6 +43,11 @@ _PATH = re.compile(
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 # A webhook's address ends in its key, or has it in the query.
 _KEY_IN_URL = re.compile(r"(?<=[^/]/)(?=\w*[\dA-Z]|[\w-]*\d)[\w-]{20,}(?=$|\?)|(?<==)[^&#]{8,}")
+_NOTIFY = re.compile(r"OTEL[_-]?TUNE[_-].*NOTI?FY?", re.IGNORECASE)
+_AROUND_AN_ADDRESS = "\"'\u201c\u201d\u2018\u2019<>,;\ufeff\u200b"
+# Apprise's addresses may hold commas, so one separates only if a scheme follows.
+_BETWEEN_ADDRESSES = re.compile(r"\s+|[,;](?=\W?[a-z][a-z0-9+.-]*://)", re.IGNORECASE)
+_BEFORE_THE_KEY = re.compile(r"^(?:https?://[^/?]*|[a-z][a-z0-9+.-]*://)", re.IGNORECASE)
 _AUTH_SCHEME = re.compile(r"(Bearer|Basic|Token|Api-?Key|Api-Token) +(\S+)", re.IGNORECASE)
 
 
@@ -72,8 +77,27 @@ def learn_environment(environ: Mapping[str, str]) -> None:
         secrets = _secrets_in(variable if _holds_secret(variable, value) else "", value)
         if variable.startswith("OTEL_") and variable.endswith("_HEADERS"):
             secrets += tuple(_header_secrets(value))
+        if _NOTIFY.match(variable):
+            secrets += tuple(_notice_secrets(value))
         for secret in secrets:
             FROM_ENVIRONMENT.add(secret)
+
+
+def split_addresses(text: str) -> list[str]:
+    """A list as people type it: with spaces or commas, and perhaps quotes and brackets."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    parts = (part.strip(_AROUND_AN_ADDRESS) for part in _BETWEEN_ADDRESSES.split(text))
+    return list(filter(None, parts))
+
+
+def _notice_secrets(addresses: str) -> Iterator[str]:
+    """Whoever knows an address can post to it. Its host alone may be needed in other messages."""
+    for address in split_addresses(addresses):
+        key = _BEFORE_THE_KEY.sub("", address)
+        if not key.startswith("$") and len(key) >= MIN_PLAIN_PASSWORD:
+            yield key
+            yield from (part for part in re.split("[/?&=:@]", key) if len(part) >= MIN_PLAIN_SECRET)
 
 
 def _holds_secret(variable: str, value: str) -> bool:

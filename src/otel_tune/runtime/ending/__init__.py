@@ -1,0 +1,1 @@
+"""End trials: those that hang, if the user has asked for that, and those that the user names."""

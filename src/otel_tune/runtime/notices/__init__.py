@@ -1,0 +1,1 @@
+"""Tell someone: notices to addresses, and calls of listeners."""
