@@ -39,6 +39,9 @@ def quickly(monkeypatch):
     monkeypatch.setattr(outbox, "GATHER_FOR", 0.01)
     monkeypatch.setattr(guard, "_said", set())
     yield
+    for thread in threading.enumerate():
+        if thread.name == "otel-tune-notices":
+            thread.join(60)
     listeners.LISTENERS.clear()
     forget_secrets()
 

@@ -161,10 +161,11 @@ RESETS = Capability("the set-up of reused actors", _CONTROLLER + "_on_trial_rese
 
 KILLING = Capability(
     "ending trials",
-    *(_ACTORS + f"_tracked_actors_to_{sort}_futures" for sort in ("state", "task")),
-    *(_ACTORS + f"_actor_{sort}_events" for sort in ("state", "task")),
+    _ACTORS + "_tracked_actors_to_task_futures",
+    *(_ACTORS + name for name in ("_actor_state_events", "_actor_task_events")),
+    "ray.actor:ActorHandle._actor_id",
     "ray.air.execution._internal.event_manager:RayEventManager.get_futures",
-    needs=(WAITING, ACTORS, FAILURES),
+    needs=(WAITING, ACTOR_ENDS, FAILURES),
 )
 
 # The cluster

@@ -30,7 +30,6 @@ class Outbox:
         self._experiment: Json = {}
         self._last: Notice | None = None
         self._has_news, self._closed = threading.Event(), threading.Event()
-        self._has_failed = False
 
     def put(self, experiment: Json, news: dict[str, Item]) -> None:
         with self._lock:
@@ -45,7 +44,7 @@ class Outbox:
         self._has_news.set()
 
     def wait(self, timeout: float) -> None:
-        self.thread.join(0.0 if self._has_failed else timeout)
+        self.thread.join(timeout)
         if self.thread.is_alive():
             self._complain(Problem("has not yet answered"))
 
@@ -73,7 +72,6 @@ class Outbox:
                 self._has_news.clear()
         findings = _most_serious_first([finding for _, finding in group.values()])
         problem = self._send(Notice(first, self._experiment, findings))
-        self._has_failed = problem is not None
         if problem:
             self._complain(problem)
         if problem and problem.may_retry:
