@@ -194,12 +194,14 @@ class ActivityMeter:
     def _measure_data(self, before: Reading, now: Reading) -> Iterator[Measured]:
         seconds = now.at - before.at
         yield Signal.THREAD_BYTES, (now.moved[self._id] - before.moved.get(self._id, 0)) / seconds
-        cpu_seconds, for_us = 0.0, max(0, now.dumped - before.dumped)
-        for pid, (cpu, moved) in now.children.items():
+        # Writing its stack for us is no progress of a child's. The end of it may show a tick late.
+        was_dumping, self._is_dumping = self._is_dumping, now.dumped != before.dumped
+        cpu_seconds = 0.0
+        for pid, (cpu, moved) in () if was_dumping or self._is_dumping else now.children.items():
             # What a new child has read so far is mostly its own program.
             cpu_before, moved_before = before.children.get(pid, (0.0, moved))
             cpu_seconds += cpu - cpu_before
-            yield Signal.CHILD_BYTES, max(0, moved - moved_before - for_us) / seconds
+            yield Signal.CHILD_BYTES, (moved - moved_before) / seconds
         yield Signal.CHILDREN_CPU, cpu_seconds / seconds
         yield Signal.GPU_BUSY, self._gpu.is_busy({os.getpid(), *now.children}, seconds)
 
@@ -286,8 +288,7 @@ class ActivityMeter:
             if exact := scheduling(pid, thread):
                 threads[thread] = exact._replace(ran=threads[thread].ran)
         children = _children() if thorough else {}
-        dumped = bytes_dumped() if children else 0
-        return Reading(now, threads, call_paths, moved, children, bool(per_thread), dumped)
+        return Reading(now, threads, call_paths, moved, children, bool(per_thread), bytes_dumped())
 
     def _read_frames(
         self, frames: Mapping[int, FrameType | None], call_paths: Mapping[int, tuple[Position, ...]]
