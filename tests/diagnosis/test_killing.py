@@ -8,7 +8,8 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Frame, Inspection, Wait
 from otel_tune.runtime.ending.schedule import KillSchedule, forewarning
-from otel_tune.runtime.ending.targets import due_cases
+from otel_tune.runtime.ending.targets import due_cases, named_target
+from tests.support.samples import sample
 from tests.support.stories import hang_ended
 from tests.support.story import STACK, Story
 from tests.support.tree_story import WorkerStory, waiting_for
@@ -56,6 +57,17 @@ def for_a_worker(story, timeout=None, **how):
     return trial.seen(40, still_for=40.0, **waiting_for(worker, timeout=timeout))
 
 
+def for_two_workers(story, silent=None, **producing):
+    """The consumer has waited longest, and is the one to be blamed."""
+    trial = stepping(story)
+    at = trial.began + 40
+    consumer = WorkerStory(trial).in_a_call(at, "consume", still_for=40.0)
+    producer = WorkerStory(trial).in_a_call(at, "produce", still_for=35.0, **producing)
+    if silent:
+        producer.sampled(at + 1, silent_since=at).inspected(at + 2, silent)
+    return trial.seen(40, still_for=40.0, **waiting_for(consumer, producer))
+
+
 def starved(story):
     trial = stepping(story).seen(40, still_for=40.0, waits_on_ray=True, deadlocked=True)
     story.demand = (e.Demand(e.Request(({"CPU": 64.0},)), 1),)
@@ -76,6 +88,9 @@ SPARED = {
     ),
     "its worker advances": lambda s: for_a_worker(s, advancing=True),
     "it has a deadline": lambda s: for_a_worker(s, 2 * NIGHT, still_for=40.0, deadlocked=True),
+    "another worker sleeps": lambda s: for_two_workers(s, wait=Wait(True, 2 * NIGHT)),
+    "another is at a breakpoint": lambda s: for_two_workers(s, stack=AT_A_BREAKPOINT),
+    "another's node is silent": lambda s: for_two_workers(s, Inspection("no_answer")),
     "it is starved": starved,
 }
 
@@ -90,6 +105,32 @@ def test_a_trial_whose_worker_hangs_is_ended():
     story = story_with()
     trial = for_a_worker(story, still_for=40.0, deadlocked=True)
     assert fates(story, trial.began + 700) == {trial.id: Fate.TO_BE_ENDED}
+
+
+def test_a_trial_whose_workers_all_hang_is_ended():
+    story = story_with()
+    trial = for_two_workers(story)
+    assert fates(story, trial.began + 700) == {trial.id: Fate.TO_BE_ENDED}
+
+
+def test_a_long_sleep_does_not_count_towards_the_long_c_call_after_it():
+    story = story_with()
+    trial = stepping(story).seen(40, still_for=40.0, wait=Wait(True, 3600))
+    trial.silent(3600, Inspection("gil_held"))
+    assert fates(story, trial.began + 3700) == {}
+    assert fates(story, trial.began + 4300) == {trial.id: Fate.TO_BE_ENDED}
+
+
+def test_by_hand_an_old_process_that_hangs_is_meant_and_not_the_new_one():
+    story = story_with()
+    trial = story.trial().begin().steps(5, 2.0)
+    old, left_at = trial.actor, trial.at
+    story.tell(e.StatusChanged(left_at, 0, e.Status.PAUSED), e.ActorDismissed(left_at, old))
+    hung = sample(1, trial.worker, 40, 5.0, still_for=40.0, deadlocked=True, stack=STACK)
+    story.tell(e.ProbeSampled(left_at + 40, 0, left_at, hung))
+    trial.wait(1).begin().steps(100, 2.0)
+    assert named_target(Run(story.play(left_at + 20)), trial.id).actor == trial.actor
+    assert named_target(Run(story.play(left_at + 60)), trial.id).actor == old
 
 
 def test_a_stall_that_was_critical_is_spared_once_its_wait_has_a_deadline():
@@ -123,7 +164,7 @@ def test_killing_stops_when_the_replacements_hang_too_and_says_so_once():
     story, trial = everything_hangs(3)
     timeline = story.play(trial.at, live=True)
     findings, schedule = diagnose(timeline), KillSchedule(timeline, None)
-    assert "has stopped ending trials" in findings[0].advice
+    assert "stopped ending trials" in findings[0].advice
     (given_up,) = schedule.review(findings)
     assert (given_up.action, given_up.trial) == (e.Action.GIVE_UP, None)
     timeline.apply(given_up)

@@ -16,7 +16,7 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.slow
 
 WORKER = """
-import os, subprocess, threading, time
+import os, signal, subprocess, threading, time
 from otel_tune.probe.mailbox import Mailbox
 from otel_tune.probe.stack_dumps import allow_dumps
 
@@ -32,6 +32,7 @@ mailbox = Mailbox()
 if not os.fork():
     read_batch()
 subprocess.Popen(["sh", "-c", "sleep 600 & wait"], start_new_session=True)
+signal.signal(signal.SIGUSR1, lambda *_: subprocess.Popen(["sleep", "600"]))
 threading.Thread(target=train, name="trainer").start()
 while True:
     mailbox.serve()
@@ -81,6 +82,17 @@ def test_the_trials_process_and_all_its_descendants_are_ended(family, has_died, 
     survey(agent := OtelTuneNodeAgent(), family[0])
     if has_died:
         family[0].kill()
+    agent.reap(family[0].pid)
+    wait_until(lambda: not living(family), "their end")
+
+
+def test_a_child_that_came_after_the_survey_is_ended_too(family):
+    survey(agent := OtelTuneNodeAgent(), family[0])
+    family[0].send_signal(signal.SIGUSR1)
+    wait_until(lambda: len(family[0].children(True)) == 4, "the new child")
+    family[1:] = family[0].children(True)
+    agent.recount()
+    family[0].kill()
     agent.reap(family[0].pid)
     wait_until(lambda: not living(family), "their end")
 

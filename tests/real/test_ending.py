@@ -59,6 +59,7 @@ def test_trees_are_freed_on_a_second_node_that_lacks_the_package(workspace, tmp_
     ways = ["child", "actor", "task"]
     workspace.run(EVERY_WAY, WAYS=" ".join(ways), OTHER_PYTHON=str(python), **KILL)
     actions = assert_freed(workspace, ways)
+    assert "then went on" not in workspace.cli("report").stdout, "a dump passed for progress"
     assert "actor Decoder" in [process["title"] for process in actions["actor"]["stacks"]]
 
 
@@ -95,10 +96,10 @@ ALWAYS_HANGS = """
 
 def test_after_three_kills_that_do_not_help_it_stops_and_says_so(workspace):
     script = workspace.start(ALWAYS_HANGS, TRIAL="hangs", **KILL)
-    script.wait_for_output("otel-tune: leaves trial")
+    script.wait_for_output("otel-tune: gave up on trial")
     report = wait_until(lambda: (r := workspace.report())["action_counts"]["give_up"] and r, "it")
     assert report["action_counts"] == {"kill": 3, "kill_by_hand": 0, "give_up": 1}
-    assert "3 kills have got it no further" in report["findings"][0]["advice"]
+    assert "3 kills got it no further" in report["findings"][0]["advice"]
     assert report["trials"][0]["status"] == "RUNNING"
 
 
@@ -127,3 +128,77 @@ def test_by_hand_stacks_harm_nothing_and_kill_leaves_nothing(workspace):
     assert [action["kind"] for action in report["actions"]] == ["kill_by_hand"]
     assert "trial_failures" not in [finding["kind"] for finding in report["findings"]]
     assert {path.name for path in workspace.runs.glob("*/*")} == {"journal.jsonl", "report.html"}
+
+
+LAST_MOMENT = """
+    import os, pathlib, signal, subprocess, threading, time
+    import ray
+    from ray import tune
+    from otel_tune.inspector.visit import Visit
+    from otel_tune.runtime.ending.procedure import Procedure
+
+    here, ways = pathlib.Path.cwd(), ["moves", "answers", "stopped"]
+    for way in ways:
+        os.mkfifo(way)
+
+    def until(name):
+        while not (here / name).exists():
+            time.sleep(0.01)
+
+    def way_of(trial_id):
+        return ways[int(trial_id[-1])]
+
+    # Each trial is let go between two steps of its own ending.
+    def recount(visit, original=Visit.recount):
+        (here / "answers").write_text("go")
+        until("answers.went_on")
+        original(visit)
+
+    def look_again(procedure, target, original=Procedure._look_again):
+        if way_of(target.trial_id) == "moves":
+            (here / "moves").write_text("go")
+            until("moves.went_on")
+        return original(procedure, target)
+
+    def end(procedure, target, original=Procedure.end_if_still_stalled):
+        original(procedure, target)
+        (here / f"{way_of(target.trial_id)}.tried").touch()
+
+    Visit.recount, Procedure._look_again, Procedure.end_if_still_stalled = recount, look_again, end
+
+    class Model(tune.Trainable):
+        def step(self):
+            way = self.config["way"]
+            if self.iteration == 2 and way == "stopped":
+                child = subprocess.Popen(["sleep", "600"])
+                child.send_signal(signal.SIGSTOP)
+                subprocess.Popen(["sh", "-c", "cat stopped; kill -9 $0", str(child.pid)], cwd=here)
+                child.wait()
+            elif self.iteration == 2:
+                (here / way).read_text()
+            began = time.monotonic()
+            while self.iteration == {"moves": 2, "answers": 3}.get(way):
+                for _ in range(1000):
+                    (here / f"{way}.log").write_text("at work" * 1000)
+                if time.monotonic() > began + 1:
+                    (here / f"{way}.went_on").touch()
+                if (here / f"{way}.tried").exists():
+                    break
+            return {"done": self.iteration == 3}
+
+    def let_go():
+        until("stopped.tried")
+        (here / "stopped").write_text("go")
+
+    threading.Thread(target=let_go, daemon=True).start()
+    ray.init(num_cpus=3, include_dashboard=False)
+    tune.run(Model, config={"way": tune.grid_search(ways)}, verbose=0)
+"""
+
+
+def test_a_trial_that_moves_answers_or_has_a_stopped_child_is_spared_at_the_last_moment(workspace):
+    script = workspace.run(LAST_MOMENT, **KILL)
+    assert len(list(workspace.folder.glob("*.tried"))) == 3
+    assert "is left alone for now, since its process" in script.output
+    report = workspace.report()
+    assert (report["actions"], {t["status"] for t in report["trials"]}) == ([], {"TERMINATED"})

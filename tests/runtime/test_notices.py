@@ -80,7 +80,7 @@ def test_a_stall_is_news_when_it_is_raised_worsens_and_is_over_and_not_in_betwee
     trial = story.trial().begin().steps(5, 2.0).send()
     trial.seen(40, still_for=40.0, wait=Wait(False)).answer(3000).steps(50, 2.0).end()
     news = news_of(story)
-    assert [(occasion.value, finding.severity.value) for occasion, finding in news] == [
+    assert [(occasion.value, finding.severity.value) for occasion, finding, _ in news] == [
         ("raised", "warning"),
         ("raised", "critical"),
         ("over", "note"),
@@ -92,10 +92,19 @@ def test_the_news_of_a_kill_says_so():
     assert "until ended by otel-tune" in news_of(hang_ended())[-1].finding.summary
 
 
+def test_a_stall_that_passes_where_an_earlier_one_was_killed_is_not_said_to_be_killed():
+    story = Story(beat=10)
+    trial = story.trial().begin().steps(5, 2.0).send().seen(40, still_for=40.0, deadlocked=True)
+    trial.wait(600).killed().begin().steps(9, 2.0).send().seen(40, still_for=40.0, deadlocked=True)
+    trial.answer(100).steps(20, 2.0).end()
+    assert "then went on" in news_of(story)[-1].finding.summary
+
+
 def test_giving_up_is_news_again():
     story = hang(beat=10)
     story.tell(e.Acted(150.0, e.Action.GIVE_UP, 0, "otel-tune leaves it."))
-    assert [occasion for occasion, _ in news_of(story, 200)] == [Occasion.RAISED] * 2
+    remarks = [(each.occasion, each.remark) for each in news_of(story, 200)]
+    assert remarks == [(Occasion.RAISED, ""), (Occasion.RAISED, "otel-tune leaves it.")]
 
 
 def test_a_cost_that_hovers_around_its_threshold_is_raised_once():
@@ -107,7 +116,7 @@ def test_a_cost_that_hovers_around_its_threshold_is_raised_once():
         for event in alerter.review(findings):
             timeline.apply(event)
         news += desk.review(findings)
-    assert [occasion for occasion, _ in news] == [Occasion.RAISED, Occasion.OVER]
+    assert [each.occasion for each in news] == [Occasion.RAISED, Occasion.OVER]
 
 
 def test_500_hung_trials_are_one_notice_with_the_reports_keys_and_then_comes_the_summary(chat):
@@ -135,10 +144,10 @@ def test_news_beyond_the_rate_waits_in_bounded_memory_and_goes_as_one_notice(mon
     box = outbox.Outbox("the address", sent.append)
     box.thread.start()
     for number in range(outbox.BURST):
-        box.put(EXPERIMENT, {f"k{number}": (Occasion.RAISED, row())})
+        box.put(EXPERIMENT, {f"k{number}": outbox.Item(Occasion.RAISED, row())})
         wait_until(lambda number=number: len(sent) > number, "a notice")
     for number in range(1000):
-        box.put(EXPERIMENT, {f"later{number}": (Occasion.RAISED, row())})
+        box.put(EXPERIMENT, {f"later{number}": outbox.Item(Occasion.RAISED, row())})
     box.thread.join(0.2)
     assert len(sent) == outbox.BURST
     box._send_a_group()
@@ -226,7 +235,7 @@ A, B = (
 
 
 @pytest.mark.parametrize(
-    "text", [f"{A} {B}", f"{A},{B}", f"'{A}, {B}'", f'["{A}", "{B}"]', f"<{A}>;\r\n{B} {A}\n"]
+    "text", [f"{A} {B}", f"{A},{B}", f"'{A}, {B}'", f'["{A}", "{B}"]', f"<{A}>;\r\n{B}\n"]
 )
 def test_addresses_are_read_as_people_type_them_and_are_secrets(text):
     complaints = []
@@ -238,13 +247,20 @@ def test_addresses_are_read_as_people_type_them_and_are_secrets(text):
     assert "https://chat.example" in shown
 
 
-def test_a_bad_address_is_named_by_its_place_and_the_rest_are_used():
-    complaints = []
-    settings = read_settings({"OTEL_TUNE_NOTIFY": f"{A} chat.example/abc"}, complaints.append)
-    assert settings.notify == (A,)
-    assert complaints == [
-        "OTEL_TUNE_NOTIFY has no scheme such as https:// in address 2; using the rest"
-    ]
+def test_an_address_from_another_variable_is_a_secret_too():
+    assert read_settings({"OTEL_TUNE_NOTIFY": "$CHAT", "CHAT": A}, print).notify == (A,)
+    assert "x9Kq2" not in clean_output(A)
+
+
+def test_a_bad_address_is_named_by_its_place_and_the_rest_are_used_once(chat, capsys):
+    addresses = "chat.example/abc", chat.address, chat.address, "http://"
+    notifier, _, findings = notify(hang(beat=20), 100, *addresses)
+    finish(notifier, findings)
+    wait_until(lambda: not any(box.thread.is_alive() for box in notifier._outboxes), "the summary")
+    assert chat.events().count("ended") == 1
+    said = capsys.readouterr().err
+    assert "address 1 in OTEL_TUNE_NOTIFY has no scheme" in said
+    assert "address 4 in OTEL_TUNE_NOTIFY is not a valid URL" in said
 
 
 def test_listeners_that_raise_or_hang_cost_neither_the_run_nor_the_others(capsys):

@@ -28,6 +28,7 @@ from otel_tune.telemetry import registry
 from otel_tune.telemetry.export.destinations import Providers
 from otel_tune.telemetry.records import SpanRecord
 from otel_tune.telemetry.spans.builder import RecordBuilder
+from otel_tune.timeline.pace import Pace
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.summarize import summarize
 from otel_tune.timeline.timeline import Timeline
@@ -71,6 +72,8 @@ def state(value):
     """All that a timeline holds, in a form that can be compared."""
     if isinstance(value, Enum | str | int | float | None):
         return value
+    if isinstance(value, Pace):  # A summary rounds it.
+        return [round(seconds, 6) for seconds in value.blocks], value.steps, value.steps_per_block
     if isinstance(value, e.Failure):
         return value._replace(traceback=None)
     if isinstance(value, e.Fact):

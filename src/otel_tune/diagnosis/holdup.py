@@ -29,6 +29,7 @@ class Holdup(NamedTuple):
     """Smallest first. Empty unless the chain passes through workers that wait for each other."""
     alike: int
     """How many workers stand where the culprit does, with it."""
+    chain: Chain
 
     @property
     def is_only_a_guess(self) -> bool:
@@ -62,7 +63,7 @@ def holdup_of(chain: Chain, waiter: ProbeSample | None, since: float, now: float
     # A timeout that has run out, and left it still waiting, is one of many in a loop.
     has_deadline = any(timeout >= now - since for timeout in timeouts_on(waiters))
     alike = places[_place(culprit)]
-    return Holdup(culprit, Standstill(cause, since, has_deadline), ranks, alike)
+    return Holdup(culprit, Standstill(cause, since, has_deadline), ranks, alike, chain)
 
 
 def _doubt(link: Link, places: Counter[object]) -> tuple[object, ...]:

@@ -4,13 +4,16 @@ from enum import Enum, auto
 
 from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.stall_cases import Case
-from otel_tune.diagnosis.standstill import State
+from otel_tune.diagnosis.standstill import MAY_END_BY_ITSELF, Standstill, State
 from otel_tune.model.events import Severity
+from otel_tune.model.evidence import Stack
+from otel_tune.model.nested import Role
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
 
 # Each kill spends a retry or a trial, so a cause that outlives this many is for a person to find.
 MAX_FRUITLESS_KILLS = 3
+_RAYS_OWN = (Role.CONTROLLER, Role.SERVICE)
 _DEBUGGERS = ("/pdb.py", "/rpdb.py", "/ray/util/debugpy.py", "/debugpy/", "/pydevd")
 
 
@@ -47,14 +50,29 @@ def is_due(run: Run, case: Case) -> bool:
     return is_announced and kill_after is not None and run.now - case.since >= kill_after
 
 
+def is_at_a_breakpoint(stack: Stack) -> bool:
+    return any(debugger in frame.file for frame in stack for debugger in _DEBUGGERS)
+
+
 def _is_certain(run: Run, case: Case) -> bool:
     # Not the case's own severity, which never falls once it has been announced.
     is_hang = case.standstill.severity(case.expected, run.now) is Severity.CRITICAL
-    # A stopped process or a silent node may only be suspended, and so may one at a breakpoint.
-    is_suspended = case.state is State.UNREACHABLE or any(
-        debugger in frame.file for frame in case.last_stack for debugger in _DEBUGGERS
+    if not is_hang or case.given_up or _may_be_suspended(case.standstill, case.stack):
+        return False
+    if case.holdup is None:
+        return True
+    # The worker that is blamed may only be waiting for one of the others.
+    chain = case.holdup.chain
+    return not any(
+        _may_be_suspended(link.standstill, link.stack) for link in chain.links
+    ) and not any(
+        link.standstill.cause in MAY_END_BY_ITSELF and link.member.process.role not in _RAYS_OWN
+        for link in chain.ends
     )
-    return is_hang and not is_suspended and case.given_up is None
+
+
+def _may_be_suspended(standstill: Standstill, stack: Stack) -> bool:
+    return standstill.state is State.UNREACHABLE or is_at_a_breakpoint(stack)
 
 
 def after_a_kill(run: Run, trial: Trial, *, is_teardown: bool) -> str:
@@ -65,6 +83,9 @@ def after_a_kill(run: Run, trial: Trial, *, is_teardown: bool) -> str:
     if run.plan.fail_fast:
         return "with fail_fast set, Tune then ends the whole experiment"
     if most < 0 or trial.failures < most:
-        start = "its start" if trial.checkpoint_bytes is None else "its last checkpoint"
+        has_saved = trial.checkpoint_bytes is not None or trial.history.by_phase[Phase.SAVING].count
+        start = "its last checkpoint" if has_saved else "its start"
+        if run.plan.restored:  # Its earlier failures and checkpoints are in another recording.
+            start = "any checkpoint" + ", if it has failures left" * (most > 0)
         return f"with max_failures={most} Tune then retries it from {start}"
     return f"with max_failures={most} Tune then marks it ERROR and goes on"

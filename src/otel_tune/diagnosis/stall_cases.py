@@ -86,7 +86,7 @@ def stall_cases(run: Run, starved: set[str]) -> Iterator[Case]:
                 case = own
         if case:
             yield case
-    yield from _hung_teardowns(run)
+    yield from hung_teardowns(run)
 
 
 def _examine(run: Run, trial: Trial, evidence: CallEvidence) -> Case | None:
@@ -108,7 +108,8 @@ def _examine(run: Run, trial: Trial, evidence: CallEvidence) -> Case | None:
     # Once announced, it lasts until it moves, whatever its peers do, and while Tune stops it.
     if stall:
         phase = Phase(stall.alert.details.get("phase", phase))
-        if evidence.silent_since is not None:
+        # To take the interpreter lock it must have moved, so that is a standstill of its own.
+        if evidence.silent_since is not None and standstill.cause is not Cause.GIL_HELD:
             standstill = standstill._replace(since=min(standstill.since, stall.since))
     expected = trial.expectation(phase, run.stall_after)
     severity = standstill.severity(expected, run.now)
@@ -171,7 +172,7 @@ def _given_up(run: Run, runner: Member) -> Case | None:
     return Case(trial, blank, Phase.TRAINING, expected, standstill, severity, holdup, link)
 
 
-def _hung_teardowns(run: Run) -> Iterator[Case]:
+def hung_teardowns(run: Run) -> Iterator[Case]:
     """Actors that a paused or retried trial has left behind, and that still hold its place."""
     for actor, stopping in run.timeline.leaving.items():
         evidence, trial = stopping.evidence, stopping.trial

@@ -36,8 +36,9 @@ def way_out(run: Run, case: Case) -> str:
     command = f"`otel-tune kill {shlex.quote(trial.id)} {run.timeline.start.run_id}`"
     if fate is Fate.TO_BE_ENDED:
         wait = duration(run.timeline.start.kill_after or 0.0)
+        whose = trial.id + "'s old process" * (case.left_behind is not None)
         return (
-            f"otel-tune is set to end {trial.id} once it has stood for {wait}; {outcome}. "
+            f"otel-tune is set to end {whose} once it has stood for {wait}; {outcome}. "
             f"{command} does so now."
         )
     given_up = "" if fate is Fate.SPARED else f"{why_given_up(fate, trial.id)} "
@@ -56,10 +57,9 @@ def way_out(run: Run, case: Case) -> str:
 def why_given_up(fate: Fate, trial_id: str) -> str:
     if fate is Fate.RETRIES_HANG:
         return (
-            f"otel-tune leaves trial {trial_id} hanging: {MAX_FRUITLESS_KILLS} kills have got it "
-            "no further."
+            f"otel-tune gave up on trial {trial_id}: {MAX_FRUITLESS_KILLS} kills got it no further."
         )
     return (
-        "otel-tune has stopped ending trials: those that started after its kills hung too, before "
+        "otel-tune stopped ending trials: those that started after its kills hung too, before "
         "their first result. It goes on once a new one takes a step."
     )

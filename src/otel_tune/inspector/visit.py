@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import json
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,10 +13,13 @@ import msgspec
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from otel_tune.diagnosis.killing import is_at_a_breakpoint
 from otel_tune.inspector.call_monitor import with_source
 from otel_tune.inspector.pending_task import ANSWER_WITHIN
 from otel_tune.model.evidence import ProcessStacks, Stack, ThreadStack, Worker
 from otel_tune.probe.node_agent import OtelTuneNodeAgent
+
+_POLL = 0.1
 
 
 class KnownWorker(NamedTuple):
@@ -34,7 +39,8 @@ def _agent_class() -> Any:
 class Visit:
     """Every call blocks. The trial's own process comes first in `workers`."""
 
-    def __init__(self, workers: Sequence[KnownWorker]) -> None:
+    def __init__(self, workers: Sequence[KnownWorker], run_is_over: threading.Event) -> None:
+        self._run_is_over = run_is_over
         self._workers = workers
         self._agents: dict[str, Any] = {}
         self._reached: set[str] = set()
@@ -42,8 +48,10 @@ class Visit:
     def obstacle(self, stacks: Sequence[ProcessStacks]) -> str:
         """What the survey found that speaks against a kill that nobody has ordered."""
         own = self._workers[0].worker
-        if own.node_id not in self._reached:
-            return "its node does not answer"
+        if not self._reached.issuperset(known.worker.node_id for known in self._workers):
+            return "one of its nodes does not answer"
+        if any(is_at_a_breakpoint(t.stack) for process in stacks for t in process.threads):
+            return "it is at a breakpoint"
         if stopped := [process.pid for process in stacks if process.is_stopped]:
             return f"its process {stopped[0]} is stopped"
         return "" if any(process.pid == own.pid for process in stacks) else "it has no process"
@@ -53,14 +61,19 @@ class Visit:
         for known in self._workers:
             by_node[known.worker.node_id].append(known)
         futures = {}
-        for node, workers in by_node.items() if ray.is_initialized() else ():
+        for node, workers in by_node.items() if self._may_use_ray() else ():
             on_node = NodeAffinitySchedulingStrategy(node, soft=False)
             agent = _agent_class().options(scheduling_strategy=on_node).remote()
             rows = [(each.worker.pid, each.title, each.known_for) for each in workers]
             self._agents[node], futures[node] = agent, agent.survey.remote(rows, may_signal)
-        answers = dict(_answers(futures))
+        answers = dict(self._answers(futures))
         self._reached = set(answers)
         return [p for node in by_node for p in _processes(by_node[node], answers.get(node))]
+
+    def recount(self) -> None:
+        """Just before a kill, since an orphan can no longer be told to be the trial's."""
+        if self._may_use_ray():
+            dict(self._answers({n: self._agents[n].recount.remote() for n in self._reached}))
 
     def reap(self) -> list[int]:
         """Once the trial's actor has been killed. Returns the pids that could not be ended."""
@@ -68,24 +81,28 @@ class Visit:
         futures = {
             node: self._agents[node].reap.remote(own.pid if node == own.node_id else None)
             for node in self._reached
-            if ray.is_initialized()
+            if self._may_use_ray()
         }
-        return [pid for _, pids in _answers(futures) for pid in pids]
+        return [pid for _, pids in self._answers(futures) for pid in pids]
 
     def close(self) -> None:
         for agent in self._agents.values():
-            if ray.is_initialized():  # Else the call would start a cluster.
+            if ray.is_initialized():
                 ray.kill(agent)
 
+    def _may_use_ray(self) -> bool:
+        """The script may shut Ray down after its run, and a call would then start a cluster."""
+        return not self._run_is_over.is_set() and ray.is_initialized()
 
-def _answers(futures: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """By node. One that has died or does not answer is left out."""
-    if futures:
-        ray.wait(list(futures.values()), num_returns=len(futures), timeout=ANSWER_WITHIN)
-    for node, future in futures.items():
-        with contextlib.suppress(ray.exceptions.RayError):
-            if ray.is_initialized():
-                yield node, ray.get(future, timeout=0)
+    def _answers(self, futures: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        """By node. One that has died or does not answer is left out."""
+        deadline, left = time.monotonic() + ANSWER_WITHIN, list(futures.values())
+        while left and self._may_use_ray() and time.monotonic() < deadline:
+            _, left = ray.wait(left, num_returns=len(left), timeout=_POLL)
+        for node, future in futures.items():
+            with contextlib.suppress(ray.exceptions.RayError):
+                if self._may_use_ray():
+                    yield node, ray.get(future, timeout=0)
 
 
 def _processes(workers: list[KnownWorker], answer: str | None) -> Iterator[ProcessStacks]:

@@ -87,7 +87,7 @@ class ActivityMeter:
         self._levels = levels
         self._last: Reading | None = None
         self._loop: Loop | None = None
-        self._is_on_cpu = self._is_computing = False
+        self._is_on_cpu = self._is_computing = self._is_dumping = False
         self._peaks: defaultdict[Signal, Peaks] = defaultdict(Peaks)
         self._computed_in: dict[tuple[CodeType, ...], float] = {}
         self._looped_at: dict[int, float] = {}

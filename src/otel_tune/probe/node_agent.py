@@ -60,6 +60,10 @@ class OtelTuneNodeAgent:
         surveyed = (_stacks_of(f, answers.get(f.head.pid), may_signal) for f in self._families)
         return json.dumps([process for family in surveyed for process in family])
 
+    def recount(self) -> None:
+        for family in self._families:
+            family.look_again()
+
     def reap(self, trial_pid: int | None) -> list[int]:
         """End the descendants of workers that have died, and return the pids that resisted.
 

@@ -1,6 +1,7 @@
 """What otel-tune did to trials, and the stacks that it took, as text."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from otel_tune.diagnosis.finding import frame_line
 from otel_tune.diagnosis.process_names import address_of
@@ -30,4 +31,5 @@ def stack_lines(processes: Iterable[ProcessStacks]) -> Iterator[str]:
         for stack in dict.fromkeys(thread.stack for thread in process.threads):
             if names := [t.name for t in process.threads if t.stack == stack and t.name]:
                 yield f"  {some(names)}:"
-            yield from (f"    {frame_line(frame)}" for frame in stack)
+            for frame, repeats in groupby(stack):
+                yield f"    {frame_line(frame)}" + "  (recursive)" * (len(list(repeats)) > 1)

@@ -14,7 +14,6 @@ from string import ascii_letters
 
 from otel_tune.model.events import Kind
 from otel_tune.util.redaction import clean_setting, split_addresses
-from otel_tune.util.text import some
 
 SECONDS = {
     "ms": 0.001,
@@ -33,7 +32,6 @@ MAX_NOTICE_ADDRESSES = 16
 
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)\}|%([A-Za-z_]\w*)%")
-_NOTICE_ADDRESS = re.compile(r"[a-z][a-z0-9+.-]*://.*", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -147,11 +145,8 @@ def patience(text: str) -> float:
 
 def notice_addresses(text: str) -> tuple[str, ...]:
     """An error never quotes an address, since each is a secret."""
-    found = tuple(dict.fromkeys(split_addresses(text)))
-    usable = tuple(filter(_NOTICE_ADDRESS.fullmatch, found))[:MAX_NOTICE_ADDRESSES]
-    if bad := [str(n) for n, each in enumerate(found, 1) if not _NOTICE_ADDRESS.fullmatch(each)]:
-        problem = f"has no scheme such as https:// in address {some(bad)}"
-        raise PartlyValid(problem, " ".join(usable))
-    if usable != found:
-        raise PartlyValid(f"has more than {MAX_NOTICE_ADDRESSES} addresses", " ".join(usable))
-    return usable
+    found = tuple(split_addresses(text))
+    if len(found) > MAX_NOTICE_ADDRESSES:
+        first = " ".join(found[:MAX_NOTICE_ADDRESSES])
+        raise PartlyValid(f"has more than {MAX_NOTICE_ADDRESSES} addresses", first)
+    return found

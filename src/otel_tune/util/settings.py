@@ -160,8 +160,9 @@ def read_settings(environ: Mapping[str, str], complain: Callable[[str], None]) -
             if setting.repr:
                 complain(f"{name}={clean_setting(text)!r} {problem}; using {instead or 'none'}")
             else:  # A secret.
-                complain(f"{name} {problem}; using {'the rest' if instead else 'none'}")
+                complain(f"{name} {problem}; using {'the first of them' if instead else 'none'}")
             values[setting.name] = parse(instead)
+    learn_environment({variable("notify"): " ".join(values["notify"])})  # With variables filled in.
     return Settings(**values)
 
 

@@ -11,7 +11,6 @@ from otel_tune.runtime.ending.schedule import KillSchedule, forewarning
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.guard import warn_once
 
-_POLL = 0.02
 # For a kill that has just been done to be answered.
 _ANSWER_WITHIN = 0.2
 
@@ -28,9 +27,7 @@ class Ender:
         self._commands.thread.start()
 
     def close(self, deadline: float) -> None:
-        """A kill may have ended the run, and its orphans must not outlive the script."""
         self._commands.stop()
-        while self._procedure.reaping and time.monotonic() < deadline:
-            time.sleep(_POLL)
+        self._procedure.close(deadline)
         for thread in (*self._commands.jobs, self._commands.thread):
             thread.join(max(0.0, min(_ANSWER_WITHIN, deadline - time.monotonic())))

@@ -1,8 +1,9 @@
 """The steps of ending one trial. They block, so each caller has a thread of its own."""
 
 import contextlib
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ MIN_WAIT_FOR_POSTS = 20.0
 MAX_RECORDED_PROCESSES = 8
 MAX_RECORDED_THREADS = 4
 _POLL = 0.05
+_LEAVE_WITHIN = 0.3
 _WHY = {
     e.Action.KILL: "as OTEL_TUNE_ON_STALL=kill asks",
     e.Action.KILL_BY_HAND: "on a request from `otel-tune kill`",
@@ -50,19 +52,38 @@ class Procedure:
     """Its methods raise `UnansweredError` if the recorder or Tune's loop is held up."""
 
     def __init__(self, run: LiveRun, inspector: Inspector, killer: Killer) -> None:
-        self.reaping: set[Visit] = set()
-        """Kills whose orphans are still to be ended."""
+        self._visits: set[Visit] = set()
+        self._reaping: set[Visit] = set()
+        self._run_is_over = threading.Event()
         self._run = run
         self._inspector = inspector
         self._killer = killer
 
+    def close(self, deadline: float) -> None:
+        """A kill may have ended the run, and its orphans must not outlive the script."""
+        while self._reaping and time.monotonic() < deadline - _LEAVE_WITHIN:
+            time.sleep(_POLL)
+        self._run_is_over.set()
+        while self._visits and time.monotonic() < deadline:
+            time.sleep(_POLL)
+
+    @contextlib.contextmanager
+    def _visit(self, target: Target) -> Iterator[Visit]:
+        self._visits.add(visit := Visit(target.workers, self._run_is_over))
+        try:
+            with contextlib.closing(visit):
+                yield visit
+        finally:
+            self._reaping.discard(visit)
+            self._visits.discard(visit)
+
     def take_stacks(self, target: Target) -> list[ProcessStacks]:
-        with contextlib.closing(Visit(target.workers)) as visit:
+        with self._visit(target) as visit:
             return visit.survey(may_signal=self._run.settings.signals)
 
     def end_on_request(self, target: Target) -> str | None:
         """Returns what was done, or None if the trial had left that actor."""
-        with contextlib.closing(Visit(target.workers)) as visit:
+        with self._visit(target) as visit:
             stacks = visit.survey(may_signal=self._run.settings.signals)
             return self._kill(target, e.Action.KILL_BY_HAND, visit, stacks, None)
 
@@ -70,7 +91,7 @@ class Procedure:
         # Named first: if they are still open after the second look, it was a look at them.
         if not (calls := self._killer.open_calls(target.actor)):
             return
-        with contextlib.closing(Visit(target.workers)) as visit:
+        with self._visit(target) as visit:
             stacks = visit.survey(may_signal=self._run.settings.signals)
             if (fresh := self._look_again(target)) is None:
                 return
@@ -85,7 +106,7 @@ class Procedure:
         asked_at = self._run.now()
         deadline = time.monotonic() + max(MIN_WAIT_FOR_POSTS, self._run.settings.stall_after)
         while self._inspector.last_read(target.trial, target.call_began) <= asked_at:
-            if time.monotonic() > deadline or self._inspector.has_said_all.wait(_POLL):
+            if time.monotonic() > deadline or self._run_is_over.wait(_POLL):
                 return None
 
         def diagnose(run: Run) -> Target | None:
@@ -105,7 +126,8 @@ class Procedure:
         stacks: Sequence[ProcessStacks],
         still_open: OpenCalls | None,
     ) -> str | None:
-        done = f"{e.WE_ENDED} {target.trial_id}, {_WHY[action]}; {target.outcome}."
+        whose = target.trial_id + "'s old process" * target.is_left_behind
+        done = f"{e.WE_ENDED} {whose}, {_WHY[action]}; {target.outcome}."
         summary, kept = f"{done} {target.seen}".strip(), _worth_keeping(stacks, target)
         acted = e.Acted(
             0.0, action, target.trial, summary, target.stood_for, kept, target.earlier_kills_helped
@@ -113,20 +135,18 @@ class Procedure:
         reason = clean_output("\n".join(map(printable, [summary, *stack_lines(kept)])))
 
         def record() -> None:
-            self.reaping.add(visit)
+            self._reaping.add(visit)
             self._run.emit(replace(acted, at=self._run.now()))
 
+        visit.recount()
         if not self._killer.kill(target.actor, target.trial_id, still_open, reason, record):
             return None
-        try:
-            self._run.say(printable(f"otel-tune: {summary.removeprefix('otel-tune ')}"))
-            if survivors := visit.reap():
-                pids = some(list(map(str, survivors)))
-                line = f"SIGKILL has not ended pid {pids} of trial {target.trial_id}."
-                warn_once(line, key="SIGKILL has not ended")
-                return f"{reason}\n{printable(line)}"
-        finally:
-            self.reaping.discard(visit)
+        self._run.say(printable(f"otel-tune: {summary.removeprefix('otel-tune ')}"))
+        if survivors := visit.reap():
+            pids = some(list(map(str, survivors)))
+            line = f"SIGKILL has not ended pid {pids} of trial {target.trial_id}."
+            warn_once(line, key="SIGKILL has not ended")
+            return f"{reason}\n{printable(line)}"
         return reason
 
 

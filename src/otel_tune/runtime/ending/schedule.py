@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.killing import Fate
@@ -19,7 +20,17 @@ from otel_tune.util.text import duration
 
 # Each starts a process on every node of its trial.
 MAX_AT_ONCE = 4
-TRY_AGAIN_AFTER = 30.0
+# A trial that is spared at the last moment is tried again after ever longer pauses.
+FIRST_PAUSE = 15.0
+LONGEST_PAUSE = 3600.0
+
+
+class _Tried(NamedTuple):
+    at: float
+    pause: float
+
+
+_NEVER = _Tried(0.0, 0.0)
 
 
 def forewarning(start: e.RunStarted) -> str | None:
@@ -44,7 +55,7 @@ class KillSchedule:
         self._timeline = timeline
         self._procedure = procedure
         self._under_way: dict[int | None, threading.Thread] = {}
-        self._tried_at: dict[int | None, float] = {}
+        self._tried: dict[int | None, _Tried] = {}
         self._left_hanging: set[int | None] = set()
         """All three are by actor, and hold only those that are still there."""
 
@@ -57,11 +68,16 @@ class KillSchedule:
         kill_after = timeline.start.kill_after
         if kill_after is None or now - min(began, default=now) < kill_after:
             return
-        self._under_way = {a: job for a, job in self._under_way.items() if job.is_alive()}
-        self._tried_at = {a: at for a, at in self._tried_at.items() if now - at < TRY_AGAIN_AFTER}
-        self._left_hanging &= timeline.reserved_by.keys()
         run = Run(timeline)
-        for case, fate in sorted(due_cases(run), key=lambda due: due[0].since):
+        due = {actor_of(case): (case, fate) for case, fate in due_cases(run)}
+        for actor in [actor for actor, job in self._under_way.items() if not job.is_alive()]:
+            del self._under_way[actor]
+            pause = 2 * self._tried[actor].pause if actor in self._tried else FIRST_PAUSE
+            self._tried[actor] = _Tried(now, min(pause, LONGEST_PAUSE))
+        self._tried = {actor: tried for actor, tried in self._tried.items() if actor in due}
+        self._left_hanging &= timeline.reserved_by.keys()
+        for actor in sorted(due, key=lambda actor: self._tried.get(actor, _NEVER)):
+            case, fate = due[actor]
             if fate is Fate.TO_BE_ENDED:
                 self._start(run, case)
             elif self._is_news(case, fate):
@@ -78,13 +94,14 @@ class KillSchedule:
 
     def _start(self, run: Run, case: Case) -> None:
         actor = actor_of(case)
-        if len(self._under_way) >= MAX_AT_ONCE or actor in self._under_way | self._tried_at:
+        at, pause = self._tried.get(actor, _NEVER)
+        if len(self._under_way) >= MAX_AT_ONCE or actor in self._under_way or run.now < at + pause:
             return
         if target := stalled_target(run, case):
             job = threading.Thread(
                 target=self._end, args=(target,), name="otel-tune-ending", daemon=True
             )
-            self._under_way[actor], self._tried_at[actor] = job, run.now
+            self._under_way[actor] = job
             job.start()
 
     def _end(self, target: Target) -> None:

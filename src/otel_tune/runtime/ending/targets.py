@@ -1,6 +1,7 @@
 """Read from the timeline all that another thread needs to visit a trial, or to end it."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from otel_tune.diagnosis.killing import Fate, after_a_kill, fate_of, is_due
@@ -8,7 +9,7 @@ from otel_tune.diagnosis.process_names import title_of
 from otel_tune.diagnosis.rules.nested_starvation import starved_trials
 from otel_tune.diagnosis.rules.trial_stalled import describe
 from otel_tune.diagnosis.run import Run
-from otel_tune.diagnosis.stall_cases import Case, stall_cases
+from otel_tune.diagnosis.stall_cases import Case, hung_teardowns, stall_cases
 from otel_tune.inspector.visit import KnownWorker
 from otel_tune.model.evidence import Inspection, Stack, Worker
 from otel_tune.model.nested import CHILD_ROLES, Role
@@ -27,6 +28,7 @@ class Target(NamedTuple):
     """The trial's own process, those that hold it up, and then the rest."""
     outcome: str
     """What Tune will do after a kill."""
+    is_left_behind: bool
     seen: str = ""
     stood_for: float | None = None
     earlier_kills_helped: bool = False
@@ -57,14 +59,14 @@ def stalled_target(run: Run, case: Case) -> Target | None:
 
 
 def named_target(run: Run, trial_id: str) -> Target | None:
-    """None unless that trial has a process. That may be one that it has left, and that lingers."""
+    """None unless that trial has a process. An old one that hangs comes first, as in findings."""
     timeline = run.timeline
     if (trial := timeline.by_id.get(trial_id)) is None:
         return None
+    hung = (case.left_behind for case in hung_teardowns(run) if case.trial is trial)
+    own = [trial.actor] if trial.number in timeline.holding else []
     left = (actor for actor, stopping in timeline.leaving.items() if stopping.trial is trial)
-    return _target(
-        run, trial, trial.actor if trial.number in timeline.holding else next(left, None)
-    )
+    return _target(run, trial, next(chain(hung, own, left), None))
 
 
 def _target(run: Run, trial: Trial, actor: int | None) -> Target | None:
@@ -86,7 +88,7 @@ def _target(run: Run, trial: Trial, actor: int | None) -> Target | None:
     workers = [own, *(() if stopping else _workers_of(run, trial))][:MAX_WORKERS]
     is_teardown = stopping is not None or trial.phase is Phase.STOPPING
     outcome = after_a_kill(run, trial, is_teardown=is_teardown)
-    return Target(trial.number, trial.id, actor, since, workers, outcome)
+    return Target(trial.number, trial.id, actor, since, workers, outcome, stopping is not None)
 
 
 def _workers_of(run: Run, trial: Trial) -> Iterator[KnownWorker]:

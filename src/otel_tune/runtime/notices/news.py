@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.model.events import Action, Kind, Name, Severity
-from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 
 # In units of `stall_after`. A cost may hover around its threshold, and is not over for that.
 COST_GONE_FOR = 10
@@ -21,6 +21,7 @@ class Occasion(Name):
 class News(NamedTuple):
     occasion: Occasion
     finding: Finding
+    remark: str = ""
 
 
 class _Told(NamedTuple):
@@ -41,7 +42,11 @@ class NewsDesk:
         timeline, now = self._timeline, self._timeline.now
         alerted = {key for key, alert in timeline.alerts.items() if alert.cleared_at is None}
         given_up = timeline.actions.counts[Action.GIVE_UP]
-        has_given_up, self._times_given_up = given_up > self._times_given_up, given_up
+        latest = (
+            a.summary for a in reversed(timeline.actions.latest) if a.action is Action.GIVE_UP
+        )
+        why_given_up = next(latest, "") if given_up > self._times_given_up else ""
+        self._times_given_up = given_up
         for finding in findings:
             if finding.key not in alerted or finding.is_past or finding.severity is Severity.NOTE:
                 continue
@@ -51,8 +56,8 @@ class NewsDesk:
             self._told[finding.key] = _Told(finding, worst, now)
             # Somebody who counts on the kills must hear that they have stopped.
             is_hang = finding.kind is Kind.TRIAL_STALLED and finding.severity is Severity.CRITICAL
-            if is_worse or (has_given_up and is_hang):
-                yield News(Occasion.RAISED, finding)
+            if is_worse or (why_given_up and is_hang):
+                yield News(Occasion.RAISED, finding, why_given_up * is_hang)
         for key in [key for key in self._told if key not in alerted]:
             last, _, open_at = self._told[key]
             if (
@@ -60,10 +65,16 @@ class NewsDesk:
                 or now - open_at >= COST_GONE_FOR * timeline.start.stall_after
             ):
                 del self._told[key]
-                yield News(Occasion.OVER, _as_it_ended(last, findings))
+                yield News(Occasion.OVER, self._as_it_ended(last, findings))
 
-
-def _as_it_ended(last: Finding, findings: Sequence[Finding]) -> Finding:
-    """A past standstill says how it ended. One place may have several, each with its trials."""
-    past = [f for f in findings if f.is_past and f.key == last.key]
-    return max(past, key=lambda f: len(set(f.trials).intersection(last.trials)), default=last)
+    def _as_it_ended(self, last: Finding, findings: Sequence[Finding]) -> Finding:
+        """A past standstill says how it ended. One place has one for each way of ending."""
+        trials = map(self._timeline.by_id.__getitem__, last.trials)
+        went_on = all(trial.stalls[-1].recovered for trial in trials if trial.stalls)
+        past = [
+            finding
+            for finding in findings
+            if finding.is_past and finding.key == last.key
+            if last.kind not in TRIAL_STANDSTILLS or (finding.severity is Severity.NOTE) is went_on
+        ]
+        return max(past, key=lambda f: len(set(f.trials).intersection(last.trials)), default=last)

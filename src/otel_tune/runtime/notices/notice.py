@@ -18,6 +18,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _CODE = re.compile(r"(`[^`]+`)")
 # Emphasis, links and emoji. An underscore inside a word means nothing.
 _MARKUP = re.compile(r"(?<![^\W_])_|_(?![^\W_])|[*~\[\]\\$#]|://|www\.|:[\w+-]+:")
+_OPENS_MARKUP = re.compile(r"[<@]|\](?=\()|:(?=[\w+-]+:)")
 
 Json = dict[str, Any]
 
@@ -43,7 +44,7 @@ class Notice(NamedTuple):
 
     def as_plain_text(self) -> str:
         """For Apprise, which passes it to some chats as it is."""
-        return "\n".join(re.sub("[<@]", rf"\g<0>{_UNSEEN}", line) for line in self._lines())
+        return "\n".join(_OPENS_MARKUP.sub(rf"\g<0>{_UNSEEN}", line) for line in self._lines())
 
     def _lines(self) -> Iterator[str]:
         for line in self._whole_lines():

@@ -13,7 +13,7 @@ from otel_tune.report.loaded import finding_from
 from otel_tune.report.overview import failure_line, headline, verdict
 from otel_tune.runtime.notices.news import NewsDesk, Occasion
 from otel_tune.runtime.notices.notice import MAX_FINDINGS, Json, Notice
-from otel_tune.runtime.notices.outbox import Outbox
+from otel_tune.runtime.notices.outbox import Item, Outbox
 from otel_tune.runtime.notices.receivers import UnusableAddressError, open_receiver
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.guard import warn_once
@@ -44,12 +44,12 @@ class Notifier:
     def review(self, findings: Sequence[Finding]) -> None:
         if not (self._outboxes or LISTENERS) or not (news := list(self._desk.review(findings))):
             return
-        for occasion, finding in news:
-            for listener in LISTENERS if occasion is Occasion.RAISED else ():
-                listener.tell(finding_from(_row(finding)))
+        for each in news:
+            for listener in LISTENERS if each.occasion is Occasion.RAISED else ():
+                listener.tell(finding_from(_row(each.finding)))
         if self._outboxes:
             experiment = _plain(experiment_json(self._timeline, findings))
-            items = {finding.key: (occasion, _row(finding)) for occasion, finding in news}
+            items = {n.finding.key: Item(n.occasion, _row(n.finding), n.remark) for n in news}
             for outbox in self._outboxes:
                 outbox.put(experiment, items)
 
@@ -95,7 +95,8 @@ def _outboxes(addresses: Sequence[str]) -> Iterator[Outbox]:
     for number, address in enumerate(addresses, 1):
         name = address_name(number, addresses)
         try:
-            yield Outbox(name, open_receiver(address))
+            if address not in addresses[: number - 1]:
+                yield Outbox(name, open_receiver(address))
         except UnusableAddressError as problem:
             warn_once(f"{name} {problem}. It gets no notices.")
 

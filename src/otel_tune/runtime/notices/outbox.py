@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from otel_tune.model.events import Severity
 from otel_tune.runtime.notices.news import Occasion
@@ -16,7 +17,11 @@ BURST = 4
 ONE_MORE_EVERY = 60.0
 MAX_WAITING = 200
 
-Item = tuple[Occasion, Json]
+
+class Item(NamedTuple):
+    occasion: Occasion
+    finding: Json
+    remark: str = ""
 
 
 class Outbox:
@@ -64,14 +69,15 @@ class Outbox:
 
     def _send_a_group(self) -> None:
         with self._lock:
-            occasions = {occasion for occasion, _ in self._waiting.values()}
+            occasions = {item.occasion for item in self._waiting.values()}
             first = Occasion.RAISED if Occasion.RAISED in occasions else Occasion.OVER
-            group = {key: item for key, item in self._waiting.items() if item[0] is first}
+            group = {key: item for key, item in self._waiting.items() if item.occasion is first}
             self._waiting = {k: item for k, item in self._waiting.items() if k not in group}
             if not self._waiting:
                 self._has_news.clear()
-        findings = _most_serious_first([finding for _, finding in group.values()])
-        problem = self._send(Notice(first, self._experiment, findings))
+        findings = _most_serious_first([item.finding for item in group.values()])
+        remarks = list(dict.fromkeys(item.remark for item in group.values() if item.remark))[-1:]
+        problem = self._send(Notice(first, self._experiment, findings, remarks))
         if problem:
             self._complain(problem)
         if problem and problem.may_retry:

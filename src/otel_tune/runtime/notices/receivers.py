@@ -34,6 +34,8 @@ class UnusableAddressError(Exception):
 
 def open_receiver(address: str) -> Send:
     """On the user's thread, since it may import. What it returns blocks, on any thread."""
+    if "://" not in address:
+        raise UnusableAddressError("has no scheme, such as https://")
     for name in _TALKATIVE:
         logging.getLogger(name).addFilter(_is_not_ours)
     is_web = address.lower().startswith(("http://", "https://"))
@@ -81,7 +83,7 @@ def _webhook(address: str) -> Send:
             return Problem(f"gave no answer in {TIMEOUT[1]:.0f} s")
         except requests.exceptions.SSLError:
             return Problem("can't be reached securely (its certificate or TLS failed)", True)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             return Problem(f"can't be reached ({type(error).__name__})", True)
         if 200 <= status < 300:
             return None
