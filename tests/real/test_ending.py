@@ -57,7 +57,8 @@ def test_hangs_of_every_kind_are_freed_and_told(workspace, receiver, chat):
 def test_trees_are_freed_on_a_second_node_that_lacks_the_package(workspace, tmp_path):
     python, _ = python_without(tmp_path / "bare", *OURS, "opentelemetry", "wrapt")
     ways = ["child", "actor", "task"]
-    workspace.run(EVERY_WAY, WAYS=" ".join(ways), OTHER_PYTHON=str(python), **KILL)
+    settings = KILL | {"OTEL_TUNE_STALL_AFTER": "4"}
+    workspace.run(EVERY_WAY, WAYS=" ".join(ways), OTHER_PYTHON=str(python), **settings)
     actions = assert_freed(workspace, ways)
     assert "then went on" not in workspace.cli("report").stdout, "a dump passed for progress"
     assert "actor Decoder" in [process["title"] for process in actions["actor"]["stacks"]]

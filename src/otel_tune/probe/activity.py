@@ -40,6 +40,8 @@ MAX_CHILDREN = 64
 MAX_OTHER_THREADS = 32
 # Following a thread's waits takes several system calls a sample.
 MAX_FOLLOWED_THREADS = 8
+# A child's CPU time rises in steps of 10 ms, and in a shorter while one step would look busy.
+_SHORTEST_FOR_CHILDREN = 0.25
 _UNBORN = Scheduling(0.0, 0.0, 0)
 _LOADER_FILES = ("/multiprocessing/", "/dataloader.py")
 _JOIN_FILES = ("/concurrent/futures/", "/multiprocessing/pool.py", "/joblib/")
@@ -202,7 +204,7 @@ class ActivityMeter:
             cpu_before, moved_before = before.children.get(pid, (0.0, moved))
             cpu_seconds += cpu - cpu_before
             yield Signal.CHILD_BYTES, (moved - moved_before) / seconds
-        yield Signal.CHILDREN_CPU, cpu_seconds / seconds
+        yield Signal.CHILDREN_CPU, cpu_seconds / max(seconds, _SHORTEST_FOR_CHILDREN)
         yield Signal.GPU_BUSY, self._gpu.is_busy({os.getpid(), *now.children}, seconds)
 
     def _measure_waits(self, before: Reading, now: Reading) -> Iterator[Measured]:
