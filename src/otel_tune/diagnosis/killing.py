@@ -87,5 +87,7 @@ def after_a_kill(run: Run, trial: Trial, *, is_teardown: bool) -> str:
         start = "its last checkpoint" if has_saved else "its start"
         if run.plan.restored:  # Its earlier failures and checkpoints are in another recording.
             start = "any checkpoint" + ", if it has failures left" * (most > 0)
+        if trial.phase is Phase.RESTORING:  # Early releases then drop the checkpoint.
+            return f"with max_failures={most} Tune then counts a failed restore, and retries it"
         return f"with max_failures={most} Tune then retries it from {start}"
     return f"with max_failures={most} Tune then marks it ERROR and goes on"

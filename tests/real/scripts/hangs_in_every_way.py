@@ -119,6 +119,8 @@ class Model(tune.Trainable):
             in_a_child()
 
 
+# Without this, Ray 2.10 drops the checkpoint of a restore that fails.
+os.environ["TUNE_RESTORE_RETRY_NUM"] = "1"
 ways = os.environ["WAYS"].split()
 if python := os.environ.get("OTHER_PYTHON"):
     cluster = Cluster(
