@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from otel_tune.telemetry import registry
 from tests.support.receiver import Receiver, assert_whole_trees
 from tests.support.scripts import Workspace
 
@@ -158,7 +159,11 @@ def test_nested_work_is_in_the_trials_trace_under_its_parent(traced, receiver):
     for span in leaves:
         assert by_id[span.parent_id].attributes["ray.tune.process.title"] == "actor Sampler"
         assert span.attributes["ray.tune.task.seconds"] >= 4
-    assert receiver.points("ray.tune.process.cpu.time")
+
+
+def test_every_metric_of_processes_is_sent(traced, receiver):
+    expected = {m.name for m in registry.METRICS if m.name.startswith("ray.tune.process.")}
+    assert expected <= {name for name, _, _ in receiver.points()}
 
 
 def test_no_key_is_left_in_the_gcs(traced):

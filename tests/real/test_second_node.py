@@ -2,6 +2,7 @@
 
 from tests.support.environments import OURS, python_without
 from tests.support.receiver import assert_whole_trees
+from tests.support.waiting import wait_until
 
 SCRIPT = """
     import importlib.util, os, pathlib, sys, time
@@ -27,7 +28,7 @@ SCRIPT = """
             # As RLlib does in its checkpoints.
             pickled = ray.cloudpickle.dumps(type(self))
             assert not any(mark in pickled for mark in self.config["marks"])
-            return {"done": self.iteration == 3}
+            return {"done": self.iteration >= 3 and os.path.exists(self.config["enough"])}
 
         def save_checkpoint(self, folder):
             time.sleep(0.5)
@@ -51,6 +52,7 @@ SCRIPT = """
     cluster.add_node(num_cpus=0, resources={"bare": 1})
     sys.executable = own
     config = {"prefix": str(pathlib.Path(python).parents[1]), "release": os.path.abspath("release")}
+    config["enough"] = os.path.abspath("enough")
     config["marks"] = [b"otel_tune.", b"otel_tune/", b"_otel_tune"]
     tune.run(Model, config=config, scheduler=PauseOnce(), verbose=0)
 """
@@ -65,11 +67,15 @@ def test_a_bare_node_is_timed_and_inspected_and_exported_over_grpc(workspace, re
     )
     script.wait_for_output("in wait_for_release (train.py:")
     (tmp_path / "release").touch()
+    # A run that ends does not wait for its workers' last posts.
+    wait_until(lambda: receiver.spans("tune.trial.task"), "the task's span")
+    (tmp_path / "enough").touch()
     script.wait()
 
     report = workspace.report()
     (trial,) = report["trials"]
-    assert (trial["status"], trial["iterations"]) == ("TERMINATED", 4)
+    assert trial["status"] == "TERMINATED"
+    assert trial["iterations"] >= 4
     planted = {"setup": 1.4, "training": 1.2, "saving": 0.5, "restoring": 0.9}
     planted["waiting_for_driver"] = 0.6
     assert {p: s for p, s in planted.items() if trial["seconds"][p] < s} == {}

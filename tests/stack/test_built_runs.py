@@ -18,6 +18,7 @@ from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.diagnosis.evidence import RecordedEvidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.model import events as e
+from otel_tune.model.evidence import ProcessStacks, ThreadStack
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.model.nested import Role, Usage
 from otel_tune.model.profile import Purpose, Scope, SectionRun, Stage
@@ -31,7 +32,7 @@ from otel_tune.telemetry.sdk.pipeline import Pipeline
 from otel_tune.timeline.timeline import Timeline
 from tests.support.profile_story import profile, profiled_steps
 from tests.support.scripts import Workspace
-from tests.support.story import Story, TrialStory
+from tests.support.story import STACK, Story, TrialStory
 from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
 from . import alerts, grafana, traceql
@@ -46,12 +47,14 @@ LINKS = {pattern["key"]: pattern["url"] for pattern in UI["linkPatterns"]}
 RUN = "a11ce0000001"
 ODD_NAME = 'a "b" \\d+ (c|.*) `é` {x} $run'
 TRIALS = ["healthy", "stalled", "failed", "long", "waiting", "saving", "nested", "loads", "sleeps"]
+TRIALS += ["ended"]
 TRACES = {f"{experiment_root(RUN).trace_id:032x}": "experiment"} | {
     f"{trial_root(RUN, f't{number:05d}').trace_id:032x}": role for number, role in enumerate(TRIALS)
 }
 FOUND_BY = {
     "Stalled trials": {"stalled"},
-    "Failed trials": {"failed"},
+    "Trials that otel-tune ended or gave up on": {"ended"},
+    "Failed trials": {"failed", "ended"},
     "Trials with actors or child processes": {"nested"},
     "Trials over 10 min": {"long"},
     "Waits for the driver over 1 s": {"waiting"},
@@ -65,6 +68,7 @@ FOUND_BY = {
 }
 LOADS = [("train:30 load:12", Purpose.LOADER, 1.5), ("train:31 fit:20", Purpose.COMPUTE, 0.5)]
 SLEEPS = [("train:32 poll:40 time.sleep", Purpose.WAITING, 2.0)]
+STACKS = (ProcessStacks("trial t00009", "node-0", 1000, (ThreadStack("Thread-1", STACK),)),)
 SECTIONS = (SectionRun("load", 0.0, 1.5), SectionRun(ODD_NAME, 1.5, 0.0))
 
 
@@ -86,8 +90,8 @@ def add_a_tree(trial: TrialStory) -> None:
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Workspace]:
     start = {"run_id": RUN, "started_unix": time.time() - 6 * 3600}
-    story = Story(({"CPU": 9.0},), beat=5.0, start=start, name=ODD_NAME)
-    healthy, stalled, failed, long, waiting, saving, nested, loads, sleeps = (
+    story = Story(({"CPU": 10.0},), beat=5.0, start=start, name=ODD_NAME)
+    healthy, stalled, failed, long, waiting, saving, nested, loads, sleeps, ended = (
         story.trial(role=role).begin().steps(3, 1.0) for role in TRIALS
     )
     healthy.call(e.Call.SAVE, 1.0).steps(9, 1.0, wait=0.1).end()
@@ -99,6 +103,7 @@ def recorded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Workspace]:
     add_a_tree(nested)
     profiled_steps(loads, 3, LOADS, sections=SECTIONS).end()
     profiled_steps(sleeps, 3, SLEEPS).end()
+    ended.send().wait(1.0).killed(retry=False, stacks=STACKS)
     with Workspace(tmp_path_factory.mktemp("runs")) as workspace:
         story.write(workspace.runs)
         yield workspace
@@ -183,6 +188,15 @@ def test_the_tables_of_steps_and_sections_name_what_their_spans_carry(exported: 
         carried = [set(span.attributes) for span in spans if span.name == view.span_name]
         assert sum(view.matched | view.selected <= names for names in carried) >= 3, panel
     assert tables
+
+
+def test_the_table_of_actions_names_what_their_spans_carry(exported: Stack) -> None:
+    view = traceql.parse(*grafana.panel("stalls: Actions").queries(run=RUN))
+    spans = exported.jaeger.trace(f"{experiment_root(RUN).trace_id:032x}")
+
+    [action] = [span for span in spans if span.name == view.span_name]
+
+    assert view.matched | view.selected <= set(action.attributes)
 
 
 def test_jaeger_has_the_runs_split_and_finds_it_by_a_hotspot(exported: Stack) -> None:
@@ -415,6 +429,24 @@ def test_findings_from_the_profile_reach_the_tables_and_their_alert(stack: Stack
     assert rows(*grafana.panel("steps: Findings").queries(run=run)) == set(kinds)
     for board in ("fleet", "experiment"):
         assert rows(*grafana.panel(f"{board}: Findings").queries(run=run)) == {*kinds, "slow_ramp"}
+
+
+def test_a_kill_is_counted_and_raises_its_alert(stack: Stack) -> None:
+    run = "a11ce0000008"
+    story = Story(start={"run_id": run})
+    story.trial().begin().steps(20, 1.0).send().wait(5.0).killed()
+    [query] = grafana.panel("stalls: Ended by otel-tune").queries(run=run)
+
+    def kills() -> list[float]:
+        return [sample.value for sample in stack.prometheus.query(query)]
+
+    with gauges_to(stack, story) as send:
+        send(story.play(until=10))
+        before = wait_for(kills, "the first scrape")
+        send(story.play(until=40))
+    wait_for(lambda: "TuneTrialEnded" in alerts.holding(stack.prometheus, run), "the alert")
+
+    assert (before, kills()) == ([0], [1])
 
 
 def test_a_pending_trial_alerts_and_then_its_silent_driver_does_for_a_while(stack: Stack) -> None:

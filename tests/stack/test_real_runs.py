@@ -19,8 +19,15 @@ from .servers import Stack, StatsSample, wait_for
 pytestmark = pytest.mark.ray
 
 ENDED, SILENT, RUNNING = 0, 1, 2
-# The troubled run has no real GPU and leaks no actor. test_built_runs.py has a run that fills them.
-MAY_BE_FLAT = {"processes: GPU by role", "processes: GPU memory by role", "processes: Stray actors"}
+# The troubled run has no real GPU, leaks no actor and is not asked to end trials.
+# test_built_runs.py has runs that fill these.
+MAY_BE_FLAT = {
+    "processes: GPU by role",
+    "processes: GPU memory by role",
+    "processes: Stray actors",
+    "stalls: Ended by otel-tune",
+}
+WITHOUT_SPANS = "stalls: Actions"
 
 
 def panels(source: str) -> list[grafana.Panel]:
@@ -128,7 +135,7 @@ def test_exporting_a_killed_run_closes_and_marks_what_was_open(scene: Scene) -> 
 # Tempo's views
 
 
-@pytest.mark.parametrize("panel", panels("tempo"), ids=str)
+@pytest.mark.parametrize("panel", [p for p in panels("tempo") if str(p) != WITHOUT_SPANS], ids=str)
 def test_a_view_names_only_what_one_real_span_carries(scene: Scene, panel: grafana.Panel) -> None:
     [query] = panel.queries(run=scene.demo, stuck=scene.demo)
     view = traceql.parse(query)

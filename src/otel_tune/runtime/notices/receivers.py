@@ -10,7 +10,6 @@ import requests
 from otel_tune.runtime.notices.notice import Notice
 from otel_tune.telemetry.export.endpoint import is_local
 from otel_tune.telemetry.export.transport import USER_AGENT
-from otel_tune.telemetry.sdk.compat import suppress_instrumentation
 
 # Seconds to connect, and then to be answered.
 TIMEOUT = (5.0, 10.0)
@@ -49,6 +48,8 @@ def _is_not_ours(record: logging.LogRecord) -> bool:
 
 def _privately(function: Callable[[Any], Any], argument: object) -> Any:
     """Keep the address out of the script's own logs and traces."""
+    # Only a run that has an address pays for loading the SDK.
+    from otel_tune.telemetry.sdk.compat import suppress_instrumentation
 
     def call() -> Any:
         _is_ours.set(True)
