@@ -104,6 +104,7 @@ def test_sections_and_the_split_reach_the_report_and_the_spans(traced, receiver)
     assert sum(span.name == "tune.trial.section" for span in spans) == 8
     assert any("ray.tune.profile.share.compute" in span.attributes for span in spans)
     assert receiver.points("ray.tune.section.time")
+    assert receiver.points("ray.tune.profile.hotspot.time")
 
 
 def test_one_setting_turns_it_off(workspace):

@@ -4,20 +4,17 @@ from otel_tune.journal.store import find_journal
 from tests.support.scenarios import EXPECTED, FOLDER, faults_in, keep_recording
 from tests.support.waiting import wait_until
 
-# Between them, these use every source of evidence.
+# One for each main source of evidence. The others are replayed from their recordings.
 REPRESENTATIVE = (
     "loader_deadlock",
     "installed_trainable_hangs",
-    "first_wave_deadlocks_in_setup",
     "nested_tasks_starve",
     "workers_hang_in_four_ways",
     "one_rank_never_arrives",
     "actor_holds_the_cluster",
     "callback_hangs",
     "scheduler_never_resumes",
-    "one_scarce_resource",
     "reused_actor_leaks_files",
-    "holds_a_lock_while_it_trains",
     "healthy_others_do_the_work",
     "healthy_waits_with_deadlines",
 )

@@ -217,8 +217,8 @@ def test_standard_variables_are_honoured(run):
 
 def test_every_metric_is_sent_and_none_is_labelled_by_trial(run):
     points = run.receiver.points()
-    # These trials start no process and name no section. Those in test_nested and test_profile do.
-    elsewhere = ("ray.tune.process.", "ray.tune.section.")
+    # These need nested work, sections and longer steps, which test_nested and test_profile have.
+    elsewhere = ("ray.tune.process.", "ray.tune.section.", "ray.tune.profile.hotspot.")
     expected = {m.name for m in registry.METRICS if not m.name.startswith(elsewhere)}
     assert {name for name, _, _ in points if not name.startswith(elsewhere)} == expected
     allowed = {

@@ -48,13 +48,10 @@ class Loader:
 
 
 class Model(tune.Trainable):
-    def setup(self, config):
-        if config["role"] == "hangs":
-            self.loader = Loader.remote()
-
     def step(self):
         time.sleep(0.05)
         if self.config["role"] == "hangs" and self.iteration == 2:
+            self.loader = Loader.remote()
             ray.get(self.loader.load.remote())
         if self.config["role"] == "fails" and self.iteration == 2:
             raise ValueError("it broke")

@@ -93,8 +93,9 @@ def test_an_install_switches_on_runs_the_demo_and_an_uninstall_leaves_nothing(
     script = workspace.run(IS_PATCHED + "import otel_tune; print(otel_tune)", launcher=(python,))
     assert "patched: True" in script.output
     assert str(packages) in script.output
-    demo = workspace.start_command([python.with_name("otel-tune"), "demo"]).wait()
-    for planted in ("slow_input", "trial_stalled", "driver_backlog", "trial_failures"):
-        assert f"otel-tune: warning {planted}" in demo.output
+    if way == "wheel":  # From git, pip builds the same wheel.
+        demo = workspace.start_command([python.with_name("otel-tune"), "demo"]).wait()
+        for planted in ("slow_input", "trial_stalled", "driver_backlog", "trial_failures"):
+            assert f"otel-tune: warning {planted}" in demo.output
     call(*pip, "uninstall", "-y", "otel-tune")
     assert [path for path in packages.iterdir() if "otel_tune" in path.name] == []

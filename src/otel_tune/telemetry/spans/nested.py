@@ -55,7 +55,7 @@ class NestedSpans:
             self._trace.budget.dropped += 1
             return
         self._tasks_left -= 1
-        attributes = _who(member)
+        attributes = self._who(member)
         attributes |= {r.TASK_NAME: ran.name, r.TASK_CALLS: ran.calls, r.TASK_SECONDS: ran.seconds}
         parent = self._open.get(ran.process) or self._open.get(member.process.parent)
         self._send(r.TRIAL_TASK, ran.began, ran.ended, attributes, parent)
@@ -75,7 +75,7 @@ class NestedSpans:
         start, end = self._fitted(process.began, process.began, parent)
         span = _OpenSpan(member, self._trace.reserve_id(), parent, start, end)
         self._open[process.id] = span
-        self._send(r.PROCESS_STARTED, start, end, _who(member) | self._parentage(member), span)
+        self._send(r.PROCESS_STARTED, start, end, self._who(member) | self._parentage(member), span)
 
     def _end(self, span: _OpenSpan) -> None:
         for inner in [each for each in self._open.values() if each.parent is span]:
@@ -99,7 +99,7 @@ class NestedSpans:
             r.TRIAL_PROCESS,
             span.start,
             end,
-            attributes | _who(member) | self._parentage(member),
+            attributes | self._who(member) | self._parentage(member),
             parent_id=span.parent.span_id if span.parent else None,
             span_id=span.span_id,
         )
@@ -122,6 +122,21 @@ class NestedSpans:
         end = max(earliest + INSTANT, end if trial.ended_at is None else min(end, trial.since))
         return max(earliest, min(start, end - INSTANT)), end
 
+    def _who(self, member: Member) -> Attributes:
+        process, own = member.process, self._trial.worker
+        # Until its first post, only Ray's table knows an actor, and that names no host.
+        beside_trial = own.host if own and own.node_id == process.worker.node_id else ""
+        return present(
+            {
+                r.PROCESS_ROLE: process.role.value,
+                r.PROCESS_TITLE: title_of(process),
+                r.PROCESS_ORDINAL: process.ordinal,
+                r.HOST: process.worker.host or beside_trial or None,
+                r.PID: process.worker.pid,
+                r.NODE_ID: process.worker.node_id,
+            }
+        )
+
     def _parentage(self, member: Member) -> Attributes:
         parent = self._member(member.process.parent)
         return {r.PROCESS_PARENT: title_of(parent.process)} if parent else {}
@@ -132,17 +147,3 @@ def _is_a_poll(member: Member, ran: e.TasksRan) -> bool:
     role = member.process.role
     is_of_a_rank = role is Role.RANK and ran.name.endswith((".poll_status", ".get_next"))
     return is_of_a_rank or role in (Role.SERVICE, Role.CONTROLLER)
-
-
-def _who(member: Member) -> Attributes:
-    process = member.process
-    return present(
-        {
-            r.PROCESS_ROLE: process.role.value,
-            r.PROCESS_TITLE: title_of(process),
-            r.PROCESS_ORDINAL: process.ordinal,
-            r.HOST: process.worker.host or None,
-            r.PID: process.worker.pid,
-            r.NODE_ID: process.worker.node_id,
-        }
-    )
