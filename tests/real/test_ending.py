@@ -203,3 +203,48 @@ def test_a_trial_that_moves_answers_or_has_a_stopped_child_is_spared_at_the_last
     assert "is left alone for now, since its process" in script.output
     report = workspace.report()
     assert (report["actions"], {t["status"] for t in report["trials"]}) == ([], {"TERMINATED"})
+
+
+WAKES_AS_IT_DIES = """
+    import json, os, pathlib, signal, subprocess
+    import ray
+    from ray import tune
+    from otel_tune.hooks.killer import Killer
+
+    here, checks = pathlib.Path.cwd(), {}
+
+    # Ray kills an actor's children first. Here that moment lasts until the woken step has answered.
+    def open_calls(killer, actor, original=Killer._open_calls):
+        calls = original(killer, actor)
+        checks[actor] = checks.get(actor, 0) + 1
+        if checks[actor] == 2:
+            ends_by = killer._controller.trial_of(actor).config["ends_by"]
+            os.kill(int((here / ends_by).read_text()), signal.SIGKILL)
+            ray.wait(killer._controller.awaited_futures(actor))
+        return calls
+
+    Killer._open_calls = open_calls
+
+    class Model(tune.Trainable):
+        def step(self):
+            if self.iteration == 3:
+                program = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+                (here / self.config["ends_by"]).write_text(str(program.pid))
+                if program.wait() and self.config["ends_by"] == "raising":
+                    raise RuntimeError("the program failed")
+            return {"done": self.iteration == 3}
+
+    ray.init(num_cpus=2, include_dashboard=False)
+    config = {"ends_by": tune.grid_search(["returning", "raising"])}
+    trials = tune.run(Model, config=config, verbose=0, raise_on_failed_trial=False).trials
+    outcome = [(t.status, t.last_result["training_iteration"], t.error_file) for t in trials]
+    (here / "outcome.json").write_text(json.dumps(outcome))
+"""
+
+
+def test_what_a_step_returns_or_raises_while_it_is_killed_never_reaches_tune(workspace):
+    workspace.run(WAKES_AS_IT_DIES, **KILL)
+    outcome = json.loads((workspace.folder / "outcome.json").read_text())
+    assert [trial[:2] for trial in outcome] == [["ERROR", 3]] * 2
+    for *_, error_file in outcome:
+        assert "otel-tune ended trial" in Path(error_file).read_text()

@@ -6,6 +6,7 @@ from typing import Any
 import ray
 
 from otel_tune.ray_compat.controller import Controller, actor_id_of
+from otel_tune.ray_compat.late_answers import fail_open_calls
 from otel_tune.util.errands import Errands
 
 # Tune's loop turns ten times a second, unless a callback or a snapshot holds it.
@@ -48,6 +49,7 @@ class Killer:
             if still_open is not None and not still_open <= self._open_calls(tracked):
                 return False
             ray.kill(handle)
+            fail_open_calls(self._controller, tracked)
             self._reasons[actor_id_of(handle)] = reason
             if len(self._reasons) > MAX_REASONS:
                 del self._reasons[next(iter(self._reasons))]

@@ -15,6 +15,7 @@ OLDEST_RAY = (2, 10)
 
 _CONTROLLER = "ray.tune.execution.tune_controller:TuneController."
 _ACTORS = "ray.air.execution._internal.actor_manager:RayActorManager."
+_EVENTS = "ray.air.execution._internal.event_manager:RayEventManager."
 _TUNER = "ray.tune.impl.tuner_internal:TunerInternal."
 _TRAINABLE = "ray.tune.trainable.trainable:Trainable."
 # Later releases' `GcsClient` hands every call on to one of the other two.
@@ -102,7 +103,7 @@ ASKING_THE_SEARCHER = Capability(
 )
 FETCHING = Capability(
     "time spent fetching results",
-    "ray.air.execution._internal.event_manager:RayEventManager.resolve_future",
+    _EVENTS + "resolve_future",
 )
 SNAPSHOTS = Capability("experiment snapshots", _CONTROLLER + "checkpoint")
 CREATING_TRIALS = Capability(
@@ -164,7 +165,7 @@ KILLING = Capability(
     _ACTORS + "_tracked_actors_to_task_futures",
     *(_ACTORS + name for name in ("_actor_state_events", "_actor_task_events")),
     "ray.actor:ActorHandle._actor_id",
-    "ray.air.execution._internal.event_manager:RayEventManager.get_futures",
+    *(_EVENTS + name for name in ("get_futures", "track_future", "_tracked_futures")),
     needs=(WAITING, ACTOR_ENDS, FAILURES),
 )
 

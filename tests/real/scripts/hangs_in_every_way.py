@@ -99,6 +99,7 @@ class Model(tune.Trainable):
             ray.get(self.decoder.run.remote(is_time and self.hangs("actor")))
         if is_time and way in IN_A_STEP and self.hangs(way):
             IN_A_STEP[way]()
+            return {"done": True}  # Woken by the kill of its child. Tune must not be given this.
         if is_time and way == "restore" and not (HERE / "restore.hung").exists():
             raise ValueError("so that it is restored")
         with (HERE / f"{way}.steps").open("a") as steps:
