@@ -128,6 +128,19 @@ def test_actors_that_level_off_are_not(counts):
     assert actors_alive(counts) == []
 
 
+@pytest.mark.parametrize(("files_a_step", "leaks"), [(8, 0), (16, 0), (30, 1)])
+def test_connections_to_a_growing_pool_of_workers_are_no_leak_of_files(files_a_step, leaks):
+    story = Story()
+    trial = story.trial().begin()
+    for step in range(20):
+        for _ in range(8):
+            WorkerStory(trial)
+        trial.steps(1, 20.0).stats(ProcessStats({}, 50 + files_a_step * step, 100_000_000, 0))
+    assert len(of_kind(story, "resource_leak", trial.at)) == leaks
+    trial.end()
+    assert len(of_kind(story, "resource_leak")) == leaks
+
+
 @pytest.mark.parametrize(("greedy", "source"), [(0, "own"), (1, "neighbour"), (None, "unknown")])
 def test_contention_is_traced_to_the_trial_whose_processes_cause_it(greedy, source):
     story = Story()

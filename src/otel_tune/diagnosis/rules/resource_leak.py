@@ -11,6 +11,7 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.trend import steady_rise
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.evidence import ProcessStats
+from otel_tune.model.nested import CHILD_ROLES, Role
 from otel_tune.model.summary import StatsSample
 from otel_tune.util.text import duration, plural, size, some
 
@@ -26,6 +27,8 @@ class Gauge(NamedTuple):
     """What Tune and its loggers rightly hold while a trial is open."""
     per_done_trial: float
     advice: str
+    per_ray_worker: float = 0
+    """What Ray rightly holds for each worker that a trial calls."""
 
 
 GAUGES = (
@@ -46,6 +49,7 @@ GAUGES = (
         0,
         "Close files, sockets and writers when their step or trial ends; `ls -l /proc/PID/fd` "
         "shows which pile up. Raising `ulimit -n` only delays the failure.",
+        per_ray_worker=2,  # A connection each way.
     ),
     Gauge(
         "processes",
@@ -98,7 +102,7 @@ def find(run: Run) -> Iterator[Finding]:
     for process in _processes(run):
         for gauge in GAUGES:
             topic = f"{'actor' if process.trials else 'driver'}:{gauge.resource}"
-            if topic not in found and _leaks(gauge, process):
+            if topic not in found and _leaks(run, gauge, process):
                 found[topic] = _finding(gauge, process, topic)
     if driver_memory := found.pop("driver:memory", None) or _grows_with_results(run):
         yield from _explained(run, driver_memory)
@@ -182,7 +186,7 @@ def _processes(run: Run) -> Iterator[Process]:
             yield Process(name, samples, across, tuple(actor.trials))
 
 
-def _leaks(gauge: Gauge, process: Process) -> bool:
+def _leaks(run: Run, gauge: Gauge, process: Process) -> bool:
     samples = process.samples
     values = [gauge.read(sample.stats) for sample in samples]
     if gauge.resource == "threads":
@@ -197,7 +201,15 @@ def _leaks(gauge: Gauge, process: Process) -> bool:
     more_open = min(more_open, samples[-1].trials_open)
     more_done = samples[-1].trials_done - samples[0].trials_done
     allowed = gauge.per_open_trial * more_open + gauge.per_done_trial * more_done
+    allowed += gauge.per_ray_worker * _most_ray_workers(run, process.trials)
     return values[-1] - values[0] - allowed >= gauge.minimum
+
+
+def _most_ray_workers(run: Run, trial_ids: Sequence[str]) -> int:
+    """Not their sum, since a reused actor serves one trial at a time."""
+    timeline, others = run.timeline, (Role.TRIAL, *CHILD_ROLES)
+    trees = (timeline.trees.of(timeline.by_id[trial_id].number) for trial_id in trial_ids)
+    return max((sum(m.process.role not in others for m in tree) for tree in trees), default=0)
 
 
 def _finding(gauge: Gauge, process: Process, topic: str, grew: str = "grew steadily") -> Finding:
