@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import psutil
+import ray.tune  # noqa: F401 - every real driver has it loaded, so its memory is not ours
 
 from otel_tune.model import events as e
 from otel_tune.runtime import recorder as recording

@@ -38,8 +38,11 @@ class CallMonitor:
         self.latest: ProbeSample | None = None
         self.silent_since: float | None = None
         self.inspected = False
+        self.is_known_still = False
+        """By the post that was last recorded."""
         self._stall_after = stall_after
         self._recorded: ProbeSample | None = None
+        self._signature: tuple[object, ...] = ()
         self._due = call.began + first_post_after(stall_after) + tick_of(stall_after)
         self._first_read: float | None = None
         self._next_inspection = 0.0
@@ -64,8 +67,10 @@ class CallMonitor:
             self.inspected = (
                 self.inspected and not progress_of(post).is_advancing and not was_silent
             )
-            if was_silent or self._is_news(post):
-                self._recorded = post
+            signature = signature_of(post, self._stall_after)
+            if was_silent or signature != self._signature or self._has_doubled(post):
+                self._recorded, self._signature = post, signature
+                self.is_known_still = progress_of(post).still_for >= self._stall_after
                 recorded = post._replace(stack=with_source(post.stack))
                 yield e.ProbeSampled(now, call.trial, call.began, recorded)
         elif not first and self.silent_since is None:
@@ -74,13 +79,6 @@ class CallMonitor:
                 self.silent_since, self.inspected = self._due, False
                 yield e.WentSilent(now, call.trial, call.began, self._due, post.worker)
 
-    @property
-    def is_known_still(self) -> bool:
-        return (
-            self._recorded is not None
-            and progress_of(self._recorded).still_for >= self._stall_after
-        )
-
     def needs_inspection(self, now: float) -> bool:
         """Only for what would be called a stall, as it starts a process and may signal."""
         post, call = self.latest, self.call
@@ -88,6 +86,8 @@ class CallMonitor:
             return False
         if self.silent_since is not None:
             return now - self.silent_since >= self._stall_after and now >= self._next_inspection
+        if not self.is_known_still:
+            return False
         progress = progress_of(post)
         wait = progress.wait
         # With no history it is only a note for long, but the warning should have its stacks.
@@ -96,21 +96,16 @@ class CallMonitor:
         suspect = progress.is_deadlocked or (suspect and not post.waits_on_ray)
         suspect = suspect and post.ray_wait is None
         suspect = suspect and not (wait and wait.has_timeout and not wait.repeats)
-        return self._recorded is not None and suspect and progress.still_for >= self._stall_after
+        return suspect and progress.still_for >= self._stall_after
 
     def saw(self, inspection: Inspection, now: float) -> None:
         """If the inspection did not explain a silence, repeat it when the silence has doubled."""
         if self.silent_since is not None and inspection.state in ("alive", "unknown"):
             self.inspected, self._next_inspection = False, now + (now - self.silent_since)
 
-    def _is_news(self, post: ProbeSample) -> bool:
-        recorded = self._recorded
-        # Each doubling of the age is recorded, so a long call costs the journal a few records.
-        return (
-            recorded is None
-            or post.seconds >= 2 * recorded.seconds
-            or signature_of(post, self._stall_after) != signature_of(recorded, self._stall_after)
-        )
+    def _has_doubled(self, post: ProbeSample) -> bool:
+        """Each doubling of the age is recorded, so a long call costs the journal a few records."""
+        return self._recorded is None or post.seconds >= 2 * self._recorded.seconds
 
 
 def signature_of(post: ProbeSample, stall_after: float) -> tuple[object, ...]:

@@ -8,7 +8,15 @@ from enum import Enum
 from typing import Any, TypeVar, cast
 
 from otel_tune.model import events as e
-from otel_tune.model.evidence import Frame, Headroom, Inspection, ProcessStacks, TaskRef, Worker
+from otel_tune.model.evidence import (
+    Frame,
+    Headroom,
+    Inspection,
+    Peak,
+    ProcessStacks,
+    TaskRef,
+    Worker,
+)
 from otel_tune.model.nested import OpenTask
 from otel_tune.model.profile import PackedProfile
 from otel_tune.util.redaction.text import clean_address, encodable, hide_known_secrets, hide_secrets
@@ -48,6 +56,7 @@ _IDENTIFIERS: dict[type, tuple[str, ...]] = {
 }
 # Evidence whose values are otel-tune's own vocabulary, which rules read back.
 _OUR_WORDS = ("phase", "state", "cause")
+_NUMBERS = frozenset({float, int, bool, type(None), Peak})
 
 
 def redact_event(event: AnEvent) -> AnEvent:
@@ -62,6 +71,8 @@ def redact_event(event: AnEvent) -> AnEvent:
 
 def _redact(value: Any, hide: Callable[[str], str]) -> Any:
     kind = type(value)
+    if kind in _NUMBERS:
+        return value
     if isinstance(value, str):
         return value if isinstance(value, Enum) else encodable(hide(value))
     if isinstance(value, dict):
