@@ -31,7 +31,8 @@ SCRIPT = """
     ray.get(cache.ready.remote())
     while ray.available_resources()["CPU"] > 1:  # The GCS hears of it a moment later.
         time.sleep(0.05)
-    kept = ray.put(bytes(80_000_000))
+    # Over half of the store, and under the 80% at which Ray would spill it and so empty the store.
+    kept = ray.put(bytes(65_000_000))
     settings = tune.TuneConfig(num_samples=2)
     tune.Tuner(Model, tune_config=settings, run_config=tune.RunConfig(verbose=0)).fit()
 """
@@ -42,14 +43,14 @@ def test_it_imports_nothing_on_its_own_thread(workspace):
     script.wait_for_output(" trial_stalled")
     recording = Recording(find_journal(workspace.runs, None))
 
-    def all_is_asked():
-        timeline = recording.catch_up()
-        inspected = any(
-            trial.evidence and trial.evidence.inspection for trial in timeline.holding.values()
-        )
-        return inspected and timeline.cluster.holders and timeline.cluster.last_spill and timeline
+    def is_inspected():
+        holding = recording.catch_up().holding.values()
+        return any(trial.evidence and trial.evidence.inspection for trial in holding)
 
-    plan = wait_until(all_is_asked, "an inspection, the holders and the object store").plan
+    wait_until(is_inspected, "an inspection")
+    wait_until(lambda: recording.catch_up().cluster.holders, "the holders")
+    wait_until(lambda: recording.catch_up().cluster.last_spill, "the object store")
+    plan = recording.catch_up().plan
     assert "IMPORTED" not in script.output, script.output
     # A Tuner checkpoints a class at its end, and Tune then refuses to buffer.
     assert (plan.allows_buffering, plan.snapshot_period, plan.is_rllib) == (False, 900, False)
