@@ -106,6 +106,24 @@ groups:
           summary: 'The trials of {{ $labels.ray_tune_experiment_name }} lose time to {{ $labels.ray_tune_finding_kind }}.'
           description: 'See the Inside steps dashboard, or for the fix run: otel-tune report {{ $labels.ray_tune_run_id }}'
 
+      # The longer these go on, the more of the search is lost, so they wait less.
+      - alert: TuneSearchWasted
+        expr: |
+          max by (ray_tune_experiment_name, ray_tune_run_id, ray_tune_finding_kind) (
+            ray_tune_findings{
+              ray_tune_finding_kind=~"trial_diverged|progress_lost|scheduler_ineffective|search_ended_early",
+              ray_tune_finding_severity=~"warning|critical",
+              ray_tune_finding_state="open"
+            }
+          ) > 0
+          and on (ray_tune_run_id) ray_tune_experiment_running == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The search of {{ $labels.ray_tune_experiment_name }} loses to {{ $labels.ray_tune_finding_kind }}.'
+          description: 'For the cause and the fix, run: otel-tune report {{ $labels.ray_tune_run_id }}'
+
       # A heartbeat that does not change covers a driver that is dead, frozen or cut off, and needs
       # no agreement between clocks. A dead driver sends no ending, so this one lapses by itself.
       - alert: TuneDriverSilent

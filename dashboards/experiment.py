@@ -29,6 +29,47 @@ def build() -> m.Dashboard:
         number("Trials", "Trials created so far.", "none", f"sum({q.latest(r.TRIALS)})"),
         number("Warnings", "Warning and critical findings.", "none", measures.WARNINGS, bad_from=1),
     ]
+    outcome = [
+        number(
+            "Time left",
+            "By the simulator, if the trials to come are like those so far.",
+            "s",
+            measures.REMAINING,
+        ).no_value("not known"),
+        number(
+            "Goodput",
+            "The share of the reserved resource time that did useful work.",
+            "percentunit",
+            measures.GOODPUT,
+        ),
+        number(
+            "Best value",
+            "Of the objective. As in Tune, each trial counts with its latest value.",
+            "none",
+            q.latest(r.BEST),
+        ),
+        number(
+            "Diverged trials",
+            "A metric has turned NaN or infinite for good.",
+            "none",
+            q.latest(r.DIVERGED_TRIALS),
+            bad_from=1,
+        ),
+    ]
+    best = graph(
+        "Best value so far",
+        "A long flat end is time that bought the search nothing.",
+        "none",
+        {"best": q.current(r.BEST)},
+        from_zero=False,
+    ).no_value("The run has no metric and mode")
+    goodput = bars(
+        "What the reserved resources went on",
+        "Resource-seconds, which add up to all that trials held. Goodput is the useful part.",
+        "s",
+        legend(r.USE),
+        q.latest(r.RESERVED_TIME),
+    )
     finding_spans = span_table(
         "Warnings and advice",
         "Each warning as it was raised, with its advice. Inspect a cell to read all of it.",
@@ -67,7 +108,9 @@ def build() -> m.Dashboard:
         "One run: its findings, its trials, its resources, and where its time goes.",
         [
             (3, numbers),
+            (3, outcome),
             (7, [measures.findings({}), finding_spans]),
+            (8, [best, goodput]),
             (8, [coloured(by_status, Status), coloured(by_phase, Phase)]),
             (8, [_resource("CPU"), _resource("GPU")]),
             (8, [_ramp_up(), starts]),

@@ -76,6 +76,8 @@ def _runs() -> table.Panel:
         [
             Column("State", "none", measures.STATE, mappings=measures.STATE_NAMES),
             Column("Duration", "s", q.latest(r.ELAPSED)),
+            Column("Time left", "s", measures.REMAINING),
+            Column("Goodput", "percentunit", measures.GOODPUT, leads_to=Page.EXPERIMENT),
             Column("Trials", "none", q.by("sum", q.latest(r.TRIALS)), leads_to=Page.TRIALS),
             Column("Stalled now", "none", measures.STALLED, 1, leads_to=Page.STALLS),
             Column("Warnings", "none", measures.WARNINGS, 1, leads_to=Page.EXPERIMENT),

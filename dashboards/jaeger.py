@@ -18,6 +18,7 @@ def build() -> dict[str, object]:
     searches = {
         "Stalled trials": _search(r.TRIAL_STALL),
         "Failed trials": _search(r.TRIAL, {r.TRIAL_STATUS: Status.ERROR}),
+        "Diverged trials": _search(r.TRIAL, {r.DIVERGED: "true"}),
         "Trials that otel-tune ended or gave up on": _search(r.TRIAL_ACTION),
         "Trials with actors or child processes": _search(r.PROCESS_STARTED),
         "Trials over 10 min": _search(r.TRIAL, longer_than="10m"),

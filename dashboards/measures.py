@@ -26,6 +26,8 @@ STATE_MEANING = "Silent means that the driver stopped reporting without an endin
 
 STALLED = q.while_running(q.current(r.STALLED))
 BACKLOG_DEPTH = q.while_running(q.current(r.BACKLOG_DEPTH))
+GOODPUT = q.by("max", q.latest(r.GOODPUT))
+REMAINING = q.while_running(f"({q.by('max', q.current(r.REMAINING))} >= 0)")
 WARNINGS = q.by("sum", q.latest(r.FINDINGS, {r.FINDING_SEVERITY: "warning|critical"}))
 
 

@@ -61,6 +61,7 @@ def graph(
     *,
     stacked: bool = False,
     exemplars: bool = False,
+    from_zero: bool = True,
 ) -> timeseries.Panel:
     """`series` has an expression for each legend."""
     stacking = c.StackingMode.NORMAL if stacked else c.StackingMode.NONE
@@ -70,12 +71,13 @@ def graph(
         .description(description)
         .datasource(PROMETHEUS)
         .unit(unit)
-        .min(0)
         .fill_opacity(60 if stacked else 10)
         .stacking(common.StackingConfig().mode(stacking))
         .legend(common.VizLegendOptions().show_legend(True).placement(c.LegendPlacement.BOTTOM))
         .tooltip(common.VizTooltipOptions().mode(c.TooltipDisplayMode.MULTI))
     )
+    if from_zero:
+        panel.min(0)
     for position, (name, expression) in enumerate(series.items()):
         target = query(expression, position).range().legend_format(name)
         # Exemplars belong to the histogram, so a second query would repeat them.

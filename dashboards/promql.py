@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from otel_tune.telemetry import registry as r
 
-_UNIT_SUFFIXES = {"s": "_seconds", "By": "_bytes"}
+_UNIT_SUFFIXES = {"s": "_seconds", "By": "_bytes", "1": "_ratio"}
 
 
 def label(attribute: str) -> str:

@@ -59,6 +59,12 @@ FAILED = View(
     "status = error",
     also_select="statusMessage",
 )
+DIVERGED = View(r.TRIAL, _TRIAL | {r.ITERATION: "Iterations"}, f"span.{r.DIVERGED} = true")
+REDONE = View(
+    r.TRIAL,
+    _TRIAL | {r.REDONE_SECONDS: "Redone", r.PAUSES: "Pauses", r.FAILURES: "Failures"},
+    f"span.{r.REDONE_SECONDS} > 0",
+)
 SLOWEST = View(
     r.TRIAL,
     _TRIAL

@@ -40,6 +40,19 @@ def build() -> m.Dashboard:
             order="Objective",
         ),
     ]
+    wasted = [
+        span_table(
+            "Diverged trials",
+            "Ended trials with a metric that turned NaN or infinite.",
+            traceql.DIVERGED,
+        ),
+        span_table(
+            "Trials that took steps again",
+            "Ended trials, with the seconds that they spent making up lost progress.",
+            traceql.REDONE,
+            order="Redone",
+        ),
+    ]
     return board(
         Page.TRIALS,
         "Find one run's trials in Tempo, and open their traces.",
@@ -47,6 +60,7 @@ def build() -> m.Dashboard:
             (8, [slowest]),
             (8, by_hyperparameter),
             (8, [measures.stalled_trials(), measures.failed_trials()]),
+            (8, wasted),
             (8, [measures.long_waits(), measures.slow_saves()]),
         ],
         [

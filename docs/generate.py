@@ -10,7 +10,8 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 from msgspec import Struct
 
 from otel_tune.diagnosis.diagnose import RULES
-from otel_tune.report.as_json import ReportJson
+from otel_tune.report.as_json import EarlierRunJson, PointJson, ReportJson
+from otel_tune.report.what_if.as_json import WhatIfJson
 from otel_tune.telemetry import registry
 from otel_tune.util.settings import Settings, variable
 
@@ -27,6 +28,7 @@ JSON_TYPES = {
     NoneType: "null",
 }
 MAX_LISTED_VALUES = 12
+LISTED_APART = (EarlierRunJson, PointJson)
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -63,6 +65,8 @@ def report_keys(shape: type, path: str = "") -> Iterator[list[str]]:
             if get_origin(inner := get_args(hint)[0]) in (UnionType, Union):
                 for shape in (each for each in get_args(inner) if isinstance(each, type(Struct))):
                     yield from report_keys(shape, f"{path}{name}.")
+            elif get_origin(inner) is list and get_args(inner)[0] in LISTED_APART:
+                yield from report_keys(get_args(inner)[0], f"{path}{name}[].")
         elif get_origin(hint) is list:
             yield from report_keys(get_args(hint)[0], f"{path}{name}[].")
         else:
@@ -103,6 +107,7 @@ def tables() -> dict[str, dict[str, str]]:
         "settings.md": {"settings": table(["Variable", "Default", "Meaning"], settings)},
         "json.md": {
             "report": table(["Key", "Type", "Meaning"], report_keys(ReportJson)),
+            "whatif": table(["Key", "Type", "Meaning"], report_keys(WhatIfJson)),
             "evidence": table(["Kind", "Key", "Type", "Meaning"], evidence_keys()),
         },
         "telemetry.md": {

@@ -34,7 +34,7 @@ def test_a_healthy_run_is_told_where_its_steps_time_went():
         "No problem found: 99% of the cluster's CPU time was spent in steps, which were "
         "80% compute and 11% data loading, with 80% in run_epoch (train.py:23)."
     )
-    assert summary.splitlines()[4:] == [
+    assert summary.splitlines()[5:] == [
         "  Steps were 80% compute, 11% data loading and 6% waiting. Top places:",
         "    80%  compute       run_epoch (train.py:23)",
         "    11%  data loading  Images.distort (train.py:8)",

@@ -145,6 +145,26 @@ tests:
               description: 'See the Inside steps dashboard, or for the fix run: otel-tune report a'
       - {eval_time: 20m15s, alertname: TuneTrialsWasteTime}
 
+  - name: a search that is wasted alerts until the run ends, and a note never
+    interval: 15s
+    input_series:
+      - series: 'ray_tune_experiment_running{ray_tune_experiment_name="cifar", ray_tune_run_id="a"}'
+        values: 1x20 0x8
+      - series: 'ray_tune_findings{ray_tune_experiment_name="cifar", ray_tune_run_id="a", ray_tune_finding_kind="trial_diverged", ray_tune_finding_severity="warning", ray_tune_finding_state="open"}'
+        values: 1x28
+      - series: 'ray_tune_findings{ray_tune_experiment_name="cifar", ray_tune_run_id="a", ray_tune_finding_kind="progress_lost", ray_tune_finding_severity="note", ray_tune_finding_state="open"}'
+        values: 1x28
+    alert_rule_test:
+      - {eval_time: 1m, alertname: TuneSearchWasted}
+      - eval_time: 3m
+        alertname: TuneSearchWasted
+        exp_alerts:
+          - exp_labels: {severity: warning, ray_tune_experiment_name: cifar, ray_tune_run_id: a, ray_tune_finding_kind: trial_diverged}
+            exp_annotations:
+              summary: 'The search of cifar loses to trial_diverged.'
+              description: 'For the cause and the fix, run: otel-tune report a'
+      - {eval_time: 6m, alertname: TuneSearchWasted}
+
   - name: a kill alerts for a while, one by hand never, and giving up while the stall lasts
     interval: 15s
     input_series:

@@ -8,6 +8,7 @@ import pytest
 
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.diagnosis.progress import has_moved
+from otel_tune.diagnosis.time_uses import STALLED
 from otel_tune.model import events as e
 from otel_tune.model.evidence import ProcessStats
 from otel_tune.report import history as history
@@ -153,7 +154,7 @@ def test_standstills_keep_their_total_and_their_longest():
     past = [f for f in diagnose(timeline) if f.kind is e.Kind.TRIAL_STALLED]
     assert sum(f.lost_seconds for f in past) == pytest.approx(stood)
     assert "up to 56 s" in past[0].summary
-    assert overview.usage(timeline, past).seconds[overview.STALLED] == pytest.approx(stood)
+    assert overview.usage(timeline, past).seconds[STALLED] == pytest.approx(stood)
     assert "stood still many times" in " ".join(report_data(timeline, [])["experiment"]["thinned"])
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from otel_tune.diagnosis.evidence import Evidence, RecordedEvidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.past import past_standstills
+from otel_tune.diagnosis.pricing import Prices
 from otel_tune.diagnosis.rules import (
     cluster_unhealthy,
     concurrency_capped,
@@ -16,15 +17,19 @@ from otel_tune.diagnosis.rules import (
     nested_starvation,
     over_reserved,
     paused_pileup,
+    progress_lost,
     resource_leak,
     resources_held,
     running_out,
+    scheduler_ineffective,
     scheduler_stuck,
+    search_ended_early,
     slow_checkpoint,
     slow_input,
     slow_ramp,
     slow_startup,
     straggler,
+    trial_diverged,
     trial_failures,
     trial_slowing,
     trial_stalled,
@@ -63,10 +68,16 @@ RULES = {
     Kind.OVER_RESERVED: Rule(over_reserved.find, over_reserved.ReservationEvidence),
     Kind.TRIAL_SLOWING: Rule(trial_slowing.find, trial_slowing.SlowingEvidence),
     Kind.LOCK_CONTENTION: Rule(lock_contention.find, lock_contention.LockEvidence),
+    Kind.TRIAL_DIVERGED: Rule(trial_diverged.find, trial_diverged.DivergenceEvidence),
+    Kind.PROGRESS_LOST: Rule(progress_lost.find, progress_lost.ProgressEvidence),
+    Kind.SCHEDULER_INEFFECTIVE: Rule(
+        scheduler_ineffective.find, scheduler_ineffective.SchedulerEvidence
+    ),
+    Kind.SEARCH_ENDED_EARLY: Rule(search_ended_early.find, search_ended_early.EarlyEndEvidence),
 }
 
 
-def diagnose(timeline: Timeline) -> list[Finding]:
+def diagnose(timeline: Timeline, prices: Prices | None = None) -> list[Finding]:
     run = Run(timeline)
     findings: list[Finding] = []
     for kind, rule in RULES.items():
@@ -79,7 +90,7 @@ def diagnose(timeline: Timeline) -> list[Finding]:
     findings += list(past_standstills(run, findings))
     findings = [
         replace(finding, lost_seconds=min(max(finding.lost_seconds, 0.0), run.now))
-        for finding in findings
+        for finding in (prices or Prices()).put_on(timeline, findings)
     ]
     return sorted(findings, key=lambda f: (-f.severity.rank, -f.lost_seconds, f.key))
 

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.model.events import Kind, Resources, Severity
 from otel_tune.model.evidence import Frame, Stack
+from otel_tune.simulator.change import Change
 from otel_tune.util.text import duration
 
 
@@ -17,7 +18,8 @@ class Finding:
     fix: str
     trials: tuple[str, ...] = ()
     lost_seconds: float = 0.0
-    """How much sooner the experiment would have ended without this."""
+    """How much sooner the experiment would have ended without this. A rule gives a rough figure,
+    and `pricing` replaces it."""
     lost_resource_seconds: Resources = field(default_factory=dict)
     evidence: Evidence = field(default_factory=Evidence)
     topic: str = ""
@@ -31,6 +33,10 @@ class Finding:
     """The alert key to use, in place of one made from the kind and topic."""
     is_past: bool = False
     """The standstill has ended, so it is reported and no longer alerted."""
+    remedy: Change | None = None
+    """The run without this, for the simulator."""
+    is_replayed: bool = False
+    """`lost_seconds` comes from replaying the run with the remedy."""
 
     @property
     def advice(self) -> str:

@@ -17,6 +17,7 @@ from otel_tune.diagnosis.standstill import Standstill, standstill_of
 from otel_tune.model.events import Action, Alerted, Kind, RunStatus, Severity, Status
 from otel_tune.model.evidence import Stack
 from otel_tune.model.nested import CHILD_ROLES, Role
+from otel_tune.simulator.change import without
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Alert
@@ -167,7 +168,16 @@ def _of_trials(run: Run) -> Iterator[Finding]:
         if child_waits := alerted.details.get("child_waits"):
             summary += f" A child process waited {child_waits}."
         finding = _finding(alerted, outcome, summary, ids(trials), lost)
-        yield replace(finding, lost_resource_seconds=held_by(trials, in_all / len(trials)))
+        stood: defaultdict[str, float] = defaultdict(float)
+        for trial, stall, ended in members:
+            stood[trial.id] += ended - stall.since + stall.other_seconds
+        phase = Phase(alerted.details.get("phase", Phase.TRAINING))
+        yield replace(
+            finding,
+            lost_resource_seconds=held_by(trials, in_all / len(trials)),
+            # How long a run that was cut off would have gone on is not known.
+            remedy=None if outcome is Outcome.CUT_OFF else without(phase, dict(stood)),
+        )
 
 
 def _alone_at_the_end(run: Run) -> float:

@@ -12,6 +12,7 @@ from otel_tune.hooks import reading
 from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
 from otel_tune.hooks.killer import Killer
 from otel_tune.hooks.plugins import PluginTimers
+from otel_tune.hooks.result_reader import ResultReader, own_count
 from otel_tune.hooks.sink import Sink
 from otel_tune.hooks.weighing import heaviest_in_result
 from otel_tune.model import events as e
@@ -22,11 +23,13 @@ from otel_tune.ray_compat.controller import (
     TRIAL_INFO,
     Controller,
     class_sent_to_workers,
+    is_anothers,
     is_repeat,
     last_result,
 )
 from otel_tune.ray_compat.plugins import plugins_of
 from otel_tune.util.capability import Capability
+from otel_tune.util.guard import report_fault
 from otel_tune.util.redaction import clean_text, flatten_config, learn_config
 
 _CALLS = {
@@ -52,6 +55,9 @@ class TracedExperiment:
         self._metric, self._is_function = plan.metric, plan.is_function
         self._probing = capabilities.PROBE.is_available
         self._plugins = PluginTimers(sink, self.clock, self.numbers)
+        self._results = ResultReader(plan, sink.emit)
+        self._resuming: dict[int, bool] = {}
+        """Trials that are back on an actor, and whether each has another trial's checkpoint."""
         self._emitted_status: dict[int, str] = {}
         self._emitted_config: dict[int, int] = {}
         self._actor_numbers: dict[Any, int] = {}
@@ -118,6 +124,7 @@ class TracedExperiment:
                 e.Status(trial.status),
                 reading.iteration_of(last_result(trial)),
                 reading.request_of(trial.placement_group_factory),
+                reading.objective_of(last_result(trial), self._metric),
             )
         )
 
@@ -176,12 +183,11 @@ class TracedExperiment:
             self._trial_ended(trial)
 
     def _trial_ended(self, trial: Any) -> None:
-        result = last_result(trial)
-        iterations, objective = (
-            reading.iteration_of(result),
-            reading.objective_of(result, self._metric),
-        )
-        self._emit(e.TrialEnded(self._now(), self.numbers[trial.trial_id], iterations, objective))
+        result, number = last_result(trial), self.numbers[trial.trial_id]
+        reached = reading.iteration_of(result), reading.objective_of(result, self._metric)
+        scheduler_time = self._results.trial_ended(number, result)
+        self._resuming.pop(number, None)
+        self._emit(e.TrialEnded(self._now(), number, *reached, scheduler_time))
         if heavy := heaviest_in_result(result):
             self._emit(e.ResultWeighed(self._now(), clean_text(heavy[0], 100), heavy[1]))
 
@@ -265,6 +271,8 @@ class TracedExperiment:
     def _assign(self, trial: Any, actor: Any, *, reused: bool, group_id: str = "") -> None:
         self._note_config(trial)
         number = self.numbers[trial.trial_id]
+        if last_result(trial):
+            self._resuming[number] = False
         self._emit(
             e.ActorAssigned(self._now(), number, self._actor_numbers[actor], reused, group_id)
         )
@@ -278,6 +286,8 @@ class TracedExperiment:
     def task_sent(self, trial: Any, method_name: str, args: Any = None, *_: Any, **__: Any) -> None:
         if call := _CALLS.get(method_name):
             self._emit(e.CallSent(self._now(), self.numbers[trial.trial_id], call))
+            if call is e.Call.RESTORE and args and is_anothers(args[0], trial):
+                self._resuming[self.numbers[trial.trial_id]] = True
         elif method_name == "reset":
             actor = self.controller.actor_of(trial)
             self._assign(trial, actor, reused=True)
@@ -295,7 +305,7 @@ class TracedExperiment:
         return trial
 
     def _step_done(self, reply: object, result: Any, trial: Any, now: float, more: bool) -> None:
-        seconds = None
+        seconds = timing = None
         transfers: tuple[CheckpointTransfer, ...] = ()
         if type(reply) is float:
             seconds = reply
@@ -304,6 +314,15 @@ class TracedExperiment:
         iteration = None if is_repeat(result) else reading.iteration_of(result)
         objective = reading.objective_of(result, self._metric)
         number = self.numbers[trial.trial_id]
+        if iteration is not None:
+            try:
+                self._results.read(now, number, result, objective)
+                if number in self._resuming:
+                    ignored = timing is not None and timing.ignored_checkpoint
+                    counter = own_count(last_result(trial), result)
+                    self._emit(e.Resumed(now, number, self._resuming.pop(number), ignored, counter))
+            except Exception as fault:  # It must not cost the step.
+                report_fault("reading a result", fault)
         self._emit(e.StepDone(now, number, seconds, iteration, objective, transfers, more))
 
     def save_came(self, trial: Any, checkpoint_value: Any) -> Any:

@@ -26,15 +26,18 @@ def request_of(factory: Any) -> Request:
     return Request(tuple(filter(None, bundles)), factory.strategy, not factory.head_bundle_is_empty)
 
 
+def value_of(result: dict[str, Any], key: str) -> object:
+    """Tune flattens results with `/` before a scheduler sees them."""
+    value: Any = result.get(key)
+    if value is None and "/" in key:
+        for split in (i for i, letter in enumerate(key) if letter == "/"):
+            if isinstance(inner := result.get(key[:split]), dict):
+                return value_of(inner, key[split + 1 :])
+    return value
+
+
 def objective_of(result: dict[str, Any], metric: str | None) -> float | None:
-    if metric is None:
-        return None
-    value: Any = result.get(metric)
-    if value is None and "/" in metric:
-        value = result
-        for key in metric.split("/"):
-            value = value.get(key) if isinstance(value, dict) else None
-    return finite(value)
+    return None if metric is None else finite(value_of(result, metric))
 
 
 def iteration_of(result: dict[str, Any]) -> int:

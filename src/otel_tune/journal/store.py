@@ -89,11 +89,11 @@ def _readable(journals: Iterable[Path]) -> Iterator[StoredRun]:
             continue
 
 
-def previous_run(root: Path, start: RunStarted) -> str | None:
-    """The id of the run that a restored one continues."""
-    for _, other in stored_runs(root):
-        if other.plan.path == start.plan.path and other.started_unix < start.started_unix:
-            return other.run_id
+def previous_run(root: Path, start: RunStarted) -> StoredRun | None:
+    """The run that this one continues, if it is a restored one."""
+    for run in stored_runs(root) if start.plan.restored else ():
+        if run.start.plan.path == start.plan.path and run.start.started_unix < start.started_unix:
+            return run
     return None
 
 

@@ -60,6 +60,10 @@ class Kind(Name):
     OVER_RESERVED = "over_reserved"
     TRIAL_SLOWING = "trial_slowing"
     LOCK_CONTENTION = "lock_contention"
+    TRIAL_DIVERGED = "trial_diverged"
+    PROGRESS_LOST = "progress_lost"
+    SCHEDULER_INEFFECTIVE = "scheduler_ineffective"
+    SEARCH_ENDED_EARLY = "search_ended_early"
 
 
 class Severity(Name):
@@ -135,6 +139,26 @@ MIN_CAPTURED_BYTES = 1_000_000
 """A trainable that pickles to less holds only code and settings."""
 
 
+class Mode(Name):
+    MIN = "min"
+    MAX = "max"
+
+    @property
+    def sign(self) -> int:
+        """Times a value, it gives a score of which more is better."""
+        return 1 if self is Mode.MAX else -1
+
+
+class EarlyStopping(NamedTuple):
+    """The settings of a scheduler that is there to stop poor trials."""
+
+    time_attr: str
+    metric: str
+    grace_period: float | None = None
+    """None for HyperBand, whose brackets each have their own."""
+    max_t: float | None = None
+
+
 class Plan(NamedTuple):
     """How the experiment is set up, as far as advice depends on it."""
 
@@ -174,6 +198,11 @@ class Plan(NamedTuple):
     trainable_load_seconds: float = 0.0
     captured: str = ""
     """The name of the largest variable in it, if one is large."""
+    mode: Mode | None = None
+    early_stopping: EarlyStopping | None = None
+    max_iterations: int | None = None
+    """From `stop={"training_iteration": ...}`."""
+    time_budget: float | None = None
 
     @property
     def address(self) -> str:
@@ -256,6 +285,8 @@ class TrialAdded(Fact, tag="trial", frozen=True):
     status: Status = Status.PENDING
     iterations: int = 0
     request: Request = Request()
+    objective: float | None = None
+    """Its latest, if it comes from the run that this one restores."""
 
 
 class ConfigChanged(Fact, tag="config", frozen=True):
@@ -326,6 +357,48 @@ class StepDone(Fact, tag="s", frozen=True):
     """Another buffered result of the same call follows."""
 
 
+class Reading(Name):
+    """What a result holds for a metric. JSON has no number for the first three."""
+
+    NAN = "nan"
+    INFINITY = "inf"
+    MINUS_INFINITY = "-inf"
+    FINITE = "finite"
+    ABSENT = "absent"
+
+
+class ReadingChanged(Fact, tag="reading", frozen=True):
+    """From this trial's next result on. Recorded only once a metric has been NaN or infinite."""
+
+    at: float
+    trial: int
+    metric: str
+    reading: Reading
+    was_measured: bool = True
+    """The trial has reported a finite value for it before."""
+
+
+class Resumed(Fact, tag="resumed", frozen=True):
+    """About this trial's next result, its first since a pause, a retry or a restore."""
+
+    at: float
+    trial: int
+    borrowed: bool = False
+    """Its checkpoint is another trial's, as when PBT exploits."""
+    ignored: bool = False
+    """It is a function that was given a checkpoint, and did not ask for it."""
+    counter: tuple[int, int] | None = None
+    """The epoch or step that the trial itself reports: before, and now."""
+
+
+class SchedulerKeysSeen(Fact, tag="keys", frozen=True):
+    """The first result with this mix of the keys that `Plan.early_stopping` names."""
+
+    at: float
+    has_time: bool
+    has_metric: bool
+
+
 class CallDone(Fact, tag="d", frozen=True):
     at: float
     trial: int
@@ -376,9 +449,13 @@ class TrialEnded(Fact, tag="trial_end", frozen=True):
     iterations: int | None = None
     """Tune's own count, which leaves out buffered results that came after a stop."""
     objective: float | None = None
+    scheduler_time: float | None = None
+    """Its last value of `EarlyStopping.time_attr`."""
 
 
 class SearchFinished(Fact, tag="search_end", frozen=True):
+    """The searcher has no more trials. Not recorded when a stopper or a budget ends the search."""
+
     at: float
 
 
@@ -708,6 +785,9 @@ Event = (
     | ActorEnded
     | CallSent
     | StepDone
+    | ReadingChanged
+    | Resumed
+    | SchedulerKeysSeen
     | CallDone
     | CallsSummed
     | Decided

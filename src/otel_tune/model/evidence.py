@@ -72,6 +72,8 @@ class Timing(NamedTuple):
     inside: Inside | None = None
     posts: tuple[ProfilePost, ...] = ()
     """What the profiler had yet to post when a trial left the actor."""
+    ignored_checkpoint: bool = False
+    """A function has made its first report without asking for the checkpoint that it was given."""
 
 
 class Wait(NamedTuple):

@@ -62,7 +62,9 @@ class Crash(NamedTuple):
     node_lost: bool = False
     """Its process died, and its node left the cluster at about that time."""
     times: int = 1
-    """More if it stands for earlier ones like it too. `wasted` is then their sum."""
+    """More if it stands for earlier ones like it too. `wasted` and the next are then sums."""
+    cut_short: float = 0.0
+    """The seconds of the step that it ended, less any standstill."""
 
 
 class Attempt(NamedTuple):
@@ -103,6 +105,87 @@ class TrialSummary(Summary, tag="trial_sum", frozen=True):
     pace: tuple[float, ...] = ()
     """The seconds of `paced_steps` steps, in blocks."""
     paced_steps: int = 0
+
+
+class Streak(NamedTuple):
+    """A trial's latest run of NaN or infinite values of one metric."""
+
+    reading: e.Reading
+    """In the latest result. The streak is over if that is `FINITE`."""
+    value: e.Reading
+    """The streak's first."""
+    length: int = 0
+    iteration: int = 0
+    """That of its first value. Likewise the next three."""
+    began: float = 0.0
+    attempt: int = 0
+    trained: float = 0.0
+    """The trial's seconds in steps so far."""
+    steps_before: int = 0
+    finite_before: int = 0
+    """The results between it and the streak before, or 0 if there was no finite value yet."""
+    longest_gap: int = 0
+    """The longest earlier streak between two finite values."""
+
+
+class Setback(e.Name):
+    PAUSE = "pause"
+    RETRY = "retry"
+    RESTORE = "restore"
+
+
+class Lapse(e.Name):
+    """What was wrong with a trial's checkpoints."""
+
+    NONE_WRITTEN = "none_written"
+    TOO_FEW = "too_few"
+    NEVER_LOADED = "never_loaded"
+
+
+class Redone(NamedTuple):
+    """The steps that a trial has taken again for one reason."""
+
+    setback: Setback
+    lapse: Lapse
+    times: int = 0
+    steps: int = 0
+    seconds: float = 0.0
+
+
+class Comeback(NamedTuple):
+    """What is known of a trial that is back on an actor, until its first result."""
+
+    setback: Setback
+    reconfigured: bool = False
+    restored: bool = False
+    resumed: e.Resumed | None = None
+
+
+class RedoingSummary(NamedTuple):
+    position: int
+    reach: int
+    redone: tuple[Redone, ...]
+    comeback: Comeback | None
+
+
+class CurveSummary(NamedTuple):
+    kept: tuple[float | e.Reading, ...]
+    """Four numbers a point."""
+    reports: int
+    latest_finite: tuple[float, int, float, float] | None
+    extremes: tuple[float, float] | None
+
+
+class SearchSummary(Summary, tag="search_sum", frozen=True):
+    """What a trial has given the search. It follows that trial's `TrialSummary`."""
+
+    at: float
+    trial: int
+    curve: CurveSummary
+    streaks: dict[str, Streak]
+    redoing: RedoingSummary | None
+    stopped_by_scheduler: bool
+    scheduler_time: float | None
 
 
 class TrialStall(NamedTuple):
@@ -233,6 +316,8 @@ class IdleSummary(Summary, tag="idle_sum", frozen=True):
     by_cause: dict[str, IdleTotal]
     driver_alone: float
     capacity_seconds: e.Resources
+    driver_ahead: float = 0.0
+    driver_behind: float = 0.0
 
 
 class MemberSummary(Summary, tag="member_sum", frozen=True):
@@ -329,6 +414,7 @@ Entry = (
     e.Event
     | Compacted
     | TrialSummary
+    | SearchSummary
     | StallsSummary
     | AlertSummary
     | ActorSummary

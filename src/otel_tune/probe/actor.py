@@ -137,7 +137,8 @@ class _ProbedMethods:
         value, seconds = self._timed(call, Stage.RESTORE)
         if self._probe and seconds is not None:
             with self._guard():
-                self._probe.restoring = hasattr(call.trainable, "_trainable_func")
+                if hasattr(call.trainable, "_trainable_func"):
+                    self._probe.function_was_restored()
                 value = [
                     REPLY,
                     json.dumps(self._probe.timing(seconds)),

@@ -78,3 +78,17 @@ def time_reads(note: Note, during: During) -> None:
         return folder
 
     Checkpoint.as_directory, Checkpoint.to_directory = timed_block, timed_download
+
+
+def note_requests(note: Callable[[], None]) -> None:
+    """`get_checkpoint` is imported by name, so watch the attribute that it returns."""
+    from ray.train._internal.session import _TrainSession
+
+    def read(session: Any) -> Any:
+        note()
+        return vars(session)["loaded_checkpoint"]
+
+    def write(session: Any, checkpoint: Any) -> None:
+        vars(session)["loaded_checkpoint"] = checkpoint
+
+    _TrainSession.loaded_checkpoint = property(read, write)

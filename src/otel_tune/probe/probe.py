@@ -11,7 +11,7 @@ import ray
 
 from otel_tune.model.evidence import CheckpointTransfer, ProbeSample, Timing, Worker
 from otel_tune.model.profile import Inside, ProfilePost, Stage
-from otel_tune.probe.checkpoints import time_reads, time_saves
+from otel_tune.probe.checkpoints import note_requests, time_reads, time_saves
 from otel_tune.probe.kv_store import NAMESPACE, TIMEOUT, gcs_client, profile_poster
 from otel_tune.probe.mailbox import Mailbox
 from otel_tune.probe.nested.watcher import WatcherConfig, start_watcher
@@ -37,6 +37,8 @@ class ProbeConfig(NamedTuple):
     watcher: WatcherConfig | None = None
     """None if nested work is not followed."""
     profile: ProfileConfig | None = None
+    watches_requests: bool = False
+    """Whether to note a function's asking for its checkpoint."""
 
 
 class Probe:
@@ -60,10 +62,15 @@ class Probe:
         self._transfers: list[CheckpointTransfer] = []
         self._inside: Inside | None = None
         self._unposted: list[ProfilePost] = []
+        self._sees_requests = self._checkpoint_unread = False
         # Each is a feature of its own, which another Ray or system may lack.
         for time_transfers in (time_saves, time_reads):
             with contextlib.suppress(Exception):
                 time_transfers(self._note, self._during_transfer)
+        with contextlib.suppress(Exception):
+            if probe_config.watches_requests:
+                note_requests(self._checkpoint_requested)
+                self._sees_requests = True
         with contextlib.suppress(Exception):
             self.parenting.follow_imports_and_threads()
         if probe_config.may_signal:
@@ -81,10 +88,14 @@ class Probe:
                 self._profiler = TrialProfiler(profile, profile_poster(profile.key_prefix))
 
     def take_trial(self, probe_config: ProbeConfig) -> None:
-        self.parenting.parent, self.restoring = probe_config.parent, False
+        self.parenting.parent = probe_config.parent
+        self.restoring = self._checkpoint_unread = False
         if self._profiler and probe_config.profile:
             self._unposted += self._profiler.ledger.take()
             self._steps = Steps(probe_config.profile.trial)
+
+    def function_was_restored(self) -> None:
+        self.restoring, self._checkpoint_unread = True, self._sees_requests
 
     def announce(self) -> None:
         self.sampler.thread.start()
@@ -120,8 +131,9 @@ class Probe:
     def step_reply(self, seconds: float) -> float | str:
         """A bare number when that is all: Ray then sends the result without pickling."""
         self.restoring = False
-        if self._transfers or self._inside or self.sampler.fresh_stats:
-            return json.dumps(self.timing(seconds))
+        if self._transfers or self._inside or self.sampler.fresh_stats or self._checkpoint_unread:
+            ignored, self._checkpoint_unread = self._checkpoint_unread, False
+            return json.dumps(self.timing(seconds)._replace(ignored_checkpoint=ignored))
         return int(seconds * 1e6 + 0.5) / 1e6  # Quicker than `round`.
 
     @contextlib.contextmanager
@@ -135,6 +147,9 @@ class Probe:
             yield
         finally:
             self._profiler.transfer = outer
+
+    def _checkpoint_requested(self) -> None:
+        self._checkpoint_unread = False
 
     def _note(self, is_save: bool, began: float, ended: float, size: int | None) -> None:
         call = self.sampler.call

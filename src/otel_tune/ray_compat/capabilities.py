@@ -16,6 +16,7 @@ OLDEST_RAY = (2, 10)
 _CONTROLLER = "ray.tune.execution.tune_controller:TuneController."
 _ACTORS = "ray.air.execution._internal.actor_manager:RayActorManager."
 _EVENTS = "ray.air.execution._internal.event_manager:RayEventManager."
+_SCHEDULERS = "ray.tune.schedulers:"
 _TUNER = "ray.tune.impl.tuner_internal:TunerInternal."
 _TRAINABLE = "ray.tune.trainable.trainable:Trainable."
 # Later releases' `GcsClient` hands every call on to one of the other two.
@@ -57,7 +58,17 @@ SETTINGS = Capability(
     *(_CONTROLLER + name for name in ("_buffer_length", "_buffer_min_time_s")),
     _CONTROLLER + "_checkpoint_period",
     "ray.tune.schedulers:PopulationBasedTraining._perturbation_interval",
+    "ray.tune.search:Searcher._mode",
     needs=(PLUGINS,),
+)
+EARLY_STOPPING = Capability(
+    "whether a scheduler can stop trials early",
+    *(_SCHEDULERS + f"AsyncHyperBandScheduler.{name}" for name in ("_time_attr", "_max_t")),
+    _SCHEDULERS + "AsyncHyperBandScheduler._brackets",
+    "ray.tune.schedulers.async_hyperband:_Bracket._rungs",
+    *(_SCHEDULERS + f"HyperBandScheduler.{name}" for name in ("_time_attr", "_max_t_attr")),
+    *(_SCHEDULERS + f"MedianStoppingRule.{name}" for name in ("_time_attr", "_grace_period")),
+    needs=(SETTINGS,),
 )
 FUNCTIONS = Capability(
     "advice that is for function trainables",
@@ -211,6 +222,10 @@ GPU_USE = Capability(
 CHECKPOINT_TIMES = Capability(
     "the time and size of function trainables' checkpoints",
     "ray.train._internal.storage:StorageContext.persist_current_checkpoint",
+)
+CHECKPOINT_REQUESTS = Capability(
+    "whether a function asks for its checkpoint",
+    "ray.train._internal.session:_TrainSession.loaded_checkpoint",
 )
 
 # The watchers, in the workers that run trials' tasks and actors

@@ -74,6 +74,12 @@ def last_result(trial: Any) -> dict[str, Any]:
     return trial.run_metadata.last_result or {}
 
 
+def is_anothers(checkpoint_result: Any, trial: Any) -> bool:
+    """Whether another trial wrote the checkpoint that this one is sent to restore."""
+    metrics = getattr(checkpoint_result, "metrics", None) or {}
+    return bool(metrics.get("trial_id", trial.trial_id) != trial.trial_id)
+
+
 def is_repeat(result: dict[str, Any]) -> bool:
     """When a function returns, Tune sends its last result again."""
     return "__duplicate__" in result

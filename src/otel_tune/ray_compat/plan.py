@@ -3,12 +3,14 @@
 import sys
 import time
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 import ray
 
 from otel_tune.model.events import MIN_CAPTURED_BYTES, Plan
 from otel_tune.ray_compat import capabilities
+from otel_tune.ray_compat.objective import early_stopping_of, mode_of
 from otel_tune.ray_compat.plugins import layers, plugins_of, scheduler_of, searcher_of
 from otel_tune.util.guard import guard
 from otel_tune.util.numbers import finite, whole
@@ -41,11 +43,17 @@ def plan_of(
         loads_framework=any(name in sys.modules for name in ("torch", "tensorflow", "jax")),
         trainable_bytes=_pickled_bytes(spec["run"]),
         trainable_load_seconds=load_seconds,
+        max_iterations=whole((spec.get("stop") or {}).get("training_iteration")),
+        time_budget=_seconds(spec.get("time_budget_s")),
     )
     if plan.trainable_bytes >= MIN_CAPTURED_BYTES:
         with guard("weighing the trainable"):
             plan = plan._replace(captured=clean_text(name_captured(trainable), 100))
     return _with_settings(plan, controller) if capabilities.SETTINGS.is_available else plan
+
+
+def _seconds(budget: object) -> float | None:
+    return budget.total_seconds() if isinstance(budget, timedelta) else finite(budget)
 
 
 def _pickled_bytes(name: str) -> int:
@@ -73,6 +81,8 @@ def _with_settings(plan: Plan, controller: Any) -> Plan:
     checkpoints, period = controller._trial_checkpoint_config, controller._checkpoint_period
     return plan._replace(
         metric=clean_text(metric) if isinstance(metric, str) else None,
+        mode=mode_of(scheduler, search),
+        early_stopping=early_stopping_of(scheduler),
         searcher=type(searcher_of(search)).__name__,
         scheduler=type(scheduler_of(scheduler)).__name__,
         max_pending=whole(controller._max_pending_trials),

@@ -3,6 +3,7 @@
 docs/json.md is generated from these types, so each field is annotated with its meaning.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
@@ -11,7 +12,20 @@ from msgspec import Struct
 
 from otel_tune.diagnosis.evidence import as_json
 from otel_tune.diagnosis.finding import Finding
-from otel_tune.model.events import Acted, Action, Config, Kind, RunStatus, Severity, Status, Work
+from otel_tune.diagnosis.goodput import Goodput, Use, goodput_of
+from otel_tune.diagnosis.objective import Best, best_of, curve_of, diverged_trials
+from otel_tune.diagnosis.remaining import remaining
+from otel_tune.model.events import (
+    Acted,
+    Action,
+    Config,
+    Kind,
+    Mode,
+    RunStatus,
+    Severity,
+    Status,
+    Work,
+)
 from otel_tune.model.nested import Role
 from otel_tune.model.profile import Category
 from otel_tune.report.omissions import omissions
@@ -26,6 +40,35 @@ from otel_tune.timeline.trial import Trial
 SCHEMA = 1
 
 
+class BestJson(Struct):
+    trial: Annotated[str, "Its id. As in Tune, each trial counts with its latest value."]
+    value: Annotated[float, "That value."]
+    seconds: Annotated[
+        float | None, "Into the run that found it. Null if that run's recording is missing."
+    ]
+    run_id: Annotated[str | None, "That run: this one, or one of `earlier_runs`."]
+
+
+class GoodputJson(Struct):
+    share: Annotated[float, "Of the reserved resource time, the part that did useful work."]
+    resource: Annotated[
+        str | None, "The dearest that trials ask for. If null, each trial counts as 1."
+    ]
+    seconds: Annotated[dict[Use, float], "Resource-seconds. They add up to all that trials held."]
+
+
+class EarlierRunJson(Struct):
+    run_id: Annotated[str, "For `otel-tune report`."]
+    status: Annotated[RunStatus, "How it ended."]
+    seconds: Annotated[float, "Its length."]
+
+
+class PointJson(Struct):
+    seconds: Annotated[float, "Into the run. Negative in a run before a restored one."]
+    iteration: Annotated[int, "`training_iteration`."]
+    value: Annotated[float | str, "A number, or `nan`, `inf` or `-inf`."]
+
+
 class ExperimentJson(Struct):
     name: Annotated[str, "The experiment's name."]
     run_id: Annotated[str, "Tells runs of one name apart."]
@@ -38,6 +81,13 @@ class ExperimentJson(Struct):
     error: Annotated[str | None, "The message of the error that ended the run."]
     verdict: Annotated[str, "The answer, in one sentence."]
     thinned: Annotated[list[str], "Sentences on what detail the recording lacks."]
+    mode: Annotated[Mode | None, "Whether less of the objective is better, or more."]
+    best: Annotated[BestJson | None, "Of the trials that have not diverged."]
+    goodput: Annotated[GoodputJson | None, "Null until a trial has held resources."]
+    remaining_seconds: Annotated[float | None, "Until a live run ends, where that can be foreseen."]
+    earlier_runs: Annotated[
+        list[EarlierRunJson], "Those that a restored run continues, oldest first."
+    ]
 
 
 class ErrorJson(Struct):
@@ -70,6 +120,10 @@ class TrialJson(Struct):
     config: Annotated[Config, "Flattened with `/`, and with secrets removed."]
     seconds: Annotated[dict[Phase, float], "They cover its life without gap or overlap."]
     objective: Annotated[float | None, "The objective's latest value."]
+    curve: Annotated[
+        list[PointJson], "The objective: about 50 evenly spaced values at most, for each run."
+    ]
+    diverged: Annotated[bool, "A metric has turned NaN or infinite for good."]
     attempts: Annotated[int, "Stays on an actor: one more after each pause or retry."]
     failures: Annotated[int, "How often it has failed."]
     errors: list[ErrorJson]
@@ -100,6 +154,9 @@ class FindingJson(Struct):
     lost_resource_seconds: Annotated[dict[str, float], "What was held or left idle for nothing."]
     evidence: Annotated[dict[str, Any], "By kind: see below."]
     advice: Annotated[str, "What to do."]
+    replayed: Annotated[
+        bool, "`lost_seconds` is from the [simulator](whatif.md), and not a rough figure."
+    ]
 
 
 class ActionJson(Struct):
@@ -126,6 +183,11 @@ class ReportJson(Struct):
 
 
 def experiment_json(timeline: Timeline, findings: Sequence[Finding]) -> ExperimentJson:
+    best, goodput, left = (
+        best_of(timeline),
+        goodput_of(timeline, findings),
+        remaining(timeline, findings),
+    )
     return ExperimentJson(
         name=timeline.plan.name,
         run_id=timeline.start.run_id,
@@ -138,17 +200,33 @@ def experiment_json(timeline: Timeline, findings: Sequence[Finding]) -> Experime
         error=timeline.failure.message if timeline.failure else None,
         verdict=verdict(timeline, findings),
         thinned=list(omissions(timeline)),
+        mode=timeline.plan.mode,
+        best=_best(best) if best else None,
+        goodput=_goodput(goodput) if goodput else None,
+        remaining_seconds=None if left is None else round(left, 1),
+        earlier_runs=[EarlierRunJson(*run) for run in timeline.earlier.runs],
     )
+
+
+def _best(best: Best) -> BestJson:
+    seconds = None if best.seconds is None else round(best.seconds, 3)
+    return BestJson(best.trial.id, best.value, seconds, best.run_id)
+
+
+def _goodput(goodput: Goodput) -> GoodputJson:
+    seconds = {use: round(spent, 3) for use, spent in goodput.seconds.items()}
+    return GoodputJson(round(goodput.share, 4), goodput.resource, seconds)
 
 
 def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, Any]:
     culprits = [
         CulpritJson(c.name, c.work, c.calls, round(c.seconds, 6)) for c in timeline.driver.ranked()
     ]
+    diverged = diverged_trials(timeline)
     report = ReportJson(
         SCHEMA,
         experiment_json(timeline, findings),
-        [_trial(timeline, trial) for trial in timeline.trials.values()],
+        [_trial(timeline, trial, trial.id in diverged) for trial in timeline.trials.values()],
         DriverJson(round(timeline.driver.waited, 6), culprits),
         list(map(finding_json, findings)),
         profile_json(Subject(timeline)),
@@ -159,7 +237,7 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
     return data
 
 
-def _trial(timeline: Timeline, trial: Trial) -> TrialJson:
+def _trial(timeline: Timeline, trial: Trial, diverged: bool) -> TrialJson:
     now, subject = timeline.now, Subject(timeline, trial)
     return TrialJson(
         id=trial.id,
@@ -168,6 +246,11 @@ def _trial(timeline: Timeline, trial: Trial) -> TrialJson:
         config=trial.config,
         seconds={phase: round(spent, 6) for phase, spent in trial.seconds(now).items()},
         objective=trial.objective,
+        curve=[
+            PointJson(round(at, 3), iteration, value if math.isfinite(value) else str(value))
+            for at, iteration, value, _ in curve_of(timeline, trial)
+        ],
+        diverged=diverged,
         attempts=trial.attempts,
         failures=trial.failures,
         errors=[ErrorJson(c.failure.type, c.failure.message, c.times) for c in trial.crashes],
@@ -216,4 +299,5 @@ def finding_json(finding: Finding) -> FindingJson:
         lost_resource_seconds={name: round(lost, 3) for name, lost in lost_resources if lost},
         evidence=finding.evidence.as_json(),
         advice=finding.advice,
+        replayed=finding.is_replayed,
     )

@@ -8,6 +8,7 @@ from otel_tune.report import overview
 from otel_tune.report.actions import action_lines
 from otel_tune.report.profile.brief import brief
 from otel_tune.report.profile.subject import Subject
+from otel_tune.report.search import search_lines
 from otel_tune.report.terminal import MAX_ACTIONS, MAX_PLACES
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.text import duration, printable
@@ -23,6 +24,8 @@ def report_markdown(timeline: Timeline, findings: Sequence[Finding]) -> str:
     lines += [f"**{_plain(overview.verdict(timeline, findings))}**", ""]
     if failure := overview.failure_line(timeline):
         lines += _fenced([failure])
+    for line in search_lines(timeline, findings):
+        lines += [_plain(line), ""]
     for finding in findings:
         lines += _finding(finding)
     for line in action_lines(timeline, MAX_ACTIONS):

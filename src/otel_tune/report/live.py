@@ -18,6 +18,7 @@ from otel_tune.report.overview import STALE_AFTER, failure_line, headline, label
 from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
 from otel_tune.report.profile import brief as profile_brief
 from otel_tune.report.profile.subject import Subject
+from otel_tune.report.search import best_line, ending_words
 from otel_tune.timeline.driver import DRIVER_BOUND
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
@@ -65,6 +66,8 @@ def overview(timeline: Timeline, findings: Sequence[Finding], *, brief: bool) ->
     lines = [plain(headline(timeline)), plain(verdict(timeline, findings), "bold")]
     if failure := failure_line(timeline):
         lines.append(plain(failure, "red"))
+    if best := best_line(timeline):
+        lines.append(plain(best))
     if not timeline.is_over:
         lines += [Text(), *_load(timeline, findings), *_places(timeline)]
     shown = findings[:MAX_FINDINGS] if brief else findings
@@ -164,6 +167,8 @@ def _load(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[Text]:
     planned = timeline.trials_to_come if timeline.plan.total_trials is not None else 0
     if waiting := len(timeline.queued) + planned:
         yield plain(f"{'pending':<8}{plural(waiting, 'trial')}: {why_pending(timeline, findings)}")
+    if ending := ending_words(timeline, findings):
+        yield plain(f"{'ends':<8}{ending}")
 
 
 def _places(timeline: Timeline) -> Iterator[Text]:

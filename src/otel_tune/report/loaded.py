@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from os import environ
 from typing import Any
@@ -30,6 +30,8 @@ class Finding:
     """How much sooner the experiment would have ended without this."""
     lost_resource_seconds: Mapping[str, float]
     evidence: Mapping[str, Any] = field(repr=False)
+    replayed: bool = False
+    """`lost_seconds` is from the simulator, and not a rough figure."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,9 @@ class Trial:
     """By phase. They cover the trial's life without gap or overlap."""
     sections: Mapping[str, float] = field(default_factory=dict)
     """Seconds by `otel_tune.section`, summed over the trial's processes."""
+    objective: float | None = None
+    """Its latest value."""
+    diverged: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +83,7 @@ def load_report(run: str | None) -> Report:
         **_pick(data["experiment"], "name", "run_id", "status", "seconds", "verdict"),
         findings=tuple(map(finding_from, data["findings"])),
         trials=tuple(
-            Trial(**_pick(row, "id", "status", "iterations", "config", "seconds", "sections"))
-            for row in data["trials"]
+            Trial(**_pick(row, *(each.name for each in fields(Trial)))) for row in data["trials"]
         ),
         _render=partial(report_html, history, findings, settings),
     )

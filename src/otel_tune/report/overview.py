@@ -1,20 +1,19 @@
 """The answer in brief, which every view gives alike: a verdict, and where the time went."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from otel_tune.diagnosis.finding import Finding, location_in
+from otel_tune.diagnosis.time_uses import STALLED, main_resource, uses
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, RunStatus, Severity, Status
-from otel_tune.model.evidence import Stack
 from otel_tune.report.profile.brief import inside_steps
 from otel_tune.report.profile.subject import Subject
 from otel_tune.timeline.phases import HOLDING, Phase
-from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
-from otel_tune.timeline.trial import Trial
+from otel_tune.timeline.timeline import Timeline
 from otel_tune.util.text import duration, percent, plural, some
 
-STALLED, IDLE = "stalled", "idle"
+IDLE = "idle"
 # Longer than the gap between writes to an uploaded copy, or to an abridged journal.
 STALE_AFTER = 300.0
 
@@ -47,19 +46,11 @@ _CAUSES = {
     Kind.OVER_RESERVED: "trials reserving {resource} that they don't use",
     Kind.TRIAL_SLOWING: "steps growing longer{where}",
     Kind.LOCK_CONTENTION: "waiting for a lock{where}",
+    Kind.TRIAL_DIVERGED: "{trials} running on after diverging",
+    Kind.PROGRESS_LOST: "{trials} taking steps again",
+    Kind.SCHEDULER_INEFFECTIVE: "a scheduler that could stop nothing",
+    Kind.SEARCH_ENDED_EARLY: "a searcher that gave up early",
 }
-
-
-class Standstill(NamedTuple):
-    start: float
-    end: float
-    phase: Phase
-    stack: Stack
-    outcome: str
-    key: str
-    """The key of the finding that reported it."""
-    other_seconds: float = 0.0
-    """The total length of the shorter standstills merged into this one."""
 
 
 class Usage(NamedTuple):
@@ -143,39 +134,8 @@ def verdict(timeline: Timeline, findings: Sequence[Finding]) -> str:
     return f"{opening}: {percent(share)} of {used.whole} was spent in steps{inside}."
 
 
-def standstills(trial: Trial, now: float, findings: Sequence[Finding]) -> Iterator[Standstill]:
-    """In order and without overlap, though an alert dates a group of trials by its first."""
-    cursor = 0.0
-    for stall in trial.stalls:
-        alerted, start = stall.alert, max(stall.since, cursor)
-        phase = Phase(alerted.details.get("phase", Phase.TRAINING))
-        cursor = max(start, now if stall.ended is None else stall.ended)
-        outcome = "then went on" if stall.recovered else "until stopped or killed"
-        outcome = "" if stall.ended is None else outcome
-        yield Standstill(
-            start, cursor, phase, alerted.stack, outcome, alerted.key, stall.other_seconds
-        )
-    if trial.calls and not (trial.stalls and trial.stalls[-1].ended is None):
-        # A note, or a finding too new to have been announced.
-        for f in findings:
-            if f.kind in TRIAL_STANDSTILLS and f.since is not None and trial.id in f.trials:
-                since = max(f.since, trial.since, cursor)
-                yield Standstill(since, now, trial.current(now)[0], f.stack, "", f.key)
-                break
-
-
-def uses(trial: Trial, now: float, findings: Sequence[Finding]) -> dict[str, float]:
-    """A trial's seconds of holding resources, with standstills taken out of their phases."""
-    spent, stalled = trial.seconds(now), 0.0
-    for still in standstills(trial, now, findings):
-        stood = max(0.0, min(still.end - still.start + still.other_seconds, spent[still.phase]))
-        spent[still.phase] -= stood
-        stalled += stood
-    return {phase: spent[phase] for phase in HOLDING} | {STALLED: stalled}
-
-
 def usage(timeline: Timeline, findings: Sequence[Finding]) -> Usage:
-    resource, now = _main_resource(timeline), timeline.now
+    resource, now = main_resource(timeline), timeline.now
     seconds: dict[str, float] = dict.fromkeys([*HOLDING, STALLED, IDLE], 0.0)
     for trial in timeline.trials.values():
         held = placement.total(trial.request.bundles).get(resource, 0.0) if resource else 1.0
@@ -184,11 +144,3 @@ def usage(timeline: Timeline, findings: Sequence[Finding]) -> Usage:
     if resource:
         seconds[IDLE] = max(0.0, timeline.idle.capacity_seconds[resource] - sum(seconds.values()))
     return Usage(resource, seconds)
-
-
-def _main_resource(timeline: Timeline) -> str | None:
-    """The most expensive resource that trials ask for and the cluster has."""
-    capacity = timeline.idle.capacity_seconds
-    asked = placement.total(timeline.next_request().bundles)
-    candidates = [*(name for name in ("GPU", "TPU", "CPU") if name in asked), *asked, "CPU"]
-    return next((name for name in candidates if capacity.get(name)), None)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from otel_tune.diagnosis import time_uses
 from otel_tune.diagnosis.evidence import as_json
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.trial_stalled import StallEvidence
@@ -159,7 +160,7 @@ class _Page:
         spans = []
         if finding.is_past:
             key = finding.key
-            stills = (s for t in trials for s in overview.standstills(t, self.now, ()))
+            stills = (s for t in trials for s in time_uses.standstills(t, self.now, ()))
             spans = [(still.start, still.end) for still in stills if still.key == key]
             alert = self.timeline.alerts.get(key)
             if not spans and alert and alert.last.since is not None:
@@ -194,7 +195,7 @@ class _Page:
             "attemptCount": trial.attempts,
             "crashes": list(self._crashes(trial)),
             "stalls": stalls,
-            "uses": overview.uses(trial, self.now, self.findings) if stalls else None,
+            "uses": time_uses.uses(trial, self.now, self.findings) if stalls else None,
             "trace": f"{trial_root(run_id, trial.id).trace_id:032x}" if linked else None,
             **({"tree": tree} if tree else {}),
             **({"profile": profile} if profile else {}),
@@ -251,7 +252,7 @@ class _Page:
             }
 
     def _stalls(self, trial: Trial) -> Iterator[Json]:
-        for still in overview.standstills(trial, self.now, self.findings):
+        for still in time_uses.standstills(trial, self.now, self.findings):
             inspections = self.history.inspections.get(trial.number, ())
             inspection = next(
                 (x.inspection for x in reversed(inspections) if still.start <= x.at <= still.end),
@@ -268,7 +269,7 @@ class _Page:
                 "native": inspection.native if inspection else (),
             }
 
-    def _held_up_by(self, trial: Trial, still: overview.Standstill) -> Scalar:
+    def _held_up_by(self, trial: Trial, still: time_uses.Standstill) -> Scalar:
         """The worker at the end of the trial's wait, whose stack the standstill has."""
         for stall in reversed(trial.stalls):
             if stall.alert.key == still.key and stall.alert.stack is still.stack:

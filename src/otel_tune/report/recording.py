@@ -11,11 +11,16 @@ from otel_tune.diagnosis.progress import has_moved
 from otel_tune.journal.compacted import compaction_of
 from otel_tune.journal.liveness import is_alive, last_heard
 from otel_tune.journal.reader import JournalReader, RecordingError, read_start
+from otel_tune.journal.store import previous_run
 from otel_tune.model.events import RunStarted, RunStatus
 from otel_tune.model.summary import Entry, RunSummary, Summary
+from otel_tune.report.earlier_runs import left_by
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.views import Feed, View
 from otel_tune.util.guard import warn_once
+
+# Each is read in full.
+MAX_JOINED = 20
 
 AView = TypeVar("AView", bound=View)
 
@@ -23,11 +28,12 @@ AView = TypeVar("AView", bound=View)
 class Recording:
     """A journal and the timeline built from it. `catch_up` follows one that is growing."""
 
-    def __init__(self, journal: Path) -> None:
+    def __init__(self, journal: Path, joins: int = MAX_JOINED) -> None:
         self.journal = journal
         self.timeline = Timeline(read_start(journal), has_moved)
         self.feed = Feed(self.timeline)
         self.reader = JournalReader(journal)
+        self._joins = joins
 
     def attach(self, make: Callable[[Timeline], AView]) -> AView:
         """Add a view. It sees only the events read after this call."""
@@ -37,6 +43,8 @@ class Recording:
     def catch_up(self, progress: Callable[[int], None] = lambda _: None) -> Timeline:
         """Fold what has been written since the last call. `progress` gets the bytes read."""
         timeline, start = self.timeline, self.timeline.start
+        if self._joins:
+            self._join_earlier_runs()
         self._fold(progress)
         if not timeline.is_over:
             timeline.status = RunStatus.RUNNING
@@ -50,6 +58,15 @@ class Recording:
             with contextlib.suppress(OSError):
                 timeline.silent_for = time.time() - self.journal.stat().st_mtime
         return timeline
+
+    def _join_earlier_runs(self) -> None:
+        """They lie beside this one, in the folder of recordings and among the results alike."""
+        joins, self._joins = self._joins, 0
+        if previous := previous_run(self.journal.absolute().parent.parent, self.timeline.start):
+            try:
+                self.timeline.earlier = left_by(Recording(previous.journal, joins - 1).catch_up())
+            except (RecordingError, OSError) as error:
+                warn_once(f"the run before this one is left out: {error}")
 
     def _fold(self, progress: Callable[[int], None]) -> None:
         in_summary = False

@@ -13,6 +13,7 @@ from otel_tune.report.overview import failure_line, headline, use_label, verdict
 from otel_tune.report.process_tree import most_telling, process_rows
 from otel_tune.report.profile.brief import brief_lines
 from otel_tune.report.profile.subject import Subject
+from otel_tune.report.search import ending_words, search_lines
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Alert, Timeline
 from otel_tune.util.text import duration, plural, printable, some
@@ -44,6 +45,7 @@ def closing_summary(timeline: Timeline, findings: Sequence[Finding], folder: Pat
     if failure := failure_line(timeline):
         lines.append(f"  {failure}")
     places = brief_lines(Subject(timeline), MAX_CLOSING_PLACES)
+    lines += (f"  {line}" for line in search_lines(timeline, findings))
     lines += [*_phases(timeline), *places, *_driver(timeline, 1)]
     for finding in findings:
         if finding.severity is not Severity.NOTE:
@@ -60,7 +62,9 @@ def report_text(timeline: Timeline, findings: Sequence[Finding]) -> str:
     lines = [headline(timeline)]
     if failure := failure_line(timeline):
         lines.append(f"  {failure}")
-    lines.append(verdict(timeline, findings))
+    lines += [verdict(timeline, findings), *search_lines(timeline, findings)]
+    if ending := ending_words(timeline, findings):
+        lines.append(f"Ends: {ending}.")
     for finding in findings:
         lines += ["", *_finding(finding, "")]
     if not findings:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.diagnosis.finding import Finding
+from otel_tune.diagnosis.pricing import Prices
 from otel_tune.inspector.inspector import WatchList
 from otel_tune.model.events import Event
 from otel_tune.report.terminal import closing_summary
@@ -42,12 +43,13 @@ class Monitor:
         self._say = say
         self._alerter = Alerter(timeline, say)
         self._notifier = notifier
+        self._prices = Prices()
 
     def review(self, now: float) -> bool:
         """Returns whether a finding has come, gone or changed its severity."""
         began, before = time.thread_time(), _signature(self.findings)
         self.watch_list = make_watch_list(self._timeline)
-        self.findings = diagnose(self._timeline)
+        self.findings = diagnose(self._timeline, self._prices)
         self._apply(self._alerter.review(self.findings))
         with guard("ending stalled trials"):
             self._act()
@@ -65,7 +67,7 @@ class Monitor:
 
     def raise_last_alerts(self) -> None:
         """They belong inside the experiment's span, so they come before its end."""
-        findings = diagnose(self._timeline)
+        findings = diagnose(self._timeline, self._prices)
         self._apply(self._alerter.review(findings, last=True))
         self._notifier.review(findings)
 

@@ -23,6 +23,7 @@ from otel_tune.probe.kv_store import actor_key, trial_profiles_prefix
 from otel_tune.probe.probe import ProbeConfig
 from otel_tune.probe.process_stats import read_process_stats
 from otel_tune.probe.profile.trial import ProfileConfig
+from otel_tune.ray_compat import capabilities
 from otel_tune.runtime.driver_profile import DriverProfiler
 from otel_tune.runtime.ending.ender import Ender
 from otel_tune.runtime.live_telemetry import LiveTelemetry, Providers
@@ -96,6 +97,7 @@ class Recorder:
             self._telemetry.parent_of(trial_id),
             self._watcher,
             profile if self.settings.profile else None,
+            self._timeline.plan.is_function and capabilities.CHECKPOINT_REQUESTS.is_available,
         )
 
     def start(

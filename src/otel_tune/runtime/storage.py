@@ -66,6 +66,5 @@ class Storage:
 
     def _find_previous_run(self) -> None:
         """On the journal's thread, since it reads the disk."""
-        start = self._start
-        if start.plan.restored and (run_id := previous_run(self._settings.dir, start)):
-            self._on_previous_run(run_id)
+        if previous := previous_run(self._settings.dir, self._start):
+            self._on_previous_run(previous.start.run_id)

@@ -9,6 +9,7 @@ from otel_tune.model import placement
 from otel_tune.telemetry import registry as r
 from otel_tune.telemetry.profile_gauges import ProfileGauges
 from otel_tune.telemetry.records import Attributes, Points
+from otel_tune.telemetry.search_gauges import SearchGauges
 from otel_tune.telemetry.spans.builder import common_attributes
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
@@ -23,6 +24,7 @@ class Gauges:
         self._timeline = timeline
         self._common = common_attributes(timeline.start)
         self._profile = ProfileGauges(timeline)
+        self._search = SearchGauges(timeline)
         self._waits = deque([(timeline.start.at, 0.0)])
         # A series that is merely left out would keep its last value for a while.
         self._kinds_seen: set[tuple[e.Kind, e.Severity, bool]] = set()
@@ -71,7 +73,7 @@ class Gauges:
             put(r.PROCESSES_GPU, sum(each.gpu_busy or 0.0 for each in used), role.value)
             put(r.PROCESSES_GPU_MEMORY, sum(each.gpu_memory or 0 for each in used), role.value)
         put(r.STRAY_ACTORS, sum(trees.strays.values()))
-        for metric, value, labels in self._profile.read():
+        for metric, value, labels in (*self._profile.read(), *self._search.read(findings)):
             put(metric, value, *labels)
 
         reserved = placement.total([timeline.reserved(), timeline.nested_held()])

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
+from otel_tune.diagnosis.goodput import Use
 from otel_tune.model.events import Action, Work
 from otel_tune.model.profile import Category, Scope, Stage
 from otel_tune.timeline.phases import Phase
@@ -74,6 +75,17 @@ ITERATION = _attribute("trial.iteration", "`training_iteration`: a step's own, o
 CONFIG = _family("config", "key", "The trial's config, with nested keys joined by `/`.")
 OBJECTIVE_NAME = _attribute("objective.name", "The metric that the experiment optimises.")
 OBJECTIVE_VALUE = _attribute("objective.value", "That metric: a step's own, or a trial's last.")
+OBJECTIVE_MODE = _attribute("objective.mode", "`min` or `max`.")
+BEST_VALUE = _attribute("objective.best.value", "The best of the trials' last values.")
+BEST_TRIAL = _attribute("objective.best.trial_id", "The trial that has it.")
+BEST_SECONDS = _attribute("objective.best.seconds", "How far into the run it was found.")
+DIVERGED = _attribute("trial.diverged", "True if a metric has turned NaN or infinite for good.")
+REDONE_SECONDS = _attribute("trial.redone_seconds", "Spent on steps that it had taken before.")
+GOODPUT_SHARE = _attribute("goodput.share", "Of the reserved resource time, the useful part.")
+GOODPUT_SECONDS = _family(
+    "goodput.seconds", "use", "Reserved resource-seconds, by what they went on."
+)
+USE = _attribute("goodput.use", f"{_one_of(Use)}.")
 SECONDS = _family("seconds", "phase", "Exact seconds in a phase, or in a sort of driver work.")
 NODE_ID = _attribute("worker.node_id", "Ray's id for the node that ran the trial.")
 HOST = _attribute("worker.host", "That node's host name.")
@@ -278,6 +290,21 @@ RUNNING = _gauge("experiment.running", "{run}", "1 while the run goes on, then 0
 ELAPSED = _gauge("experiment.elapsed", "s", "How long the run has lasted.")
 SUSPENDED = _gauge("experiment.suspended", "s", "How long it was suspended for, besides.")
 HEARTBEAT = _gauge("experiment.heartbeat", "s", "The Unix time of the driver's latest event.")
+REMAINING = _gauge("experiment.remaining", "s", "Until the run ends. -1 while that is not known.")
+BEST = _gauge(
+    "objective.best", "{value}", "The best of the trials' latest values of the objective."
+)
+DIVERGED_TRIALS = _gauge(
+    "trials.diverged", "{trial}", "Trials with a metric that is NaN or infinite for good."
+)
+GOODPUT = _gauge("goodput", "1", "The share of reserved resource time that did useful work.")
+RESERVED_TIME = _gauge(
+    "goodput.reserved_time",
+    "s",
+    "Reserved resource-seconds so far, by what they went on.",
+    RESOURCE,
+    USE,
+)
 TRIALS = _gauge("trials", "{trial}", "Trials by status, paused ones among them.", TRIAL_STATUS)
 TRIALS_IN_PHASE = _gauge("trial.phase.trials", "{trial}", "Live trials by phase.", TRIAL_PHASE)
 STALLED = _gauge("trial.stalled", "{trial}", "Trials that stand still now.")

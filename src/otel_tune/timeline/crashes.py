@@ -65,7 +65,9 @@ def _merged(crashes: list[Crash], now: float, key_of: Callable[[Crash], Hashable
         elif key in sum_at:
             into = kept[sum_at[key]]
             kept[sum_at[key]] = into._replace(
-                times=into.times + crash.times, wasted=into.wasted + crash.wasted
+                times=into.times + crash.times,
+                wasted=into.wasted + crash.wasted,
+                cut_short=into.cut_short + crash.cut_short,
             )
         else:
             sum_at[key] = len(kept)

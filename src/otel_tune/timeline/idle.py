@@ -56,6 +56,8 @@ class IdleAccounts:
         self.by_cause = {cause: IdleTime() for cause in Cause}
         self.driver_alone = 0.0
         """The driver's working time before the first trial, and after the last."""
+        self.driver_ahead = self.driver_behind = 0.0
+        """Its working time before any trial had resources, and since the last that did."""
         self.capacity_seconds: Resources = {}
         """The cluster's resources, times the time that it had them."""
 

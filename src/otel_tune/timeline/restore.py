@@ -15,10 +15,11 @@ from otel_tune.timeline.durations import DurationStats, History
 from otel_tune.timeline.idle import Cause, IdleTime
 from otel_tune.timeline.pace import Pace
 from otel_tune.timeline.phases import Phase
+from otel_tune.timeline.redoing import Redoing
 from otel_tune.timeline.stalls import Stall
 from otel_tune.timeline.timeline import Alert, StoppingActor, Timeline
 from otel_tune.timeline.trees import Member
-from otel_tune.timeline.trial import CallEvidence, Trial
+from otel_tune.timeline.trial import CallEvidence
 
 
 def restore(timeline: Timeline, line: s.Summary) -> None:
@@ -31,7 +32,7 @@ def _compacted(timeline: Timeline, opening: s.Compacted) -> None:
 
 
 def _trial(timeline: Timeline, summary: s.TrialSummary) -> None:
-    trial = Trial(summary.added, timeline.history, timeline.totals, timeline.changes)
+    trial = timeline.new_trial(summary.added)
     trial.status_since = summary.status_since
     trial.requested_at = summary.requested_at
     trial.ended_at = summary.ended_at
@@ -50,6 +51,15 @@ def _trial(timeline: Timeline, summary: s.TrialSummary) -> None:
     trial.crashes = list(summary.crashes)
     trial.pace = Pace(summary.pace, summary.paced_steps)
     timeline.admit(trial, summary.at)
+
+
+def _search(timeline: Timeline, summary: s.SearchSummary) -> None:
+    trial = timeline.trials[summary.trial]
+    trial.curve.resume(summary.curve)
+    trial.streaks.update(summary.streaks)
+    trial.redoing = Redoing.resume(summary.redoing) if summary.redoing else None
+    trial.stopped_by_scheduler = summary.stopped_by_scheduler
+    trial.scheduler_time = summary.scheduler_time
 
 
 def _stalls(timeline: Timeline, summary: s.StallsSummary) -> None:
@@ -164,6 +174,7 @@ def _idle(timeline: Timeline, summary: s.IdleSummary) -> None:
     idle = timeline.idle
     idle.by_cause |= {Cause(name): IdleTime(*row) for name, row in summary.by_cause.items()}
     idle.driver_alone, idle.capacity_seconds = summary.driver_alone, summary.capacity_seconds
+    idle.driver_ahead, idle.driver_behind = summary.driver_ahead, summary.driver_behind
 
 
 def _run(timeline: Timeline, summary: s.RunSummary) -> None:
@@ -200,6 +211,7 @@ def _call_evidence(evidence: s.Evidence | None) -> CallEvidence | None:
 _RESTORERS: dict[type, Callable[[Timeline, Any], None]] = {
     s.Compacted: _compacted,
     s.TrialSummary: _trial,
+    s.SearchSummary: _search,
     s.StallsSummary: _stalls,
     s.AlertSummary: _alert,
     s.ActorSummary: _actor,

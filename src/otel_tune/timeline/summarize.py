@@ -25,6 +25,7 @@ def summarize(timeline: Timeline) -> Iterator[s.Entry]:
     now = timeline.now
     yield from _standing_facts(timeline)
     yield from _trials(timeline)
+    yield from _search(timeline)
     yield from _cluster(timeline)
     yield from _stalls(timeline)
     yield from _actors(timeline)
@@ -37,7 +38,14 @@ def summarize(timeline: Timeline) -> Iterator[s.Entry]:
     yield _driver(timeline)
     idle = timeline.idle
     by_cause = {cause.value: s.IdleTotal(*astuple(each)) for cause, each in idle.by_cause.items()}
-    yield s.IdleSummary(now, by_cause, idle.driver_alone, idle.capacity_seconds)
+    yield s.IdleSummary(
+        now,
+        by_cause,
+        idle.driver_alone,
+        idle.capacity_seconds,
+        idle.driver_ahead,
+        idle.driver_behind,
+    )
     yield _run(timeline)
     if timeline.is_over:
         yield e.RunEnded(now, timeline.status, timeline.failure)
@@ -50,6 +58,7 @@ def _standing_facts(timeline: Timeline) -> Iterator[e.Event]:
         yield e.RunResumes(now, timeline.previous_run_id)
     if timeline.search_finished:
         yield e.SearchFinished(now)
+    yield from timeline.scheduler_keys.values()
     yield from _clock_shifts(timeline)
     yield timeline.own_cost
     yield e.HoldersSeen(now, cluster.holders)
@@ -133,6 +142,14 @@ def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSum
         tuple(round(seconds, 6) for seconds in trial.pace.blocks),
         trial.pace.steps,
     )
+
+
+def _search(timeline: Timeline) -> Iterator[s.SearchSummary]:
+    for number, trial in timeline.trials.items():
+        redoing = trial.redoing.summary() if trial.redoing else None
+        facts = (dict(trial.streaks), redoing, trial.stopped_by_scheduler, trial.scheduler_time)
+        if trial.curve.reports or any(facts):
+            yield s.SearchSummary(timeline.now, number, trial.curve.summary(), *facts)
 
 
 def _stalls(timeline: Timeline) -> Iterator[s.StallsSummary]:

@@ -14,16 +14,19 @@ from otel_tune.timeline import crashes
 from otel_tune.timeline.actions import Actions
 from otel_tune.timeline.actors import Actor, Actors
 from otel_tune.timeline.cluster import Cluster
+from otel_tune.timeline.curve import MAX_POINTS
 from otel_tune.timeline.driver import DriverLoad
 from otel_tune.timeline.durations import History
+from otel_tune.timeline.earlier import Earlier
 from otel_tune.timeline.idle import IdleAccounts, Load
 from otel_tune.timeline.pace import Pace
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.profiles import Profiles
+from otel_tune.timeline.redoing import Redoing
 from otel_tune.timeline.series import Series
 from otel_tune.timeline.totals import Totals
 from otel_tune.timeline.trees import Trees
-from otel_tune.timeline.trial import CallEvidence, Change, HasMoved, Trial
+from otel_tune.timeline.trial import CallEvidence, Change, HasMoved, Shared, Trial
 
 TRIAL_STANDSTILLS = (e.Kind.TRIAL_STALLED, e.Kind.NESTED_STARVATION)
 # Trials can stand still in any number of places. Each other kind of alert has a few topics.
@@ -62,6 +65,10 @@ class Timeline:
         """Those of the event that is being applied."""
         self.pinned: set[str] = set()
         """Set by a reader: the ids of the trials whose stacks it must not forget."""
+        self.curve_points = MAX_POINTS
+        """Set by a reader that needs more of each curve."""
+        self.earlier = Earlier()
+        """Set by a reader, if this run restores others."""
         self.reset()
 
     def reset(self) -> None:
@@ -93,6 +100,7 @@ class Timeline:
         self.pauses = 0
         self.statuses: Counter[e.Status] = Counter()
         self.search_finished = False
+        self.scheduler_keys: dict[tuple[bool, bool], e.SchedulerKeysSeen] = {}
         self.peak_concurrency = 0
         self.last_trial_event = start.at
 
@@ -131,6 +139,9 @@ class Timeline:
             e.ActorEnded: self._actor_ended,
             e.CallSent: self._of_trial(Trial.call_sent),
             e.StepDone: self._of_trial(Trial.step_done),
+            e.ReadingChanged: self._of_trial(Trial.reading_changed),
+            e.Resumed: self._of_trial(Trial.resumed),
+            e.SchedulerKeysSeen: self._scheduler_keys_seen,
             e.CallDone: self._of_trial(Trial.call_done),
             e.CallsSummed: self._of_trial(Trial.calls_summed),
             e.Decided: self._of_trial(Trial.decided),
@@ -236,10 +247,16 @@ class Timeline:
         self.status, self.failure = event.status, event.failure
 
     def _trial_added(self, event: e.TrialAdded) -> None:
-        trial = Trial(event, self.history, self.totals, self.changes)
+        trial = self.new_trial(event)
+        if earlier := self.earlier.trials.get(trial.id):
+            trial.redoing = Redoing(trial.iterations, earlier.reach)
         if trial.status in (e.Status.TERMINATED, e.Status.ERROR):
             trial.ended_at = event.at  # It ended in the run that this one restores.
         self.admit(trial, event.at)
+
+    def new_trial(self, added: e.TrialAdded) -> Trial:
+        curves = self.plan.metric, self.curve_points
+        return Trial(added, Shared(self.history, self.totals, self.changes, *curves))
 
     def admit(self, trial: Trial, at: float) -> None:
         self.trials[trial.number] = self.by_id[trial.id] = trial
@@ -307,6 +324,7 @@ class Timeline:
         trial.end(event.at)
         if event.iterations is not None:
             trial.iterations, trial.objective = event.iterations, event.objective
+            trial.scheduler_time = event.scheduler_time
         self._file(trial, event.at)
         self.changes.append(trial)
         if self.trees.strays and trial.attempts and event.iterations is not None:
@@ -341,9 +359,17 @@ class Timeline:
     def _search_finished(self, event: e.SearchFinished) -> None:
         self.search_finished = True
 
+    def _scheduler_keys_seen(self, event: e.SchedulerKeysSeen) -> None:
+        self.scheduler_keys[event.has_time, event.has_metric] = event
+
     def _heartbeat(self, event: e.Heartbeat) -> None:
         elapsed = max(0.0, event.at - self.driver.last_heartbeat)
         self.driver.heartbeat(event)
+        worked = sum(row.seconds for row in event.busy)
+        if not self.peak_concurrency:
+            self.idle.driver_ahead += worked
+        else:
+            self.idle.driver_behind = 0.0 if self.holding else self.idle.driver_behind + worked
         load = Load(
             request=self.next_request(),
             running=len(self.holding),

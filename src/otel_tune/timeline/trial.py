@@ -4,19 +4,23 @@ The driver sees only when a call was sent and when its answer was read. The work
 the call took. So the call is placed at the sending, and the rest is waiting for the driver.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Inspection, ProbeSample, Worker
 from otel_tune.model.profile import Inside
-from otel_tune.model.summary import Attempt, Crash
+from otel_tune.model.summary import Attempt, Comeback, Crash, Setback
 from otel_tune.timeline import crashes, stalls
+from otel_tune.timeline.curve import Curve
 from otel_tune.timeline.durations import Expectation, History, expect
 from otel_tune.timeline.pace import Pace
 from otel_tune.timeline.phases import PHASE_OF_CALL, Interval, Mark, Phase
+from otel_tune.timeline.redoing import Redoing, Values
 from otel_tune.timeline.stalls import Stall
+from otel_tune.timeline.streaks import Streaks
 from otel_tune.timeline.totals import Totals
 
 # They become a span's events. Only a trial that is long queued or paused gathers more.
@@ -51,10 +55,18 @@ class ClosedInterval(NamedTuple):
     actor_reused: bool
 
 
+class Shared(NamedTuple):
+    """What all the trials of a run have in common."""
+
+    peers: History
+    totals: Totals
+    changes: "list[Change]"
+    metric: str | None
+    curve_points: int
+
+
 class Trial:
-    def __init__(
-        self, added: e.TrialAdded, peers: History, totals: Totals, changes: "list[Change]"
-    ) -> None:
+    def __init__(self, added: e.TrialAdded, shared: Shared) -> None:
         self.number = added.trial
         self.id = added.id
         self.config = added.config
@@ -64,7 +76,13 @@ class Trial:
         self.nested_held: e.Resources = {}
         """What its tree holds besides the request, or held when it last ran."""
         self.iterations = added.iterations
-        self.objective: float | None = None
+        self.objective = added.objective
+        self.curve = Curve(shared.curve_points)
+        self.streaks = Streaks()
+        self.redoing: Redoing | None = None
+        """None until it has come back to an actor with steps behind it."""
+        self.stopped_by_scheduler = False
+        self.scheduler_time: float | None = None
         self.added_at = added.at
         self.ended_at: float | None = None
 
@@ -94,9 +112,7 @@ class Trial:
         """The evidence on the call that was open when the trial ended."""
         self.stalls: list[Stall] = []
 
-        self._peers = peers
-        self._totals = totals
-        self._changes = changes
+        self._peers, self._totals, self._changes, self._metric, _ = shared
         self._first_step = True
         self._safe_until = added.at
         self._inside: Inside | None = None
@@ -199,6 +215,8 @@ class Trial:
         self.mark(event.at, "actor_reused" if event.reused else "placement_granted")
         # Tune may swap an actor that is still starting for one that has just come free.
         swapped = self.actor is not None
+        if (self.iterations or self.redoing) and not swapped:
+            self._comes_back()
         self._leave(event.at, PHASE_OF_CALL[call])
         if not swapped:
             self.attempts += 1
@@ -206,6 +224,25 @@ class Trial:
         self.calls = [call]
         self.actor, self.actor_reused, self.worker = event.actor, event.reused, None
         self._first_step = True
+
+    def _comes_back(self) -> None:
+        self.redoing = self.redoing or Redoing(self.iterations, 0)
+        has_crashed = bool(self.crashes) and self.crashes[-1].at >= self.attempt_began
+        setback = Setback.RETRY if has_crashed else Setback.PAUSE
+        is_new = any(mark.name == "config_changed" for mark in self.marks)
+        # If it never got to a result last time, that comeback is still the reason.
+        last = self.redoing.comeback or Comeback(setback if self.attempts else Setback.RESTORE)
+        self.redoing.comeback = Comeback(last.setback, is_new or last.reconfigured)
+
+    def _learn_of_comeback(self, **facts: Any) -> None:
+        if self.redoing and self.redoing.comeback:
+            self.redoing.comeback = self.redoing.comeback._replace(**facts)
+
+    def resumed(self, event: e.Resumed) -> None:
+        self._learn_of_comeback(resumed=event)
+
+    def reading_changed(self, event: e.ReadingChanged) -> None:
+        self.streaks.reading_changed(event, self.history.steps, self.attempts)
 
     def actor_ready(self, event: e.ActorReady) -> None:
         self.worker = event.worker or self.worker
@@ -265,6 +302,14 @@ class Trial:
                 self._peers.learn_extra(extra, stood_still)
         self._finish(step, iteration is not None)
         if iteration is not None:
+            if self.redoing:
+                self._count_redoing(self.redoing, iteration, objective, step.seconds)
+            value, trained = objective, self.closed_seconds[Phase.TRAINING]
+            if self.streaks:
+                self.streaks.step_done(end, iteration, trained)
+                value = self.streaks.value_of(self._metric) if value is None else value
+            if value is not None:
+                self.curve.add(end, iteration, value, trained)
             self.iterations = iteration
             self._first_step = self.resuming = False
         if objective is not None:
@@ -273,8 +318,22 @@ class Trial:
             self._totals.results_read += 1
             self._answered(e.Call.TRAIN)
 
+    def _count_redoing(
+        self, redoing: Redoing, iteration: int, value: float | None, seconds: float
+    ) -> None:
+        if redoing.comeback:
+            values = None
+            if value is not None and self.objective is not None:
+                finite = (p.value for p in self.curve.points if math.isfinite(p.value))
+                if (first := next(finite, None)) is not None:
+                    values = Values(first, self.objective, value)
+            redoing.first_step(redoing.comeback, self.iterations + 1 - iteration, values)
+        redoing.step_done(seconds)
+
     def call_done(self, event: e.CallDone) -> None:
         size = event.size
+        if event.call is e.Call.RESTORE:
+            self._learn_of_comeback(restored=True)
         if event.call is e.Call.SAVE:
             self._saved(size, event.at)
         elif event.call is e.Call.RESTORE and size is None:
@@ -303,7 +362,11 @@ class Trial:
         wasted = max(0.0, event.at - self._safe_until) if self.attempts else 0.0
         if len(self.crashes) >= crashes.MAX_CRASHES:
             self.crashes = crashes.thinned(self.crashes, event.at)
-        self.crashes.append(Crash(event.at, event.failure, self.iterations, self.worker, wasted))
+        phase, age = self.current(event.at)
+        stood = event.at - self.open_stall.since if self.open_stall else 0.0
+        cut_short = max(0.0, age - stood) * (phase is Phase.TRAINING)
+        crash = Crash(event.at, event.failure, self.iterations, self.worker, wasted)
+        self.crashes.append(crash._replace(cut_short=cut_short))
         self._leave(event.at, Phase.WAITING if self.attempts else self.phase, event.failure)
 
     def probe_sampled(self, event: e.ProbeSampled, has_moved: HasMoved) -> None:
@@ -337,6 +400,7 @@ class Trial:
             self.evidence.inspection = event.inspection
 
     def decided(self, event: e.Decided) -> None:
+        self.stopped_by_scheduler = event.decision == "STOP"
         self.mark(event.at, "decision", decision=event.decision)
 
     def stalled(self, alert: e.Alerted, since: float) -> None:

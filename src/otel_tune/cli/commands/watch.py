@@ -53,18 +53,20 @@ def _follow(recording: "Recording", console: "Console") -> None:
     from rich.live import Live
 
     from otel_tune.diagnosis.diagnose import diagnose
+    from otel_tune.diagnosis.pricing import Prices
     from otel_tune.model.events import RunStatus
     from otel_tune.report import live
 
     timeline = recording.timeline
     if timeline.status is not RunStatus.RUNNING:
         return
-    heard_at, heard = time.monotonic(), timeline.now
+    heard_at, heard, prices = time.monotonic(), timeline.now, Prices()
     with Live(console=console, screen=True, auto_refresh=False) as screen:
         while timeline.status is RunStatus.RUNNING:
             if timeline.now != heard:
                 heard_at, heard = time.monotonic(), timeline.now
             quiet = time.monotonic() - heard_at
-            screen.update(live.screen(console, timeline, diagnose(timeline), quiet), refresh=True)
+            findings = diagnose(timeline, prices)
+            screen.update(live.screen(console, timeline, findings, quiet), refresh=True)
             time.sleep(REFRESH_EVERY)
             recording.catch_up()

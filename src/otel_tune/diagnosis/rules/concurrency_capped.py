@@ -10,6 +10,7 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.smaller_request import smaller_request
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
+from otel_tune.simulator.change import Change
 from otel_tune.timeline.idle import Cause, IdleTime
 from otel_tune.util.text import amount, duration, plural
 
@@ -36,6 +37,7 @@ def find(run: Run) -> Iterator[Finding]:
             if idle.possible_concurrency <= limit or _may_yet_start_workers(run):
                 continue
             evidence = CapEvidence(limit="max_concurrent_trials", value=limit)
+            remedy = Change(max_concurrent=idle.possible_concurrency)
             summary = f"{waited}, because at most {plural(limit, 'trial')} may run. {room}"
             advice = (
                 "Raise TuneConfig(max_concurrent_trials=...), or the "
@@ -49,6 +51,7 @@ def find(run: Run) -> Iterator[Finding]:
             if not need or not total:  # The trials or the nodes that it was true of are gone.
                 continue
             evidence = CapEvidence(resource=name)
+            remedy = Change(cluster={name: need * idle.possible_concurrency})
             summary = (
                 f"{waited}, because a trial takes {amount(name, need)} and the cluster has "
                 f"{amount(name, total)}. {room}"
@@ -66,6 +69,7 @@ def find(run: Run) -> Iterator[Finding]:
             lost_resource_seconds=idle.resource_seconds,
             evidence=evidence,
             topic=cause.name,
+            remedy=remedy,
         )
 
 

@@ -12,6 +12,7 @@ from otel_tune.model import placement
 from otel_tune.model.events import Kind
 from otel_tune.model.nested import CHILD_ROLES, Role
 from otel_tune.model.summary import CoreUse
+from otel_tune.simulator.change import without
 from otel_tune.timeline.actors import CORE_BANDS, CoreBand, total_core_use
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.trial import Trial
@@ -100,6 +101,7 @@ def find(run: Run) -> Iterator[Finding]:
         waited / run.concurrency,
         run.resources_for(waited),
         ContentionEvidence(waited / (waited + ran), worst.cores, host, source),
+        remedy=without(Phase.TRAINING, waited, *trials),
     )
 
 

@@ -9,6 +9,7 @@ from otel_tune.diagnosis.evidence import Evidence, StackField
 from otel_tune.diagnosis.finding import Finding, locate, location_in
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model.events import Kind, OpenCall, Severity, Work
+from otel_tune.simulator.change import Change
 from otel_tune.timeline.driver import Culprit
 from otel_tune.timeline.durations import OVERDUE_FACTOR
 from otel_tune.timeline.idle import Cause
@@ -79,7 +80,8 @@ def _slow(run: Run) -> Finding | None:
     top, waited = ranked[0], run.seconds[Phase.WAITING]
     unstarted = timeline.idle.by_cause[Cause.DRIVER].slot_seconds
     is_tunes = top.work in (Work.RESULT, Work.LOOP) or top.name.startswith(_TUNES_LOGGERS)
-    lost = min(run.lost_to_the_driver, timeline.driver.busy if is_tunes else top.seconds)
+    spared = timeline.driver.busy if is_tunes else top.seconds
+    lost = min(run.lost_to_the_driver, spared)
     if top.work in (Work.LOOP, Work.ACTORS) and captured_data_cost(run) >= lost / 2:
         return None  # `slow_startup` names the cause.
     # One slow call, such as a tracker logging in, fades as a run goes on.
@@ -105,6 +107,7 @@ def _slow(run: Run) -> Finding | None:
         ),
         top.name,
         stack=top.stack,
+        remedy=Change(driver_seconds=spared),
     )
 
 

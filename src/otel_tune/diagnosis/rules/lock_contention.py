@@ -11,6 +11,8 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.time_sinks import Counts, heaviest, stack_to_show, time_sink, where
 from otel_tune.model.events import Kind
 from otel_tune.model.profile import STEADY, TRAINING, Purpose, Stage
+from otel_tune.simulator.change import Change, Cut
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import percent, plural
 
@@ -50,6 +52,7 @@ def find(run: Run) -> Iterator[Finding]:
         run.resources_for(sink.seconds),
         LockEvidence(sink.share, stack_to_show(spot) or None),
         stack=stack_to_show(spot),
+        remedy=Change(cuts=(Cut((Phase.SETUP, Phase.TRAINING), sink.seconds, sink.trials),)),
     )
 
 

@@ -15,6 +15,7 @@ from otel_tune.model import placement
 from otel_tune.model.events import Kind, Request, Severity
 from otel_tune.model.nested import CHILD_ROLES, Role
 from otel_tune.model.profile import Purpose, Scope, Stage
+from otel_tune.simulator.change import Change
 from otel_tune.timeline.idle import IdleTime
 from otel_tune.util.text import amount, plural
 
@@ -76,6 +77,7 @@ def find(run: Run) -> Iterator[Finding]:
         lost,
         {"CPU": (reserved - advised) * run.held},
         ReservationEvidence("CPU", reserved, used, advised, slots),
+        remedy=Change(request={"CPU": advised}, max_concurrent=slots),
     )
 
 

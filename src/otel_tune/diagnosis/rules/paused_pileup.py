@@ -8,6 +8,7 @@ from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Kind, Severity
+from otel_tune.simulator.change import Change, Cut
 from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, percent, plural, size
 
@@ -49,6 +50,10 @@ def find(run: Run) -> Iterator[Finding]:
             lost,
             run.resources_for(cost),
             PileupEvidence(paused_bytes, paused, scheduler, timeline.pauses),
+            remedy=Change(
+                drops_pauses=True,
+                cuts=tuple(Cut((p,), _costs(run)[p]) for p in (Phase.SAVING, Phase.RESTORING)),
+            ),
         )
     elif is_pile:
         yield Finding(

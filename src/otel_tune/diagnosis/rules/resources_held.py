@@ -10,6 +10,7 @@ from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
+from otel_tune.simulator.change import Change
 from otel_tune.timeline.idle import Cause
 from otel_tune.util.text import amount, duration, some
 
@@ -79,6 +80,7 @@ def _crowded(run: Run) -> Finding | None:
         lost_seconds=lost,
         lost_resource_seconds=idle.resource_seconds,
         evidence=HeldEvidence(resource, run.cluster.holders),
+        remedy=Change(frees_held=True),
     )
 
 

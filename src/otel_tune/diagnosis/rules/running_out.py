@@ -10,6 +10,7 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.trend import steady_rise
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.evidence import Headroom
+from otel_tune.simulator.change import without
 from otel_tune.timeline.cluster import HeadroomKey
 from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, size
@@ -124,5 +125,6 @@ def _spilling(run: Run) -> Finding | None:
         "tune.with_parameters. Or raise object_store_memory, which leaves less for the trials.",
         lost_seconds=seconds / run.concurrency,
         evidence=ShortageEvidence("object_store", spilled_bytes=spilled),
+        remedy=without(Phase.TRAINING, seconds),
         topic="object_store",
     )

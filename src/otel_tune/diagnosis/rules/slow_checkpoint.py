@@ -11,6 +11,7 @@ from otel_tune.diagnosis.run import Run
 from otel_tune.diagnosis.time_sinks import TimeSink, heaviest, stack_to_show, time_sink, where
 from otel_tune.model.events import Kind
 from otel_tune.model.profile import STEADY, TRAINING, Purpose
+from otel_tune.simulator.change import without
 from otel_tune.timeline.phases import Phase
 from otel_tune.util.text import duration, percent, plural, size
 
@@ -64,6 +65,7 @@ def find(run: Run) -> Iterator[Finding]:
             run.resources_for(seconds),
             CheckpointEvidence(name, mean, round(weight)),
             name,
+            remedy=without(phase, seconds),
         )
 
 
@@ -111,6 +113,9 @@ def _written_in_steps(run: Run, writing: TimeSink) -> Iterator[Finding]:
         ),
         "save",
         stack=stack_to_show(spot),
+        remedy=without(Phase.TRAINING, writing.seconds, *writing.trials).plus(
+            without(Phase.SAVING, totals.seconds[Phase.SAVING])
+        ),
     )
 
 

@@ -18,6 +18,8 @@ from otel_tune.diagnosis.time_sinks import (
 )
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.profile import STEADY, TRAINING, Purpose, Scope, Stage
+from otel_tune.simulator.change import without
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import percent
 
@@ -91,6 +93,7 @@ def _finding(run: Run, sink: TimeSink, scope: Scope) -> Finding:
         run.resources_for(sink.seconds),
         InputEvidence(sink.share, blocked, stack or None),
         stack=stack,
+        remedy=without(Phase.TRAINING, sink.seconds, *sink.trials),
     )
 
 

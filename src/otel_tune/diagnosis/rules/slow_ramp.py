@@ -8,6 +8,7 @@ from otel_tune.diagnosis.evidence import Evidence
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.run import Run
 from otel_tune.model.events import Kind
+from otel_tune.simulator.change import Change
 from otel_tune.timeline.idle import Cause
 from otel_tune.util.text import duration, percent, plural
 
@@ -44,4 +45,5 @@ def find(run: Run) -> Iterator[Finding]:
         lost_seconds=lost,
         lost_resource_seconds=idle.resource_seconds,
         evidence=RampEvidence(limit, idle.possible_concurrency, run.plan.searcher),
+        remedy=Change(max_pending=idle.possible_concurrency),
     )

@@ -15,6 +15,7 @@ from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.time_sinks import stack_to_show
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.profile import Purpose
+from otel_tune.simulator.change import Change, without
 from otel_tune.timeline.durations import DurationStats
 from otel_tune.timeline.idle import Cause
 from otel_tune.timeline.phases import Phase
@@ -65,6 +66,11 @@ class Fix(NamedTuple):
     phases: tuple[Phase, ...]
     advice: str
 
+    @property
+    def remedy(self) -> Change:
+        is_reuse = self.phases == _STARTING_UP
+        return Change(reuse_actors=True) if is_reuse else without(self.phases[0], self.saves)
+
 
 @dataclass(frozen=True)
 class StartupEvidence(Evidence):
@@ -112,6 +118,7 @@ def _slow_starts(run: Run) -> Iterator[Finding]:
             pace.mean,
             dict(sorted(by_node.items(), key=lambda item: -item[1])[:10]),
         ),
+        remedy=fix.remedy,
     )
 
 
@@ -133,6 +140,7 @@ def _captured_data(run: Run) -> Iterator[Finding]:
         run.resources_for(lost * run.slots),
         StartupEvidence("process", trainable_bytes=plan.trainable_bytes),
         "captured data",
+        remedy=Change(driver_seconds=lost),
     )
 
 
@@ -163,6 +171,7 @@ def _slow_first_steps(run: Run) -> Iterator[Finding]:
         StartupEvidence("first_step", work.seconds, stack=stack),
         "first step",
         stack=stack,
+        remedy=without(Phase.TRAINING, saves),
     )
 
 

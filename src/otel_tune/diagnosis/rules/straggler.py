@@ -14,6 +14,7 @@ from otel_tune.diagnosis.run import Run, held_by, ids, subject
 from otel_tune.diagnosis.slow_ranks import slow_ranks
 from otel_tune.model import placement
 from otel_tune.model.events import Kind
+from otel_tune.simulator.change import without
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import duration, percent, plural, some
@@ -79,6 +80,7 @@ def _among_ranks(run: Run) -> Iterator[Finding]:
         ),
         "ranks",
         stack=(busiest,) if busiest else (),
+        remedy=without(Phase.TRAINING, sum(rank.lost for rank in slow), *ids(trials)),
     )
 
 
@@ -110,7 +112,7 @@ def _among_trials(run: Run) -> Iterator[Finding]:
         severity,
         f"{subject(ids(slow), 'takes', 'take up to')} {duration(pace)} a "
         "step where the others take "
-        f"{brief_duration(usual)}, which has kept the run going for {duration(lost)} more."
+        f"{brief_duration(usual)}, which has kept the run going."
         + (f" No other trial has {some(marks)}." if marks else ""),
         "Narrow the search space, give such trials more resources with a function in "
         'tune.with_resources, or cap them with RunConfig(stop={"time_total_s": '
@@ -119,6 +121,7 @@ def _among_trials(run: Run) -> Iterator[Finding]:
         lost,
         placement.scaled(run.need, lost * max(0, run.concurrency - len(slow))),
         StragglerEvidence(pace, usual, marks),
+        remedy=without(Phase.TRAINING, {t.id: work[t][1] - work[t][0] * usual for t in slow}),
     )
 
 

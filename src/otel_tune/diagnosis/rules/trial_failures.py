@@ -12,6 +12,8 @@ from otel_tune.diagnosis.rules.cluster_unhealthy import MIN_WASTE
 from otel_tune.diagnosis.run import Run, ids, subject
 from otel_tune.model.events import Failure, Kind, Severity, Status
 from otel_tune.model.summary import Crash
+from otel_tune.simulator.change import Change, Cut
+from otel_tune.timeline.phases import HOLDING
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import duration
 
@@ -153,6 +155,9 @@ def _finding(run: Run, error: str, crashes: dict[Trial, list[Crash]]) -> Finding
         run.resources_for(wasted),
         _evidence(failure, failures),
         error,
+        remedy=Change(
+            cuts=(Cut(HOLDING, {t.id: sum(c.wasted for c in own) for t, own in crashes.items()}),)
+        ),
     )
 
 

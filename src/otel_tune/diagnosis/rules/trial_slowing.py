@@ -15,6 +15,8 @@ from otel_tune.diagnosis.trend import STRETCHES, steady_rise
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.libraries import FRAMEWORKS
 from otel_tune.model.profile import Purpose, Stage
+from otel_tune.simulator.change import without
+from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import duration, percent
 
@@ -66,6 +68,7 @@ def find(run: Run) -> Iterator[Finding]:
         run.resources_for(seconds),
         SlowingEvidence(worst.early, worst.late, stack_to_show(spot) or None),
         stack=stack_to_show(spot),
+        remedy=without(Phase.TRAINING, {each.trial.id: each.lost for each in slowed}),
     )
 
 

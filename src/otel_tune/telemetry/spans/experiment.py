@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from otel_tune.diagnosis.goodput import goodput_of
+from otel_tune.diagnosis.objective import best_of
 from otel_tune.diagnosis.profile import Profile
 from otel_tune.model import events as e
 from otel_tune.model.ids import Root, experiment_root, trial_root
@@ -99,6 +101,7 @@ class ExperimentSpans:
             }
         )
         attributes |= {r.SECONDS + p.value: tidy(s) for p, s in timeline.totals.seconds.items()}
+        attributes |= _outcome(timeline)
         steps = Profile.of(timeline.profiles.run)
         if steps.total.seconds:
             attributes |= split(steps.categories(), steps.total.seconds, steps.total.samples)
@@ -122,6 +125,7 @@ class ExperimentSpans:
                 r.SEARCHER: plan.searcher,
                 r.SCHEDULER: plan.scheduler,
                 r.OBJECTIVE_NAME: plan.metric,
+                r.OBJECTIVE_MODE: plan.mode and plan.mode.value,
                 r.JOB_ID: plan.job_id,
                 r.PREVIOUS_RUN_ID: self._timeline.previous_run_id,
                 **{name: start.identity.get(key) for key, name in r.IDENTITY.items()},
@@ -204,6 +208,19 @@ class ExperimentSpans:
 
     def _extent(self, call: e.DriverCall) -> tuple[float, float]:
         return max(self._timeline.start.at, call.at - call.seconds), call.at
+
+
+def _outcome(timeline: Timeline) -> Attributes:
+    """What the search has found, and what that took."""
+    attributes: Attributes = {}
+    if best := best_of(timeline):
+        attributes |= {r.BEST_TRIAL: best.trial.id, r.BEST_VALUE: best.value}
+        if best.run_id == timeline.start.run_id and best.seconds is not None:
+            attributes[r.BEST_SECONDS] = tidy(best.seconds)
+    if goodput := goodput_of(timeline, ()):
+        attributes[r.GOODPUT_SHARE] = round(goodput.share, DIGITS)
+        attributes |= {r.GOODPUT_SECONDS + use.value: tidy(s) for use, s in goodput.seconds.items()}
+    return attributes
 
 
 def _hotspot_events(steps: Profile, at: float) -> tuple[SpanEvent, ...]:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 
+from otel_tune.diagnosis.divergence import Divergences
 from otel_tune.model import events as e
 from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
@@ -208,6 +209,8 @@ class TrialSpans:
                 r.TRAINABLE: self._timeline.plan.trainable,
                 r.OBJECTIVE_NAME: self._timeline.plan.metric,
                 r.OBJECTIVE_VALUE: trial.objective,
+                r.DIVERGED: bool(trial.streaks and Divergences(self._timeline).of(trial)) or None,
+                r.REDONE_SECONDS: tidy(trial.redoing.seconds) or None if trial.redoing else None,
                 r.CUT_SHORT: trial.status not in (e.Status.TERMINATED, e.Status.ERROR) or None,
             }
         )

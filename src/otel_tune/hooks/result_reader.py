@@ -1,0 +1,109 @@
+"""Note what results say of the search: values that are not finite, and the scheduler's keys."""
+
+import math
+import numbers
+import sys
+from collections.abc import Callable
+from itertools import compress, repeat
+from typing import Any
+
+from otel_tune.hooks.reading import objective_of, value_of
+from otel_tune.model import events as e
+from otel_tune.util.numbers import whole
+from otel_tune.util.redaction import clean_text
+
+# For each trial. When the weights turn NaN, so does every metric, and a few are proof enough.
+MAX_FOLLOWED = 8
+# A trial may put its step's number in its keys.
+MAX_KEYS = 500
+_COUNTERS = ("epoch", "epochs", "global_step", "step")
+
+
+class _Metrics:
+    """Of one trial."""
+
+    __slots__ = ("followed", "known")
+
+    def __init__(self) -> None:
+        self.known: set[object] = set()
+        """The keys that have had a value other than None, NaN or infinity."""
+        self.followed: dict[str, e.Reading] = {}
+
+
+class ResultReader:
+    def __init__(self, plan: e.Plan, emit: Callable[[e.Event], None]) -> None:
+        self._metric, self._stopping = plan.metric, plan.early_stopping
+        self._emit = emit
+        self._trials: dict[int, _Metrics] = {}
+        self._mixes_seen: set[tuple[bool, bool]] = set()
+        self._seeks_keys = plan.early_stopping is not None
+        numpy = sys.modules.get("numpy")
+        self._floats = repeat((float, numpy.floating) if numpy else (float,))
+
+    def read(self, now: float, trial: int, result: dict[str, Any], objective: float | None) -> None:
+        if self._seeks_keys:
+            self._note_keys(now, result)
+        metrics = self._trials.get(trial) or self._trials.setdefault(trial, _Metrics())
+        values = result.values()
+        # Every result comes this way, so the usual case is settled in C.
+        floats = compress(values, map(isinstance, values, self._floats))
+        lacks_objective = objective is None and self._metric
+        if metrics.followed or lacks_objective or not all(map(math.isfinite, floats)):
+            self._note_changes(now, trial, result, metrics)
+        if not result.keys() <= metrics.known and len(metrics.known) < MAX_KEYS:
+            new = result.keys() - metrics.known
+            metrics.known.update(key for key in new if _reading(result[key]) is e.Reading.FINITE)
+        if objective is not None:
+            metrics.known.add(self._metric)
+
+    def trial_ended(self, trial: int, last: dict[str, Any]) -> float | None:
+        """Returns how far it got by its scheduler's measure."""
+        self._trials.pop(trial, None)
+        return objective_of(last, self._stopping.time_attr) if self._stopping else None
+
+    def _note_keys(self, now: float, result: dict[str, Any]) -> None:
+        keys = self._stopping[:2] if self._stopping else ()
+        has_time, has_metric = (value_of(result, key) is not None for key in keys)
+        if (has_time, has_metric) not in self._mixes_seen:
+            self._mixes_seen.add((has_time, has_metric))
+            self._emit(e.SchedulerKeysSeen(now, has_time, has_metric))
+        self._seeks_keys = not (has_time and has_metric)
+
+    def _note_changes(
+        self, now: float, trial: int, result: dict[str, Any], metrics: _Metrics
+    ) -> None:
+        followed, floats = metrics.followed, next(self._floats)
+        others = (k for k, v in result.items() if isinstance(v, floats) and not math.isfinite(v))
+        for name in dict.fromkeys((self._metric, *followed, *others)):
+            if not isinstance(name, str):
+                continue
+            reading = _reading(value_of(result, name))
+            if name not in followed:
+                is_crowded = len(followed) >= MAX_FOLLOWED and name != self._metric
+                if is_crowded or reading in (e.Reading.FINITE, e.Reading.ABSENT):
+                    continue
+            elif reading is followed[name]:
+                continue
+            followed[name] = reading
+            if reading is e.Reading.FINITE:
+                del followed[name]
+            shown = name if name == self._metric else clean_text(name, 100)
+            self._emit(e.ReadingChanged(now, trial, shown, reading, name in metrics.known))
+
+
+def own_count(before: dict[str, Any], result: dict[str, Any]) -> tuple[int, int] | None:
+    """The trial's own count of its progress, in its last result and in this one."""
+    for key in _COUNTERS:
+        then, now = whole(before.get(key)), whole(result.get(key))
+        if then is not None and now is not None:
+            return then, now
+    return None
+
+
+def _reading(value: Any) -> e.Reading:
+    if value is None:
+        return e.Reading.ABSENT
+    is_float = isinstance(value, numbers.Real) and not isinstance(value, numbers.Rational)
+    if is_float and not math.isfinite(value):
+        return e.Reading(str(float(value)))
+    return e.Reading.FINITE

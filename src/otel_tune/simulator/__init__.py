@@ -1,0 +1,1 @@
+"""Replay a timeline under other conditions. Pure: no I/O, no clock, no randomness."""
