@@ -25,7 +25,8 @@ FAULTS = {
     "as many as fit": r"\b(\d+) ran where \1 fit|\b(\d+) could have run at once, not \2\b",
     "a fraction of several devices": rf"ask for {NUMBER}[1-9]\d*\.\d+ (?![kMGT]B)",
     "a limit of nothing": r"(max_concurrent_trials|num_cpus|checkpoint_frequency)=0|_s\": 0\b",
-    "a value that is none": r"\b(nan|inf)\b|(?<!^)\bNone\b|\de[+-]\d|(?<![\w=])-\d+(\.\d+)? m?s\b",
+    "a value that is none": r"\b(nan|inf)\b|(?<!^)(?<!is not )\bNone\b|"
+    r"\de[+-]\d|(?<![\w=])-\d+(\.\d+)? m?s\b",
     "a gap in the sentence": r"\S  \S|\s[,.;:](\s|$)|(?<!\.)\.\.(?!\.)|\(\)\s*\(|: \.",
 }
 

@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+from array import array
 from collections import Counter, deque
 from enum import Enum
+from math import nan
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,7 @@ from otel_tune.timeline.summarize import summarize
 from otel_tune.timeline.timeline import Timeline
 from tests.support.long_run import LongRun
 from tests.support.scripts import NO_EXPORT
+from tests.support.search_stories import ASHA, falling, high_rates_diverge, paused_once
 from tests.support.story import Story
 from tests.support.waiting import wait_until
 
@@ -70,6 +73,8 @@ def save(events, path):
 
 def state(value):
     """All that a timeline holds, in a form that can be compared."""
+    if isinstance(value, array):
+        return value.tobytes()
     if isinstance(value, Enum | str | int | float | None):
         return value
     if isinstance(value, Pace):  # A summary rounds it.
@@ -162,7 +167,10 @@ def test_a_summary_holds_all_that_the_timeline_does(tmp_path):
     story, run = eventful_run(), LongRun(11, nodes_come_and_go=True, stalls=True)
     story.play(190, live=True)
     long_run = [story.start, *run.opening(), *(x for n in range(4) for x in run.round(n))]
-    for start, *events in (story.events, long_run):
+    searches = [high_rates_diverge(**ASHA), paused_once([nan, *falling(1.0, 60)], ignored=True)]
+    for search in searches:
+        search.play(live=True)
+    for start, *events in (story.events, long_run, *(search.events for search in searches)):
         timeline = Timeline(start, has_moved)
         for count, event in enumerate(events):
             timeline.apply(event)

@@ -1,6 +1,7 @@
 """Runs that bring every kind of finding to its edges: one of a thing, none of it, very little."""
 
 from itertools import combinations_with_replacement, product
+from math import inf
 
 from otel_tune.model import events as e
 from otel_tune.model.evidence import (
@@ -12,6 +13,7 @@ from otel_tune.model.evidence import (
 )
 from otel_tune.model.nested import RankTimes, Role
 from otel_tune.model.profile import Purpose
+from tests.support import search_stories as searches
 from tests.support import step_stories
 from tests.support.story import ONE_CPU, STACK, Story
 from tests.support.tree_story import WorkerStory, train_workers, waiting_for
@@ -296,7 +298,27 @@ def inside_steps():
     yield step_stories.growing_driver(4_000_000)
 
 
+def wasted_search():
+    quick = {"beat": 4, "stall_after": 5.0}
+    yield searches.high_rates_diverge(**searches.ASHA | quick)
+    yield searches.search([searches.diverging(to=inf), searches.falling(1.0, 3)], **quick)
+    whole = searches.falling(1.0)
+    for trials, is_function in product((1, 2), (True, False)):
+        options = quick | {"is_function": is_function}
+        yield searches.paused_once(whole, trials=trials, options=options)
+        yield searches.paused_once(whole[2:], iteration=2, trials=trials, options=options)
+        yield searches.paused_once(
+            whole, iteration=10, ignored=True, trials=trials, options=options
+        )
+    for lives, changed in (([1.0], {}), (whole, {"time_attr": "epoch"}), (whole[:2], {})):
+        stopping = searches.ASHA["early_stopping"]._replace(**changed)
+        yield searches.search([lives] * 4, **searches.ASHA | quick | {"early_stopping": stopping})
+    for trials in (1, 5):
+        yield searches.gives_up(trials, **quick)
+
+
 FAMILIES = (
     *(quiet, stalls, starvation, stragglers, no_room, idle_slots, start_up, busy_driver),
     *(checkpoints, pauses, failures, sick_cluster, growth, nested_work, inside_steps),
+    wasted_search,
 )

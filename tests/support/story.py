@@ -1,9 +1,12 @@
 """Build the events of a run without Ray: say what each trial does, and when."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.diagnosis.progress import has_moved
+from otel_tune.hooks.result_reader import ResultReader, objective_of
 from otel_tune.journal.format import FILE_NAME, HEADER, encode_block
 from otel_tune.journal.store import folder_name
 from otel_tune.model import events as e
@@ -39,6 +42,7 @@ class Story:
         self.demand = ()
         self.autoscaler = None
         self.printed = []
+        self.results = ResultReader(self.start.plan, self.tell)
         self._beat = beat
         self._busy = []
 
@@ -128,6 +132,7 @@ class TrialStory:
         self.id = f"t{number:05d}"
         self.iteration = 0
         self.actor = None
+        self.last_result = {}
         self.worker = Worker("node-0", 1000 + number, "n0")
         self._tell(e.TrialAdded, self.id, config, e.Status.PENDING, 0, request)
         self._tell(e.PlacementRequested, request)
@@ -168,6 +173,31 @@ class TrialStory:
         for _ in range(count):
             self.send().answer(seconds, **how)
         return self
+
+    def reports(self, results, seconds=1.0):
+        """A step for each result, read as the hooks would. A bare value is the objective's."""
+        plan = self.story.start.plan
+        for result in results:
+            result = result if isinstance(result, dict) else {plan.metric: result}
+            self.send().wait(seconds)
+            self.iteration += 1
+            self.last_result = result = {"training_iteration": self.iteration} | result
+            objective = objective_of(result, plan.metric)
+            self.story.results.read(round(self.at, 6), self.number, result, objective)
+            self._tell(e.StepDone, seconds, self.iteration, objective)
+        return self
+
+    def resume(self, iteration=None, **resumed):
+        """Back on an actor, with a checkpoint of that iteration or with none."""
+        self.begin().iteration = iteration or 0
+        if iteration is not None:
+            self.call(e.Call.RESTORE, 0.0)
+        self._tell(partial(e.Resumed, **resumed))
+        return self
+
+    def stopped_by_scheduler(self):
+        self._tell(e.Decided, "STOP")
+        return self.end()
 
     def call(self, call, seconds, size=None):
         self.send(call).wait(seconds)
@@ -214,7 +244,13 @@ class TrialStory:
 
     def end(self, status=e.Status.TERMINATED):
         self._tell(e.StatusChanged, status)
-        self._tell(e.TrialEnded)
+        reached = self.story.results.trial_ended(self.number, self.last_result)
+        known = (
+            self.iteration,
+            objective_of(self.last_result, self.story.start.plan.metric),
+            reached,
+        )
+        self._tell(e.TrialEnded, *(known if self.last_result else ()))
         return self._release()
 
     def _release(self):

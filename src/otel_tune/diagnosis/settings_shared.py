@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from otel_tune.model.events import Scalar
@@ -10,6 +11,7 @@ from otel_tune.timeline.trial import Trial
 # That some setting fits so well by luck, over all that vary.
 MAX_CHANCE = 0.1
 MAX_NAMED = 3
+MAX_PAIRED = 6
 
 
 class SharedSetting(NamedTuple):
@@ -19,22 +21,45 @@ class SharedSetting(NamedTuple):
     """How many of the other trials have it too."""
 
 
+class _Fit(NamedTuple):
+    text: str
+    others: frozenset[Trial]
+
+
 def settings_shared(trials: Sequence[Trial], others: Sequence[Trial]) -> list[SharedSetting]:
     """Those that all of `trials` have, rarest among the others first."""
     everyone = (*trials, *others)
     varying = [
         k for k, v in trials[0].config.items() if any(t.config.get(k) != v for t in everyone)
     ]
-    found = []
+    singles = []
     for key in varying:
-        fits = (
-            SharedSetting(text, sum(has(other.config.get(key)) for other in others))
+        ways = (
+            _Fit(text, frozenset(other for other in others if has(other.config.get(key))))
             for text, has in _descriptions(key, [trial.config.get(key) for trial in trials])
         )
-        best = min(fits, key=lambda setting: setting.others, default=None)
-        if best and _chance(len(trials), best.others, len(others)) * len(varying) <= MAX_CHANCE:
-            found.append(best)
-    return sorted(found, key=lambda setting: setting.others)[:MAX_NAMED]
+        singles += sorted(ways, key=_rarity)[:1]
+    singles.sort(key=_rarity)
+    # A rate may be too high only for one optimizer.
+    pairs = [
+        _Fit(f"{one.text} with {other.text}", both)
+        for one, other in combinations(singles[:MAX_PAIRED], 2)
+        if len(both := one.others & other.others) < len(singles[0].others) / 2
+    ]
+    tries = len(varying) + math.comb(min(len(varying), MAX_PAIRED), 2)
+    for fits, count in ((sorted(pairs, key=_rarity)[:1], tries), (singles, len(varying))):
+        found = [
+            SharedSetting(fit.text, len(fit.others))
+            for fit in fits
+            if _chance(len(trials), len(fit.others), len(others)) * count <= MAX_CHANCE
+        ]
+        if found:
+            return found[:MAX_NAMED]
+    return []
+
+
+def _rarity(fit: _Fit) -> int:
+    return len(fit.others)
 
 
 def _descriptions(key: str, values: list[Scalar]) -> Iterator[tuple[str, Callable[[Scalar], bool]]]:

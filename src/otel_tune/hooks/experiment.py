@@ -12,7 +12,7 @@ from otel_tune.hooks import reading
 from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
 from otel_tune.hooks.killer import Killer
 from otel_tune.hooks.plugins import PluginTimers
-from otel_tune.hooks.result_reader import ResultReader, own_count
+from otel_tune.hooks.result_reader import ResultReader, objective_of, own_count
 from otel_tune.hooks.sink import Sink
 from otel_tune.hooks.weighing import heaviest_in_result
 from otel_tune.model import events as e
@@ -124,7 +124,7 @@ class TracedExperiment:
                 e.Status(trial.status),
                 reading.iteration_of(last_result(trial)),
                 reading.request_of(trial.placement_group_factory),
-                reading.objective_of(last_result(trial), self._metric),
+                objective_of(last_result(trial), self._metric),
             )
         )
 
@@ -184,7 +184,7 @@ class TracedExperiment:
 
     def _trial_ended(self, trial: Any) -> None:
         result, number = last_result(trial), self.numbers[trial.trial_id]
-        reached = reading.iteration_of(result), reading.objective_of(result, self._metric)
+        reached = reading.iteration_of(result), objective_of(result, self._metric)
         scheduler_time = self._results.trial_ended(number, result)
         self._resuming.pop(number, None)
         self._emit(e.TrialEnded(self._now(), number, *reached, scheduler_time))
@@ -312,7 +312,7 @@ class TracedExperiment:
         elif timing := self._heard(trial, reply, now):
             seconds, transfers = timing.seconds, timing.transfers
         iteration = None if is_repeat(result) else reading.iteration_of(result)
-        objective = reading.objective_of(result, self._metric)
+        objective = objective_of(result, self._metric)
         number = self.numbers[trial.trial_id]
         if iteration is not None:
             try:

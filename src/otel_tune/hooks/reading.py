@@ -12,7 +12,7 @@ from otel_tune.model.events import Failure, Request
 from otel_tune.model.evidence import Timing
 from otel_tune.probe.actor import REPLY
 from otel_tune.util.guard import report_fault
-from otel_tune.util.numbers import finite, whole
+from otel_tune.util.numbers import whole
 from otel_tune.util.redaction import clean_end, clean_text, learn_environment
 
 MAX_TRACEBACK_LENGTH = 8000
@@ -24,20 +24,6 @@ def request_of(factory: Any) -> Request:
         for bundle in factory.bundles
     )
     return Request(tuple(filter(None, bundles)), factory.strategy, not factory.head_bundle_is_empty)
-
-
-def value_of(result: dict[str, Any], key: str) -> object:
-    """Tune flattens results with `/` before a scheduler sees them."""
-    value: Any = result.get(key)
-    if value is None and "/" in key:
-        for split in (i for i, letter in enumerate(key) if letter == "/"):
-            if isinstance(inner := result.get(key[:split]), dict):
-                return value_of(inner, key[split + 1 :])
-    return value
-
-
-def objective_of(result: dict[str, Any], metric: str | None) -> float | None:
-    return None if metric is None else finite(value_of(result, metric))
 
 
 def iteration_of(result: dict[str, Any]) -> int:

@@ -1,4 +1,4 @@
-"""Note what results say of the search: values that are not finite, and the scheduler's keys."""
+"""Read what results say of the search: the objective, values that are not finite, and keys."""
 
 import math
 import numbers
@@ -7,9 +7,8 @@ from collections.abc import Callable
 from itertools import compress, repeat
 from typing import Any
 
-from otel_tune.hooks.reading import objective_of, value_of
 from otel_tune.model import events as e
-from otel_tune.util.numbers import whole
+from otel_tune.util.numbers import finite, whole
 from otel_tune.util.redaction import clean_text
 
 # For each trial. When the weights turn NaN, so does every metric, and a few are proof enough.
@@ -89,6 +88,20 @@ class ResultReader:
                 del followed[name]
             shown = name if name == self._metric else clean_text(name, 100)
             self._emit(e.ReadingChanged(now, trial, shown, reading, name in metrics.known))
+
+
+def value_of(result: dict[str, Any], key: str) -> object:
+    """Tune flattens results with `/` before a scheduler sees them."""
+    value: Any = result.get(key)
+    if value is None and "/" in key:
+        for split in (i for i, letter in enumerate(key) if letter == "/"):
+            if isinstance(inner := result.get(key[:split]), dict):
+                return value_of(inner, key[split + 1 :])
+    return value
+
+
+def objective_of(result: dict[str, Any], metric: str | None) -> float | None:
+    return None if metric is None else finite(value_of(result, metric))
 
 
 def own_count(before: dict[str, Any], result: dict[str, Any]) -> tuple[int, int] | None:

@@ -71,8 +71,11 @@ def goodput_line(goodput: Goodput) -> str:
     shares = whole_percents(goodput)
     losses = [f"{LOSSES[use]} ({shares[use]}%)" for use, _ in goodput.losses if shares[use]]
     whole = f"the reserved {goodput.resource} time" if goodput.resource else "the trials' time"
-    rest = f" The rest went on {some(losses, len(LOSSES))}." * bool(losses)
-    return f"Goodput is {shares[Use.USEFUL]}% of {whole}.{rest}"
+    uses = some(losses, len(LOSSES))
+    if not goodput.share:
+        return f"There is no goodput: {whole} went on {uses}."
+    useful = f"{shares[Use.USEFUL]}%" if shares[Use.USEFUL] else "under 1%"
+    return f"Goodput is {useful} of {whole}." + f" The rest went on {uses}." * bool(losses)
 
 
 def ending_words(timeline: Timeline, findings: Sequence[Finding]) -> str | None:

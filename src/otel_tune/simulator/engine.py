@@ -164,7 +164,6 @@ class _Engine:
         ):
             self._used += stay.job.share
             self._holding += 1
-            self._peak = max(self._peak, self._holding)
             self._stage(stay, stay.job.start + stay.job.setup)
             self._starting[stay] = None
             self._fluid.after(stay.job.start, self._started, stay)
@@ -174,6 +173,7 @@ class _Engine:
         stay.load = job.driver / (until_ready * job.stays + job.work or 1.0)
         self._driver_load += stay.load
         self._pending += 1
+        self._peak = max(self._peak, self._pending + self._working)
         self._resuming += stay.is_resumption
 
     def _unstage(self, stay: _Stay) -> None:

@@ -53,7 +53,10 @@ def _replayed(workload: Workload) -> float | None:
         stays = 1 + round(trial.pauses * to_go / max(1, steps))
         whole = _with_work(job, job.work + work)._replace(stays=job.stays + stays - 1)
         rest = _with_work(job, work)._replace(stays=stays)
-        if trial.actor is not None and stays == 1 and trial.phase is not Phase.STARTING:
+        if trial.phase is Phase.STARTING and trial.attempts == 1:
+            whole = whole._replace(start=workload.usual_start, setup=workload.usual_setup)
+            rest = rest._replace(start=max(0.0, whole.start - job.start), setup=whole.setup)
+        elif trial.actor is not None and stays == 1:
             rest = rest._replace(start=0.0, setup=0.0)
         rests.insert(0 if trial.actor is not None else len(rests), rest)
         wholes.append(whole)

@@ -126,6 +126,8 @@ def shares(workload: Workload, change: Change) -> Callable[[Trial], float]:
                 slots,
                 timeline.peak_concurrency if is_uniform and not workload.cluster_changed else 1,
             )
+        if not slots and not need:
+            raise Refusal("A trial must ask for something, or any number would run at once.")
         if not slots:
             has = {name: total.get(name, 0.0) for name in need}
             raise Refusal(f"A trial needs {amounts(need)}, which does not fit {amounts(has)}.")

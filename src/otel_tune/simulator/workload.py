@@ -109,7 +109,11 @@ class Workload:
 
     @cached_property
     def usual_start(self) -> float:
-        return fmean(self.starts.values()) if self.starts else 0.0
+        by_id = self.timeline.by_id
+        whole = (
+            s for id_, s in self.starts.items() if by_id[id_].history.by_phase[Phase.STARTING].count
+        )
+        return fmean(list(whole) or [0.0])
 
     @cached_property
     def start_cores(self) -> float:
