@@ -40,10 +40,32 @@ def test_a_healthy_run_is_told_how_much_of_it_was_in_steps():
     )
 
 
-def test_a_failed_run_is_not_called_healthy():
+def failed_run(message):
     timeline = healthy().play(10)
-    timeline.apply(e.RunEnded(10, e.RunStatus.FAILED, e.Failure("TuneError", "no")))
-    assert verdict(timeline, diagnose(timeline)) == "This run failed with TuneError."
+    timeline.apply(e.RunEnded(10, e.RunStatus.FAILED, e.Failure("OSError", message)))
+    return timeline
+
+
+@pytest.mark.parametrize(
+    ("message", "said"),
+    [
+        ("The disk is full.", "OSError: The disk is full."),
+        ("No room.\n\nSee the docs", "OSError: No room. See the docs."),
+        ('ray::train()\n  File "a.py", line 1\nOSError: no room', "OSError: no room."),
+        ("x" * 1000, f"OSError: {'x' * 300}…."),
+        ("", "OSError."),
+    ],
+    ids=["sentence", "lines", "traceback", "long", "empty"],
+)
+def test_the_verdict_on_a_failed_run_has_the_errors_message(message, said):
+    assert verdict(failed_run(message), []) == f"This run failed with {said}"
+
+
+def test_a_critical_finding_does_not_hide_the_error():
+    finding = Finding(e.Kind.CLUSTER_UNHEALTHY, e.Severity.CRITICAL, "", "")
+    assert verdict(failed_run("no room"), [finding]).endswith(
+        "because of an unhealthy cluster, and failed with OSError: no room."
+    )
 
 
 @pytest.mark.parametrize("kind", e.Kind)
@@ -55,6 +77,20 @@ def test_usage_adds_up_to_the_cluster_with_the_rest_idle():
     used = judged(usage, healthy(nodes=[{"CPU": 16.0}]))
     assert sum(used.seconds.values()) == pytest.approx(16 * 20.2)
     assert used.share("idle") == pytest.approx(0.75)
+
+
+def test_what_something_else_holds_is_not_idle():
+    story = healthy(nodes=[{"CPU": 16.0}])
+    story.held_outside = {"CPU": 8.0}
+    used = judged(usage, story)
+    assert (used.share("held_by_others"), used.share("idle")) == pytest.approx((0.5, 0.25))
+
+
+def test_what_a_trials_workers_hold_outside_its_group_is_not_idle():
+    story = Story()
+    story.trial().begin().steps(10, 2.0).end()
+    story.tell(e.TreeHolds(1.0, 0, {"CPU": 3.0}))
+    assert judged(usage, story).share("training") == pytest.approx(20 / 20.2)
 
 
 def test_usage_counts_gpus_where_trials_ask_for_them():

@@ -136,7 +136,7 @@ class TrialJson(Struct):
 class CulpritJson(Struct):
     name: Annotated[str, "`Class.method`, or `experiment_snapshot`."]
     work: Annotated[Work, "The sort of work."]
-    calls: Annotated[int, "How often it was called."]
+    calls: Annotated[int, "How often it was called, with a call that has not returned."]
     seconds: Annotated[float, "Not counting timed calls made inside it."]
 
 
@@ -220,7 +220,7 @@ def _goodput(goodput: Goodput) -> GoodputJson:
 
 def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, Any]:
     culprits = [
-        CulpritJson(c.name, c.work, c.calls, round(c.seconds, 6)) for c in timeline.driver.ranked()
+        CulpritJson(c.name, c.work, c.calls, round(c.seconds, 6)) for c in timeline.driver.totals()
     ]
     diverged = diverged_trials(timeline)
     report = ReportJson(

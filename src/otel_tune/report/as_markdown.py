@@ -11,7 +11,7 @@ from otel_tune.report.profile.subject import Subject
 from otel_tune.report.search import search_lines
 from otel_tune.report.terminal import MAX_ACTIONS, MAX_PLACES
 from otel_tune.timeline.timeline import Timeline
-from otel_tune.util.text import duration, printable
+from otel_tune.util.text import duration, percent, printable
 
 MAX_CULPRITS = 5
 
@@ -22,8 +22,6 @@ _SPECIAL = re.compile(r"[\\`*\[\]<>|&~#@$]|(?<![^\W_])_|_(?![^\W_])")
 def report_markdown(timeline: Timeline, findings: Sequence[Finding]) -> str:
     lines = [f"## {_plain(overview.headline(timeline))}", ""]
     lines += [f"**{_plain(overview.verdict(timeline, findings))}**", ""]
-    if failure := overview.failure_line(timeline):
-        lines += _fenced([failure])
     for line in search_lines(timeline, findings):
         lines += [_plain(line), ""]
     for finding in findings:
@@ -52,7 +50,7 @@ def _usage(used: overview.Usage) -> Iterator[str]:
     yield from (f"| Use | Share of {_plain(used.whole)} |", "|---|--:|")
     for use in sorted(used.seconds, key=used.share, reverse=True):
         if used.share(use) > 0.005:
-            yield f"| {overview.use_label(use)} | {used.share(use):.0%} |"
+            yield f"| {overview.use_label(use)} | {percent(used.share(use))} |"
     yield ""
 
 
@@ -69,7 +67,7 @@ def _places(timeline: Timeline) -> Iterator[str]:
 
 
 def _driver(timeline: Timeline) -> Iterator[str]:
-    if ranked := timeline.driver.ranked()[:MAX_CULPRITS]:
+    if ranked := timeline.driver.totals()[:MAX_CULPRITS]:
         yield from ("| The driver's work | Calls | Time |", "|---|--:|--:|")
         for culprit in ranked:
             yield f"| {_plain(culprit.name)} | {culprit.calls:,} | {duration(culprit.seconds)} |"

@@ -14,7 +14,7 @@ from otel_tune.model import placement
 from otel_tune.model.events import Kind, Severity
 from otel_tune.model.profile import Scope
 from otel_tune.report.actions import action_lines
-from otel_tune.report.overview import STALE_AFTER, failure_line, headline, label, verdict
+from otel_tune.report.overview import STALE_AFTER, headline, label, verdict
 from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
 from otel_tune.report.profile import brief as profile_brief
 from otel_tune.report.profile.subject import Subject
@@ -23,7 +23,7 @@ from otel_tune.timeline.driver import DRIVER_BOUND
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.timeline import TRIAL_STANDSTILLS, Timeline
 from otel_tune.timeline.trial import Trial
-from otel_tune.util.text import amount, duration, plural, printable, some
+from otel_tune.util.text import amount, duration, percent, plural, printable, some
 
 MAX_FINDINGS = 4
 MAX_PROCESSES = 8
@@ -64,8 +64,6 @@ def screen(
 def overview(timeline: Timeline, findings: Sequence[Finding], *, brief: bool) -> list[Text]:
     """All but the trials. `brief` leaves out the advice and the lesser findings."""
     lines = [plain(headline(timeline)), plain(verdict(timeline, findings), "bold")]
-    if failure := failure_line(timeline):
-        lines.append(plain(failure, "red"))
     if best := best_line(timeline):
         lines.append(plain(best))
     if not timeline.is_over:
@@ -154,7 +152,7 @@ def _load(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[Text]:
         timeline.driver,
         placement.total([timeline.reserved(), timeline.nested_held()]),
     )
-    doing = f"{driver.busy_share:.0%} busy"
+    doing = f"{percent(driver.busy_share)} busy"
     if call := driver.open_call:
         doing += f", in {call.culprit} for {duration(timeline.now - call.since)}"
     elif ranked := driver.ranked():

@@ -11,9 +11,12 @@ from otel_tune.report.profile.brief import inside_steps
 from otel_tune.report.profile.subject import Subject
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Timeline
+from otel_tune.timeline.trial import Trial
 from otel_tune.util.text import duration, percent, plural, some
 
-IDLE = "idle"
+HELD, IDLE = "held_by_others", "idle"
+# The whole of an error is in the JSON report and on the page.
+MAX_MESSAGE_LENGTH = 300
 # Longer than the gap between writes to an uploaded copy, or to an abridged journal.
 STALE_AFTER = 300.0
 
@@ -54,7 +57,7 @@ _CAUSES = {
 
 
 class Usage(NamedTuple):
-    """Resource-seconds by what they went on: the phases that hold resources, stalled and idle."""
+    """Resource-seconds by what they went on: a trial's phase, stalled, held by others or idle."""
 
     resource: str | None
     """None if the cluster is unknown. Then each trial counts as one, and nothing as idle."""
@@ -88,10 +91,17 @@ def headline(timeline: Timeline) -> str:
 
 
 def failure_line(timeline: Timeline) -> str | None:
+    """`ValueError: no such file`, for the error that ended the run."""
     if timeline.failure is None:
         return None
-    last_line = timeline.failure.message.strip().rpartition("\n")[2]
-    return f"{timeline.failure.type}: {last_line}"
+    kind, message = timeline.failure.type, timeline.failure.message.strip()
+    # Ray puts a worker's traceback into the message, before the error's own words.
+    if '\n  File "' in message:
+        message = message.rpartition("\n")[2]
+    message = " ".join(message.removeprefix(f"{kind}:").split())
+    if len(message) > MAX_MESSAGE_LENGTH:
+        message = f"{message[:MAX_MESSAGE_LENGTH]}…"
+    return f"{kind}: {message}" if message else kind
 
 
 def cause(finding: Finding) -> str:
@@ -112,11 +122,13 @@ def verdict(timeline: Timeline, findings: Sequence[Finding]) -> str:
             f"This recording has not grown for {duration(timeline.silent_for)}, though its driver "
             "is alive: the process may be stopped or stuck in C code, or the disk full."
         )
+    failure = failure_line(timeline) if timeline.status is RunStatus.FAILED else None
+    failed = f"failed with {failure.removesuffix('.')}." if failure else ""
     if top and top.severity is Severity.CRITICAL and timeline.status is not RunStatus.FINISHED:
         fate = "won't finish unaided" if running else "could not finish unaided"
-        return f"This run {fate}, because of {cause(top)}."
-    if timeline.status is RunStatus.FAILED and timeline.failure:
-        return f"This run failed with {timeline.failure.type}."
+        return f"This run {fate}, because of {cause(top)}{failed and ', and '}{failed or '.'}"
+    if failed:
+        return f"This run {failed}"
     if top and top.severity is not Severity.NOTE:
         if top.lost_seconds < 1:
             return f"This run needs a look, because of {cause(top)}."
@@ -136,11 +148,26 @@ def verdict(timeline: Timeline, findings: Sequence[Finding]) -> str:
 
 def usage(timeline: Timeline, findings: Sequence[Finding]) -> Usage:
     resource, now = main_resource(timeline), timeline.now
-    seconds: dict[str, float] = dict.fromkeys([*HOLDING, STALLED, IDLE], 0.0)
+    seconds: dict[str, float] = dict.fromkeys([*HOLDING, STALLED, HELD, IDLE], 0.0)
     for trial in timeline.trials.values():
-        held = placement.total(trial.request.bundles).get(resource, 0.0) if resource else 1.0
+        held = held_by(trial, resource)
         for use, spent in uses(trial, now, findings).items():
             seconds[use] += held * spent
     if resource:
-        seconds[IDLE] = max(0.0, timeline.idle.capacity_seconds[resource] - sum(seconds.values()))
+        rest = max(0.0, timeline.idle.capacity_seconds[resource] - sum(seconds.values()))
+        seconds[HELD] = min(rest, _held_by_others(timeline, findings, resource))
+        seconds[IDLE] = rest - seconds[HELD]
     return Usage(resource, seconds)
+
+
+def held_by(trial: Trial, resource: str | None) -> float:
+    """With what its workers hold outside its own group, as Ray Train's do."""
+    holds = placement.total([*trial.request.bundles, trial.nested_held])
+    return holds.get(resource, 0.0) if resource else 1.0
+
+
+def _held_by_others(timeline: Timeline, findings: Sequence[Finding], resource: str) -> float:
+    """At the least: what was in use all along, or what a finding says has kept trials out."""
+    all_along = timeline.cluster.min_used.get(resource, 0.0) * timeline.now
+    found = (f for f in findings if f.kind is Kind.RESOURCES_HELD)
+    return max([all_along, *(f.lost_resource_seconds.get(resource, 0.0) for f in found)])

@@ -13,7 +13,7 @@ from otel_tune.model.nested import Role
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trees import Member
 from otel_tune.timeline.trial import Trial
-from otel_tune.util.text import duration, size
+from otel_tune.util.text import duration, percent, size
 
 
 class ProcessRow(NamedTuple):
@@ -42,7 +42,7 @@ class ProcessRow(NamedTuple):
         usage = self.process.usage
         if usage.gpu_memory is None:
             return ""
-        return f"{usage.gpu_busy or 0:.0%}, {size(usage.gpu_memory)}"
+        return f"{percent(usage.gpu_busy or 0.0)}, {size(usage.gpu_memory)}"
 
     def usage_text(self) -> str:
         parts = (self.cpu and f"{self.cpu} CPU", self.memory, self.gpu and f"GPU {self.gpu}")

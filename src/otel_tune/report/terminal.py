@@ -16,7 +16,7 @@ from otel_tune.report.profile.subject import Subject
 from otel_tune.report.search import ending_words, search_lines
 from otel_tune.timeline.phases import HOLDING, Phase
 from otel_tune.timeline.timeline import Alert, Timeline
-from otel_tune.util.text import duration, plural, printable, some
+from otel_tune.util.text import duration, percent, plural, printable, some
 
 BAR = 30
 MAX_TRIALS = 10
@@ -59,10 +59,7 @@ def closing_summary(timeline: Timeline, findings: Sequence[Finding], folder: Pat
 
 
 def report_text(timeline: Timeline, findings: Sequence[Finding]) -> str:
-    lines = [headline(timeline)]
-    if failure := failure_line(timeline):
-        lines.append(f"  {failure}")
-    lines += [verdict(timeline, findings), *search_lines(timeline, findings)]
+    lines = [headline(timeline), verdict(timeline, findings), *search_lines(timeline, findings)]
     if ending := ending_words(timeline, findings):
         lines.append(f"Ends: {ending}.")
     for finding in findings:
@@ -107,7 +104,8 @@ def _phases(timeline: Timeline) -> Iterator[str]:
         for phase in sorted(HOLDING, key=lambda phase: -seconds[phase]):
             if (share := seconds[phase] / held) > 0.005:
                 label, bar = use_label(phase), "#" * round(share * BAR)
-                yield f"    {label:<19}{duration(seconds[phase]):>8} {share:>4.0%}  {bar}".rstrip()
+                spent = duration(seconds[phase])
+                yield f"    {label:<19}{spent:>8} {percent(share):>4}  {bar}".rstrip()
     idle = [
         f"{p} for {duration(seconds[p])}" for p in (Phase.QUEUED, Phase.PAUSED) if seconds[p] >= 1
     ]
@@ -124,9 +122,7 @@ def _driver(timeline: Timeline, limit: int) -> Iterator[str]:
     ranked = timeline.driver.ranked()[:limit]
     if not ranked or not timeline.now:
         return
-    opening = (
-        f"  The driver was busy {min(1.0, timeline.driver.busy / timeline.now):.0%} of the time"
-    )
+    opening = f"  The driver was busy {percent(timeline.driver.busy / timeline.now)} of the time"
     if limit == 1:
         yield f"{opening}, most in {ranked[0].name} ({duration(ranked[0].seconds)})."
         return

@@ -1,7 +1,7 @@
 """Where the driver's own time has gone."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from otel_tune.model.events import DriverCall, Heartbeat, OpenCall, Work
 from otel_tune.model.evidence import Stack
@@ -18,6 +18,7 @@ class Culprit:
     seconds: float = 0.0
     """Not counting calls made inside it."""
     longest: float = 0.0
+    """Of the calls that were timed singly, and likewise without those inside it."""
     stack: Stack = ()
 
 
@@ -31,6 +32,8 @@ class DriverLoad:
         self.open_call: OpenCall | None = None
         self.stack_unchanged_since = 0.0
         self._recent: deque[DriverCall] = deque(maxlen=64)
+        self._inner_seconds: dict[int, float] = {}
+        """By depth, of the calls whose caller has not yet returned."""
 
     @property
     def busy(self) -> float:
@@ -38,6 +41,10 @@ class DriverLoad:
 
     def ranked(self) -> list[Culprit]:
         return sorted(self.culprits.values(), key=lambda culprit: culprit.seconds, reverse=True)
+
+    def totals(self) -> list[Culprit]:
+        """As `ranked`, for a reader: a call that has not returned counts too."""
+        return [self._total(culprit) for culprit in self.ranked()]
 
     def busiest_between(self, start: float, end: float) -> str | None:
         """The culprit whose recent slow calls fill at least half of this stretch."""
@@ -66,9 +73,23 @@ class DriverLoad:
 
     def call(self, event: DriverCall) -> None:
         culprit = self._culprit(event.culprit, event.work)
-        culprit.longest = max(culprit.longest, event.seconds)
+        inner = self._inner_seconds
+        culprit.longest = max(culprit.longest, event.seconds - inner.pop(event.depth + 1, 0.0))
+        if event.depth:
+            inner[event.depth] = inner.get(event.depth, 0.0) + event.seconds
         culprit.stack = event.stack
         self._recent.append(event)
+
+    def _total(self, culprit: Culprit) -> Culprit:
+        calls, longest = culprit.calls, culprit.longest
+        if (call := self.open_call) and call.culprit == culprit.name:
+            calls, longest = calls + 1, max(longest, self.last_heartbeat - call.since)
+        # The callers of an open call have not returned either.
+        calls = max(1, calls)
+        if longest:
+            # Quick calls are only summed, and small sums come late, so hold it to what can be.
+            longest = min(max(longest, culprit.seconds / calls), culprit.seconds)
+        return replace(culprit, calls=calls, longest=longest)
 
     def _culprit(self, name: str, work: Work) -> Culprit:
         if name not in self.culprits:

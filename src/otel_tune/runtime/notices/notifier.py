@@ -10,7 +10,7 @@ from otel_tune.model.events import Severity
 from otel_tune.report.actions import action_lines
 from otel_tune.report.as_json import experiment_json, finding_json
 from otel_tune.report.loaded import finding_from
-from otel_tune.report.overview import failure_line, headline, verdict
+from otel_tune.report.overview import headline, verdict
 from otel_tune.runtime.notices.news import NewsDesk, Occasion
 from otel_tune.runtime.notices.notice import MAX_FINDINGS, Json, Notice
 from otel_tune.runtime.notices.outbox import Item, Outbox
@@ -73,16 +73,12 @@ class Notifier:
     def _summary(self, findings: Sequence[Finding]) -> Notice:
         timeline = self._timeline
         serious = [finding for finding in findings if finding.severity is not Severity.NOTE]
-        remarks = (
-            f"It {_how_it_went(timeline)}.",
-            verdict(timeline, findings),
-            failure_line(timeline),
-        )
+        remarks = f"It {_how_it_went(timeline)}.", verdict(timeline, findings)
         return Notice(
             Occasion.ENDED,
             _plain(experiment_json(timeline, findings)),
             list(map(_row, serious[:MAX_FINDINGS])),
-            [*filter(None, remarks), *action_lines(timeline, MAX_ACTIONS)],
+            [*remarks, *action_lines(timeline, MAX_ACTIONS)],
             len(serious[MAX_FINDINGS:]),
         )
 
