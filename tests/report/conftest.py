@@ -1,10 +1,18 @@
-"""The HTML report in a browser. A test that uses `page` fails on a console error or a request."""
+"""The HTML report in a browser. A test that uses a tab fails on a console error or a request."""
 
+import contextlib
+import gzip
+import json
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
+from otel_tune.report import page_assets
 from tests.support.browser import READY, chromium
+from tests.support.scenarios import recording_of
+
+expect.set_options(timeout=2_000)
 
 
 @pytest.fixture(scope="module")
@@ -13,23 +21,59 @@ def browser():
         yield launched
 
 
-@pytest.fixture
-def page(browser):
+@contextlib.contextmanager
+def watched_tab(browser):
     tab, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
     tab.on("console", lambda message: faults.append(message.text))
     tab.on("pageerror", faults.append)
     tab.on("dialog", faults.append)
     tab.on("request", lambda request: request.is_navigation_request() or faults.append(request))
+    tab.set_default_timeout(4000)
     yield tab
     tab.close()
     assert not faults
 
 
 @pytest.fixture
+def page(browser):
+    with watched_tab(browser) as tab:
+        yield tab
+
+
+@pytest.fixture(scope="module")
+def shared_page(browser):
+    """For many quick tests of one report."""
+    with watched_tab(browser) as tab:
+        yield tab
+
+
+@pytest.fixture
 def show(page, cli, runs):
-    def show(run, until=None, **variables):
-        journal = run if isinstance(run, Path) else run.write(runs, until)
-        page.goto(Path(cli("report", journal, "--html", "r.html", env=variables).strip()).as_uri())
+    """Opens the report of a story, a journal, or the scenario of that name."""
+
+    def show(run, until=None, address="", **variables):
+        if isinstance(run, str):
+            journal = runs.with_name(f"{run}.jsonl")
+            journal.write_bytes(gzip.decompress(recording_of(run).read_bytes()))
+        else:
+            journal = run if isinstance(run, Path) else run.write(runs, until)
+        report = Path(cli("report", journal, "--html", "r.html", env=variables).strip())
+        page.goto(report.as_uri() + address)
         page.wait_for_selector(READY)
+        return journal
 
     return show
+
+
+@pytest.fixture
+def in_module(page):
+    """Calls a function, given as JavaScript, with the exports of one of the page's modules."""
+
+    def call(path, function, argument=None):
+        script = page_assets.script(path)
+        # As one string each way, which Playwright passes far sooner than many small values.
+        answer = f'JSON.stringify(({function})(modules["{path}"], JSON.parse(given)))'
+        whole = f"(given) => {{ {script} return {answer}; }}"
+        return json.loads(page.evaluate(whole, json.dumps(argument)))
+
+    return call

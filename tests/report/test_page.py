@@ -17,13 +17,12 @@ from otel_tune.report.as_html import report_html
 from otel_tune.report.history import RunHistory
 from otel_tune.timeline import trees
 from otel_tune.util.settings import read_settings
-from tests.support.browser import READY
+from tests.support.browser import READY, column
 from tests.support.stories import CULPRIT, HOSTILE, hang, hostile, slow_driver, sweep
 from tests.support.story import Story
 from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
 
 RECORDINGS = sorted(Path(__file__).with_name("recordings").glob("*.jsonl"))
 GUTTER, ROW = 130, 22
@@ -47,23 +46,19 @@ def colour_at(page, share, row=0.5):
     )
 
 
-def column(page, table="#trials", number=1):
-    return page.locator(f"{table} tbody td:nth-child({number})")
-
-
 @pytest.mark.parametrize("journal", RECORDINGS, ids=lambda path: path.stem)
 def test_everything_in_a_real_recording_can_be_clicked(page, show, journal):
     report = otel_tune.load(journal)
     show(journal)
     expect(page.locator("h1")).to_have_text(report.verdict)
     for finding in report.findings:
-        page.get_by_role("button", name=finding.summary).click()
-        expect(column(page)).to_have_count(len(finding.trials or report.trials))
+        page.locator("#findings").get_by_role("button", name=finding.summary).click()
+        expect(column(page, "trial")).to_have_count(len(finding.trials or report.trials))
     page.get_by_role("button", name="Show all").click()
     page.get_by_label("Lanes", exact=True).select_option("node")
     for trial in report.trials:
         page.get_by_role("button", name=trial.id, exact=True).click()
-        expect(page.locator("dialog")).to_contain_text(trial.status)
+        expect(page.locator("#trial")).to_contain_text(trial.status)
         page.keyboard.press("Escape")
 
 
@@ -84,7 +79,7 @@ def test_hovering_tells_of_the_trial_the_driver_and_the_charts(page, show):
     tip = page.get_by_role("tooltip")
     point_at(page, 3.5 / 50.2, row=1.5)
     expect(tip).to_contain_text(re.compile(r"t00001.*waiting for driver for 3\.0 s.*node-1"))
-    point_at(page, 3.5 / 50.2, row=1.5, canvas="#top")
+    point_at(page, 3.5 / 50.2, row=1.5, canvas="#lanes-axis")
     expect(tip).to_contain_text(f"{CULPRIT}: 3.0 s")
     point_at(page, 3.5 / 50.2, canvas="#charts")
     expect(tip).to_contain_text(
@@ -94,7 +89,7 @@ def test_hovering_tells_of_the_trial_the_driver_and_the_charts(page, show):
 
 def test_the_pointer_zooms_and_pans(page, show):
     show(hang(), 200)
-    shown = page.get_by_role("status")
+    shown = page.locator("#zoomed")
     page.get_by_label("Zoom in").click()
     expect(shown).to_contain_text("0:50 to 2:30")
     point_at(page, 0.5)
@@ -102,7 +97,7 @@ def test_the_pointer_zooms_and_pans(page, show):
     point_at(page, 0.25)
     page.mouse.up()
     expect(shown).to_contain_text("1:15 to 2:55")
-    expect(page.locator("dialog")).to_be_hidden()
+    expect(page.locator("#trial")).to_be_hidden()
     page.keyboard.down("Control")
     page.mouse.wheel(0, -100)
     expect(shown).to_contain_text("1:24 to 2:29")
@@ -112,12 +107,14 @@ def test_the_keyboard_alone_reaches_findings_lanes_and_trials(page, show):
     show(hang(), 200)
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
-    expect(column(page)).to_have_text(["t00000"])
-    for key in ("Enter", *["Tab"] * 6, "+", "ArrowRight", "ArrowDown", "ArrowDown"):
-        page.keyboard.press(key)
-    expect(page.get_by_role("status")).to_have_text("3 of 3 trials, 1:10 to 2:50")
+    expect(column(page, "trial")).to_have_text(["t00000"])
     page.keyboard.press("Enter")
-    expect(page.locator("dialog h2")).to_have_text("Trial t00001")
+    page.get_by_label("Zoom in").focus()
+    for key in ("Tab", "+", "ArrowRight", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
+    expect(page.locator("#zoomed")).to_have_text("1:10 to 2:50")
+    page.keyboard.press("Enter")
+    expect(page.locator("#trial h2")).to_have_text("Trial t00001")
     page.keyboard.press("Escape")
     expect(page.get_by_label("Trial lanes")).to_be_focused()
 
@@ -128,7 +125,8 @@ def test_a_finding_shows_its_trials_and_its_stretch_of_time(page, show):
     story.trial().begin(100).steps(5, 2.0).send().seen(60, still_for=60.0).answer(100.0).end()
     show(story)
     page.get_by_role("button", name="stood still").click()
-    expect(page.get_by_role("status")).to_have_text("1 of 2 trials, 1:40 to 3:40")
+    expect(page.get_by_role("status")).to_have_text("1 of 2 trials")
+    expect(page.locator("#zoomed")).to_have_text("1:40 to 3:40")
 
 
 def test_a_stalled_trial_shows_the_users_line_and_its_childs_beside_it(page, show):
@@ -136,32 +134,35 @@ def test_a_stalled_trial_shows_the_users_line_and_its_childs_beside_it(page, sho
     point_at(page, 0.5)
     page.mouse.down()
     page.mouse.up()
-    marked = page.locator("dialog .here")
+    marked = page.locator("#trial .here")
     expect(marked).to_contain_text(["return batches.get()", "with shard_lock:"])
-    own, child = (figure.bounding_box() for figure in page.locator("dialog .stack").all())
+    own, child = (figure.bounding_box() for figure in page.locator("#trial .stack").all())
     assert own["y"] == child["y"]
+    expect(page.get_by_role("heading", name="Stood still")).to_contain_text("on node-0, pid 1000")
 
 
 def test_a_trial_shows_its_error_steps_attempts_and_config(page, show):
     show(slow_driver())
     page.get_by_role("button", name="t00003", exact=True).click()
     for text in ("ValueError", "Traceback", "7 steps of 2.0 s", "on node-1, pid 1003", "adam"):
-        expect(page.locator("dialog")).to_contain_text(text)
+        expect(page.locator("#trial")).to_contain_text(text)
 
 
 def open_tree(page, trial="t00000"):
     page.get_by_role("button", name=trial, exact=True).click()
-    return page.locator("dialog .tree tbody tr")
+    return page.locator("#trial .tree tbody tr")
 
 
 def waits_for_an_actor(name="Rollouts", **facts):
     """The second trial has no workers. Play it until 100 s."""
     story = Story()
     trial = story.trial().begin().steps(3, 1.0)
-    actor = WorkerStory(trial, name=name, parent=WorkerStory(trial, Role.TRIAL, ""), **facts)
+    own = WorkerStory(trial, Role.TRIAL, "", worker=trial.worker)
+    actor = WorkerStory(trial, name=name, parent=own, **facts)
     trial.send().seen(60, still_for=60.0, **waiting_for(actor))
     actor.in_a_call(trial.at, name.lower(), still_for=60.0, deadlocked=True)
-    WorkerStory(story.trial().begin().steps(3, 1.0), Role.TRIAL, "").trial.steps(1, 1.0).end()
+    second = story.trial().begin().steps(3, 1.0)
+    WorkerStory(second, Role.TRIAL, "", worker=second.worker).trial.steps(1, 1.0).end()
     return story
 
 
@@ -169,24 +170,24 @@ def test_a_trial_shows_its_tree_and_marks_what_stands_still(page, show):
     show(waits_for_an_actor(host="node-7", usage=Usage(3.0, 0.0, 2 * 10**8, 0.5, 10**9)), 100)
     rows = open_tree(page)
     expect(rows).to_have_count(2)
-    expect(page.locator("dialog .still td")).to_have_text(
+    expect(page.locator("#trial .still td")).to_have_text(
         [
             *("actor Rollouts", "node-7", re.compile(r"^5\d+$"), "3.0 s", "200 MB", "50%, 1 GB"),
             "waits in rollouts (data.py:41)",
         ]
     )
-    own, actor = column(page, ".tree").evaluate_all(
+    own, actor = column(page, "process", ".tree").evaluate_all(
         "cells => cells.map((cell) => parseFloat(getComputedStyle(cell).paddingLeft))"
     )
     assert own < actor
-    expect(page.locator("dialog figcaption")).to_contain_text("Held up by actor Rollouts")
+    expect(page.locator("#trial .stack figcaption")).to_contain_text("Held up by actor Rollouts")
 
 
-def test_a_trial_with_no_workers_has_no_tree_and_one_with_no_gpu_no_such_column(page, show):
+def test_a_trial_with_no_workers_has_its_own_process_and_one_with_no_gpu_no_such_column(page, show):
     show(waits_for_an_actor(), 100)
-    open_tree(page, "t00001")
-    expect(page.locator("dialog h3")).to_have_text(["Phases", "Steps", "Attempts"])
-    page.keyboard.press("Escape")
+    expect(open_tree(page, "t00001").locator("td")).to_have_text(
+        ["trial process", "node-0", "1001"]
+    )
     open_tree(page)
     expect(page.locator(".tree th")).to_have_text(
         ["process", "host", "pid", "CPU", "memory", "doing"]
@@ -243,7 +244,7 @@ def test_a_tree_that_is_no_longer_kept_says_so(page, show, monkeypatch):
     trial.steps(3, 1.0).end()
     show(story)
     open_tree(page)
-    expect(page.locator("dialog")).to_contain_text("Its 3 processes ended too long ago")
+    expect(page.locator("#trial")).to_contain_text("Its 3 processes ended too long ago")
 
 
 def test_users_text_in_a_tree_and_a_chain_stays_text(page, show):
@@ -256,22 +257,6 @@ def test_users_text_in_a_tree_and_a_chain_stays_text(page, show):
     assert page.evaluate("document.documentElement.scrollWidth") <= 900
 
 
-@pytest.mark.parametrize(
-    ("query", "found"),
-    [
-        ("adam lr=0.2", ["t00002"]),
-        ("error", ["t00003"]),
-        ("node-1 termin", ["t00001"]),
-        ("zzz", []),
-    ],
-)
-def test_the_filter_finds_trials_by_config_status_and_node(page, show, query, found):
-    show(slow_driver())
-    page.get_by_label("Filter trials").fill(query)
-    expect(column(page)).to_have_text(found)
-    expect(page.get_by_role("status")).to_contain_text(f"{len(found)} of 4 trials")
-
-
 def test_grouping_puts_a_nodes_trials_together(page, show):
     show(slow_driver())
     page.get_by_label("Lanes", exact=True).select_option("node")
@@ -279,12 +264,18 @@ def test_grouping_puts_a_nodes_trials_together(page, show):
     expect(page.get_by_role("tooltip")).to_contain_text(re.compile("t00002.*node-0"))
 
 
+def test_grouping_by_node_keeps_a_lane_for_a_trial_that_never_started(page, show):
+    show(hang(), 200, "#lanes=node")
+    point_at(page, 0.5, row=2.5)
+    expect(page.get_by_role("tooltip")).to_contain_text(re.compile("t00002.*queued"))
+
+
 def test_tables_sort_both_ways(page, show):
     show(slow_driver())
     for expected in (["10", "9", "8", "7"], ["7", "8", "9", "10"]):
         page.get_by_role("button", name=re.compile("^steps")).click()
-        expect(column(page, number=3)).to_have_text(expected)
-    expect(column(page, "#culprits", 7)).to_have_text([CULPRIT])
+        expect(column(page, "steps")).to_have_text(expected)
+    expect(column(page, "in", "#culprits")).to_have_text([CULPRIT])
 
 
 def test_a_trial_links_to_its_trace_where_a_viewer_is_set(page, show):
@@ -292,7 +283,7 @@ def test_a_trial_links_to_its_trace_where_a_viewer_is_set(page, show):
     show(slow_driver(), **{f"OTEL_TUNE_{name}_URL": url for name, url in addresses.items()})
     page.get_by_role("button", name="t00002", exact=True).click()
     trace = f"{trial_root('5eed00000001', 't00002').trace_id:032x}"
-    jaeger, grafana = (link.get_attribute("href") for link in page.locator("dialog a").all())
+    jaeger, grafana = (link.get_attribute("href") for link in page.locator("#trial a").all())
     assert jaeger == f"http://jaeger.test/trace/{trace}"
     (pane,) = json.loads(parse_qs(urlsplit(grafana).query)["panes"][0]).values()
     assert (pane["datasource"], pane["queries"][0]["query"]) == ("tempo", trace)
@@ -311,13 +302,13 @@ def test_users_text_stays_text_and_fits_a_narrow_window(page, show):
     page.set_viewport_size({"width": 900, "height": 700})
     show(hostile(), 100)
     text = "</script><img src=x onerror=alert(1)><!--[red]:fire:\\u001b[2J\\u202e`|$data"
-    for part in ("#headline", "#findings", "#trials", "#culprits", "#facts"):
+    for part in ("#headline", "#findings", "#settings", "#trials", "#culprits", "#facts"):
         expect(page.locator(part)).to_contain_text(text)
     point_at(page, 0.5)
     expect(page.get_by_role("tooltip")).to_contain_text(text)
     for button in page.locator("#trials td button").all():
         button.click()
-        expect(page.locator("dialog pre").first).to_have_text(text)
+        expect(page.locator("#trial pre").first).to_have_text(text)
         page.keyboard.press("Escape")
     expect(page.locator("img")).to_have_count(0)
     assert page.title().startswith("</script><img")
@@ -332,14 +323,14 @@ def test_a_thinned_run_says_so_and_keeps_its_totals(page, tmp_path):
         (tmp_path / "r.html").write_text(html, encoding="utf-8")
         page.goto((tmp_path / "r.html").as_uri())
         page.wait_for_selector(READY)
-        page.get_by_role("button", name="Show more").click()
+        page.locator("#trials").get_by_role("button", name="Show more").click()
         return page.locator("#usage, #trials").all_inner_texts()
 
     whole = shown(100_000)
     expect(page.get_by_text("Detail is thinned")).to_be_hidden()
     assert shown(500) == whole
     expect(page.get_by_text("Detail is thinned")).to_contain_text("are merged")
-    expect(column(page)).to_have_count(100)
+    expect(column(page, "trial")).to_have_count(100)
 
 
 def test_a_compacted_run_says_that_its_start_is_only_totals(page, show, runs):
@@ -356,5 +347,7 @@ def test_the_report_works_inside_a_notebooks_frame(page, runs):
     page.set_content(otel_tune.load(hostile().write(runs, 100))._repr_html_())
     frame = page.frame_locator("iframe")
     frame.locator("#trials td button").first.click()
-    expect(frame.locator("dialog")).to_contain_text("Stood still")
+    expect(frame.locator("#trial")).to_contain_text("Stood still")
+    with page.expect_download():
+        frame.get_by_role("button", name="Export as CSV").click()
     expect(page.locator("img")).to_have_count(0)

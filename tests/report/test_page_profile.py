@@ -21,7 +21,6 @@ from tests.support.stories import HOSTILE, slow_driver
 from tests.support.story import Story
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
 
 
 def one_trial(places, **how):
@@ -53,19 +52,20 @@ def rows(page):
 
 def open_trial(page, trial="t00000"):
     page.get_by_role("button", name=trial, exact=True).click()
-    return page.locator("dialog")
+    return page.locator("#profile")
 
 
 def test_a_run_with_no_profile_has_no_such_part(page, show):
     show(slow_driver())
-    expect(open_trial(page)).to_contain_text("Phases")
+    open_trial(page)
+    expect(page.locator("#trial")).to_contain_text("Phases")
     expect(page.get_by_text("Inside the steps")).to_have_count(0)
 
 
 def test_no_legend_or_table_calls_a_step_training(page, show):
     show(profiled_search())
     open_trial(page)
-    words = " ".join(page.locator("#usage, #timeline, #profile, #trials, dialog").all_inner_texts())
+    words = " ".join(page.locator("#usage, #timeline, #profile, #trials, #trial").all_inner_texts())
     assert "in steps" in words
     assert "training" not in words.lower()
 
@@ -84,7 +84,7 @@ def test_the_top_places_are_the_read_apis_and_lead_to_their_calls(page, show):
     show(story)
     spots = Profile.of(story.play().profiles.run).hotspots()
     expect(page.locator(".places td button")).to_have_text([locate(s.frame) for s in spots])
-    page.get_by_role("button", name="train (train.py:33)").click()
+    page.get_by_role("button", name="train (train.py:33)", exact=True).click()
     expect(page.locator(".flame .match")).to_have_text(["train"])
 
 
@@ -126,19 +126,17 @@ def test_a_click_zooms_and_brings_out_narrow_calls(page, show):
 
 def test_the_keyboard_walks_and_zooms_a_graph_that_is_one_stop_for_tab(page, show):
     show(one_trial(epoch()))
-    dialog = open_trial(page)
-    dialog.get_by_label("Fold library calls").focus()
+    own = open_trial(page)
+    own.get_by_label("Fold library calls").focus()
     for key in ("Tab", "ArrowDown", "ArrowDown", "ArrowRight", "Enter"):
         page.keyboard.press(key)
-    expect(call(dialog, "validate")).to_be_focused()
-    expect(dialog.locator(".readout")).to_contain_text("train.py:26")
-    expect(dialog.locator(".flame .call")).to_have_text(["all", "train", "validate", "time.sleep"])
+    expect(call(own, "validate")).to_be_focused()
+    expect(own.locator(".readout")).to_contain_text("train.py:26")
+    expect(own.locator(".flame .call")).to_have_text(["all", "train", "validate", "time.sleep"])
     page.keyboard.press("Escape")
-    expect(call(dialog, "run_epoch")).to_be_visible()
+    expect(call(own, "run_epoch")).to_be_visible()
     page.keyboard.press("Tab")
-    expect(dialog.locator(".places th button").first).to_be_focused()
-    page.keyboard.press("Escape")
-    expect(dialog).to_be_hidden()
+    expect(own.locator(".places th button").first).to_be_focused()
 
 
 def test_folding_keeps_the_users_calls_and_the_one_that_is_running(page, show):
@@ -210,16 +208,16 @@ def test_a_trial_shows_its_own_profile_and_its_longest_sections(page, show, monk
         profile(trial, [(f"{name}:1", Purpose.COMPUTE, 10.0)], sections=sections).end()
     show(story)
     expect(page.locator(".sections td")).to_have_text(["8.0 s", "long", "2.0 s", "short"])
-    dialog = open_trial(page, "t00001")
-    expect(dialog.locator(".flame .users")).to_have_text(["second"])
-    expect(dialog.locator(".sections td")).to_have_text(["4.0 s", "long"])
-    expect(dialog).to_contain_text("The longest 1 of 2.")
+    own = open_trial(page, "t00001")
+    expect(own.locator(".flame .users")).to_have_text(["second"])
+    expect(own.locator(".sections td")).to_have_text(["4.0 s", "long"])
+    expect(own).to_contain_text("The longest 1 of 2.")
 
 
 def test_sections_show_where_nothing_was_sampled(page, show):
     show(one_trial([], sections={"augment": 3.0}))
     expect(page.locator("#profile td")).to_have_text(["3.0 s", "augment"])
-    expect(page.locator(".flame")).to_have_count(0)
+    expect(page.locator(".flame")).to_be_hidden()
 
 
 def test_a_trial_without_stacks_has_its_totals_and_the_command(page, show, monkeypatch):
@@ -228,10 +226,10 @@ def test_a_trial_without_stacks_has_its_totals_and_the_command(page, show, monke
     for at in (0, 200, 400):
         profile(story.trial().begin(at).steps(1, 100.0), deep_epoch()).end()
     show(story)
-    dialog = open_trial(page)
-    expect(dialog.locator(".categories")).to_contain_text("data loading 24%")
-    expect(dialog.locator("kbd")).to_have_text("otel-tune profile 5eed00000001 --trial t00000")
-    expect(dialog.locator(".flame")).to_have_count(0)
+    own = open_trial(page)
+    expect(own.locator(".categories")).to_contain_text("data loading 24%")
+    expect(own.locator("kbd")).to_have_text("otel-tune profile 5eed00000001 --trial t00000")
+    expect(own.locator(".flame")).to_be_hidden()
 
 
 def test_users_text_stays_text(page, show):
@@ -265,4 +263,4 @@ def test_the_stack_of_a_slow_place_is_not_called_a_standstill(page):
     page.set_content(report_html(story.feed.views[0], [finding], read_settings({}, print)))
     page.wait_for_selector(READY)
     expect(page.locator(".finding figcaption")).to_have_text("Where the time goes")
-    expect(page.locator(".finding li").last).to_have_text("time.sleep")
+    expect(page.locator(".finding .stack li").last).to_have_text("time.sleep")

@@ -5,6 +5,11 @@ import shutil
 
 from playwright.sync_api import sync_playwright
 
+from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.report.as_html import report_html
+from otel_tune.report.history import RunHistory
+from otel_tune.util.settings import read_settings
+
 READY = "main[aria-busy=false]"
 
 
@@ -18,3 +23,18 @@ def chromium():
         )
         with contextlib.closing(browser):
             yield browser
+
+
+def open_story(tab, story, folder):
+    """Quicker than through a journal, for a story of many trials."""
+    timeline = story.play(observe=lambda timeline: [RunHistory(timeline)])
+    html = report_html(story.feed.views[0], diagnose(timeline), read_settings({}, print))
+    (folder / "report.html").write_text(html, encoding="utf-8")
+    tab.goto((folder / "report.html").as_uri())
+    tab.wait_for_selector(READY)
+
+
+def column(tab, title, table="#trials"):
+    """The cells under a heading."""
+    titles = tab.locator(f"{table} th").all_text_contents()
+    return tab.locator(f"{table} tbody td:nth-child({titles.index(title) + 1})")

@@ -5,50 +5,39 @@ import gzip
 import hashlib
 import html
 import io
-import re
 from collections.abc import Sequence
-from importlib.resources import files
 from string import Template
 
 from otel_tune.diagnosis.finding import Finding
+from otel_tune.report import page_assets
 from otel_tune.report.history import RunHistory
 from otel_tune.report.overview import verdict
 from otel_tune.report.page_data import page_data
 from otel_tune.util.settings import Settings
 from otel_tune.util.text import printable
 
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
-
 
 def report_html(history: RunHistory, findings: Sequence[Finding], settings: Settings) -> str:
     timeline = history.timeline
-    script = _bundle("main.js", set())
+    library, script = page_assets.asset(page_assets.LIBRARY_SCRIPT), page_assets.script("main.js")
     data = io.BytesIO()
     with gzip.GzipFile(fileobj=data, mode="wb", compresslevel=3, mtime=0) as zipped:
         zipped.writelines(piece.encode() for piece in page_data(history, findings, settings))
-    return Template(_asset("page.html")).substitute(
+    return Template(page_assets.asset("page.html")).substitute(
         title=html.escape(printable(timeline.plan.name)),
         verdict=html.escape(printable(verdict(timeline, findings))),
-        style=f"<style>\n{_asset('page.css')}{_asset('profile.css')}</style>",
+        style=f"<style>\n{page_assets.style()}</style>",
         # In base 64, nothing that a user wrote can end the element that holds it.
         data=_base64(data.getvalue()),
-        script=f'<script type="module">{script}</script>',
-        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+        scripts=f'<script>{library}</script><script type="module">{script}</script>',
+        script_hashes=f"{_hash_source(library)} {_hash_source(script)}",
+        licences=html.escape(f"uPlot\n\n{page_assets.asset(page_assets.LIBRARY_LICENCE)}"),
     )
 
 
-def _bundle(name: str, included: set[str]) -> str:
-    """A module after those it imports. They share one scope, so top-level names must differ."""
-    if name in included:
-        return ""
-    included.add(name)
-    source = _asset(name)
-    imported = [_bundle(other, included) for other in _IMPORT.findall(source)]
-    return "".join([*imported, _IMPORT.sub("", source)])
-
-
-def _asset(name: str) -> str:
-    return (files("otel_tune.report") / "page" / name).read_text(encoding="utf-8")
+def _hash_source(script: str) -> str:
+    """For the content security policy, which lets no other script run."""
+    return f"'sha256-{_base64(hashlib.sha256(script.encode()).digest())}'"
 
 
 def _base64(data: bytes) -> str:

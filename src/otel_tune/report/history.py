@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
 from otel_tune.model import events as e
+from otel_tune.model import placement
 from otel_tune.model.evidence import Worker
 from otel_tune.report.lane import PHASES, Block, Lane
 from otel_tune.timeline.phases import Phase
@@ -42,6 +43,10 @@ class Moment(NamedTuple):
     total: e.Resources
     driver_waited: float
     """Since the run began, so that a share stays exact when moments are left out."""
+    beyond: e.Resources
+    """In use outside the trials' groups, when Ray was last asked."""
+    nested: e.Resources
+    """The part of that which the trials' own workers hold."""
 
 
 class RunHistory(View):
@@ -140,9 +145,16 @@ class RunHistory(View):
         timeline = self.timeline
         statuses = tuple(timeline.statuses[status] for status in e.Status)
         self.heartbeats += 1
+        cluster = timeline.cluster
         self.moments.add(
             Moment(
-                at, statuses, timeline.reserved(), timeline.cluster.total, timeline.driver.waited
+                at,
+                statuses,
+                timeline.reserved(),
+                cluster.total,
+                timeline.driver.waited,
+                placement.total([cluster.min_used, cluster.used_beyond]),
+                timeline.nested_held(),
             )
         )
 

@@ -66,7 +66,7 @@ class Report:
         # The frame keeps the page's styles and the notebook's apart.
         return (
             '<iframe title="otel-tune report" style="width:100%;height:760px;border:0" '
-            'sandbox="allow-scripts allow-popups allow-popups-to-escape-sandbox" '
+            'sandbox="allow-scripts allow-downloads allow-popups allow-popups-to-escape-sandbox" '
             f'srcdoc="{html.escape(self._render())}"></iframe>'
         )
 

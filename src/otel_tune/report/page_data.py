@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from otel_tune.diagnosis import time_uses
 from otel_tune.diagnosis.evidence import as_json
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.trial_stalled import StallEvidence
-from otel_tune.model.events import Acted, Config, Kind, Scalar, Status
+from otel_tune.model.events import Acted, Kind, Scalar, Status
 from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.model.nested import Role
@@ -19,9 +19,10 @@ from otel_tune.report.history import RunHistory
 from otel_tune.report.lane import PHASES
 from otel_tune.report.links import trace_links
 from otel_tune.report.omissions import omissions
+from otel_tune.report.page_config import PageConfigs
 from otel_tune.report.page_profile import PageProfiles
 from otel_tune.report.page_tree import chain_links, rank_place, tree_row
-from otel_tune.report.process_tree import most_telling, process_rows
+from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
 from otel_tune.util.settings import Settings
@@ -29,12 +30,12 @@ from otel_tune.util.text import amounts, duration
 
 # Where thousands of trials fail, they fail alike, and their tracebacks would be most of the file.
 MAX_TRACEBACKS = 300
-# Configs of 90 random values in each of 10,000 trials would be too.
-MAX_CONFIG_VALUES = 300_000
 # More rows than this in one trial's tree are not read.
 MAX_TREE_ROWS = 200
 # Trials share this many rows evenly, since thousands of live trials may each have many workers.
 MAX_PROCESS_ROWS = 20_000
+# Of the processes that stand still. Thousands of them stand in a few places.
+MAX_PROCESS_STACKS = 2000
 # Blocks are timed in whole ticks, this many to a second: integers are far quicker to write.
 TICKS = 10_000
 _TRAINING = PHASES.index(Phase.TRAINING)
@@ -75,12 +76,11 @@ class _Page:
         }
         self.now = timeline.now
         self.usage = overview.usage(timeline, findings)
-        self.max_config_values = max(1, MAX_CONFIG_VALUES // max(1, len(timeline.trials)))
-        self.shared_config = _shared_config(timeline.trials.values())
-        self.has_cut_config = False
+        self.configs = PageConfigs(timeline.trials.values())
         share = MAX_PROCESS_ROWS // max(1, len(timeline.trees.by_trial))
         self.max_tree_rows = min(MAX_TREE_ROWS, max(1, share))
         self.has_cut_tree = False
+        self.process_stacks = 0
         self.profiles = PageProfiles(timeline, findings, TICKS)
         self.tracebacks = 0
         self.lacks_attempts = False
@@ -98,18 +98,21 @@ class _Page:
             "seconds": self.now,
             "metric": timeline.plan.metric or "objective",
             "headline": overview.headline(timeline),
-            "verdict": overview.verdict(timeline, self.findings),
             "failure": timeline.failure._asdict() if timeline.failure else None,
             "facts": self._facts(),
             "usage": self.usage._asdict() | {"whole": self.usage.whole},
-            "findings": [self._finding(finding) for finding in self.findings],
+            "findings": [
+                self._finding(*each)
+                for each in zip(self.findings, _ids(self.findings), strict=True)
+            ],
             "actions": list(map(_action, timeline.actions.latest)),
             "actionCount": timeline.actions.counts.total(),
             "phases": PHASES,
             "ticks": TICKS,
             "statuses": list(Status),
-            "sharedConfig": _as_text(self.shared_config.items()),
-            "nodes": self._node_names(),
+            "configKeys": self.configs.keys,
+            "sharedConfig": self.configs.shared,
+            "nodes": self._nodes(),
             "driver": self._driver(),
             "profile": self.profiles.run(),
             "moments": list(self._moments()),
@@ -132,10 +135,12 @@ class _Page:
         }
         return {name: str(fact) for name, fact in facts.items() if fact}
 
-    def _finding(self, finding: Finding) -> Json:
+    def _finding(self, finding: Finding, id_: str) -> Json:
         evidence = finding.evidence.as_json()
         stall = finding.evidence if isinstance(finding.evidence, StallEvidence) else None
+        start, end = self._stretch(finding)
         return {
+            "id": id_,
             "kind": finding.kind,
             "severity": finding.severity,
             "summary": finding.summary,
@@ -149,7 +154,7 @@ class _Page:
             "heldUpBy": evidence.get("held_up_by"),
             "chain": list(chain_links(stall)) if stall else [],
             "ranks": [rank_place(place) for place in stall.ranks or ()] if stall else [],
-            "stretch": self._stretch(finding),
+            "stretch": {"start": start, "end": end},
         }
 
     def _stretch(self, finding: Finding) -> tuple[float, float]:
@@ -177,9 +182,8 @@ class _Page:
 
     def trial(self, trial: Trial, linked: bool) -> Json:
         run_id = self.timeline.start.run_id
-        own = [item for item in trial.config.items() if item[0] not in self.shared_config]
-        self.has_cut_config |= len(own) > self.max_config_values
         paces = trial.history.first_steps, trial.history.by_phase[Phase.TRAINING]
+        steps = sum(pace.count for pace in paces)
         stalls = list(self._stalls(trial))
         tree, profile = self._tree(trial), self.profiles.trial(trial.number)
         return {
@@ -187,9 +191,10 @@ class _Page:
             "status": trial.status,
             "iterations": trial.iterations,
             "objective": trial.objective,
-            "config": _as_text(own[: self.max_config_values]),
+            "config": self.configs.values(trial),
             "seconds": [round(spent, 6) for spent in trial.seconds(self.now).values()],
-            "longestStep": round(max(pace.longest for pace in paces), 4),
+            "meanStep": round(sum(pace.total for pace in paces) / steps, 6) if steps else None,
+            "longestStep": round(max(pace.longest for pace in paces), 6),
             "blocks": list(self._blocks(trial)),
             "attempts": list(self._attempts(trial)),
             "attemptCount": trial.attempts,
@@ -209,7 +214,12 @@ class _Page:
             return None
         shown = most_telling(rows, self.max_tree_rows)
         self.has_cut_tree |= len(shown) < count
-        return {"count": count, "rows": [tree_row(row) for row in shown]}
+        return {"count": count, "rows": [self._tree_row(row) for row in shown]}
+
+    def _tree_row(self, row: ProcessRow) -> Json:
+        self.process_stacks += bool(row.stack)
+        has_room = self.process_stacks <= MAX_PROCESS_STACKS
+        return tree_row(row if has_room else row._replace(stack=()))
 
     def _blocks(self, trial: Trial) -> Iterator[tuple[object, ...]]:
         """Start, length, steps, and either the phase's index or the time in each phase."""
@@ -231,7 +241,7 @@ class _Page:
             yield {
                 "start": round(start, 4),
                 "end": round(end, 4),
-                "node": worker and worker.node_id,
+                "nodeId": worker and worker.node_id,
                 "pid": worker and worker.pid,
                 "reused": reused,
                 "outcome": "retried" if outcome is Status.PENDING and end < self.now else outcome,
@@ -276,11 +286,11 @@ class _Page:
                 return stall.alert.details.get("held_up_by")
         return self.held_up_by.get(still.key)
 
-    def _node_names(self) -> dict[str, str]:
+    def _nodes(self) -> Json:
         hosts = Counter(worker.host for worker in self.workers.values())
         return {
-            node: worker.host if hosts[worker.host] == 1 else f"{worker.host} {node[:6]}"
-            for node, worker in self.workers.items()
+            node: {"host": host, "name": host if hosts[host] == 1 else f"{host} {node[:6]}"}
+            for node, (host, *_) in self.workers.items()
         }
 
     def _driver(self) -> Json:
@@ -300,7 +310,7 @@ class _Page:
                     "seconds": c.seconds,
                     "longest": c.longest,
                 }
-                for c in driver.ranked()
+                for c in driver.totals()
             ],
         }
 
@@ -310,12 +320,16 @@ class _Page:
         for moment in self.history.moments.samples:
             if moment.at > before:
                 busy = 1 - (moment.driver_waited - waited) / (moment.at - before)
+                total, nested = moment.total.get(resource, 0.0), moment.nested.get(resource, 0.0)
+                reserved = moment.reserved.get(resource, 0.0) + nested
+                others = min(moment.beyond.get(resource, 0.0) - nested, total - reserved)
                 yield {
                     "start": before,
                     "end": moment.at,
                     "statuses": moment.statuses,
-                    "reserved": round(moment.reserved.get(resource, 0.0), 4),
-                    "total": moment.total.get(resource, 0.0),
+                    "reserved": round(reserved, 4),
+                    "otherwiseUsed": round(max(0.0, others), 4),
+                    "total": total,
                     "busy": round(min(1.0, max(0.0, busy)), 3),
                 }
                 before, waited = moment.at, moment.driver_waited
@@ -336,29 +350,21 @@ class _Page:
             yield "Some of the trials' earlier attempts are left out."
         if self.tracebacks > MAX_TRACEBACKS:
             yield f"Only {MAX_TRACEBACKS} errors have their tracebacks on this page."
-        if self.has_cut_config:
-            yield f"Only {self.max_config_values} of the values that vary are shown of a config."
+        if (kept := len(self.configs.keys)) < (varying := self.configs.varying_count):
+            yield f"Only {kept} of the {varying:,} config keys that vary are on this page."
+        if self.process_stacks > MAX_PROCESS_STACKS:
+            yield f"Only {MAX_PROCESS_STACKS:,} processes have their stacks on this page."
         if self.has_cut_tree:
             yield "Some of the trials' processes are left out."
 
 
+def _ids(findings: Sequence[Finding]) -> Iterator[str]:
+    """For the address: the kind, and a number from the second of a kind on."""
+    seen: Counter[Kind] = Counter()
+    for kind in (finding.kind for finding in findings):
+        seen[kind] += 1
+        yield kind if seen[kind] == 1 else f"{kind}-{seen[kind]}"
+
+
 def _span(start: float, end: float) -> tuple[int, int]:
     return (first := round(start * TICKS)), round(end * TICKS) - first
-
-
-def _shared_config(trials: Iterable[Trial]) -> Config:
-    """The values that are the same in every trial. Their types count, because 1 == True."""
-    configs = (trial.config for trial in trials)
-    shared = next(configs, {})
-    for config in configs:
-        shared = {
-            key: value
-            for key, value in shared.items()
-            if (other := config.get(key, ...)) == value and type(other) is type(value)
-        }
-    return shared
-
-
-def _as_text(config: Iterable[tuple[str, Scalar]]) -> list[tuple[str, str]]:
-    """Pairs of strings, because JavaScript would round large integers and reorder keys."""
-    return [(key, str(value)) for key, value in config]

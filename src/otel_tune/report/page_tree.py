@@ -3,14 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
+from otel_tune.diagnosis.evidence import as_json
 from otel_tune.diagnosis.finding import location_in
 from otel_tune.diagnosis.process_names import address_of, title_of
 from otel_tune.diagnosis.rules.trial_stalled import RankPlace, StallEvidence
 from otel_tune.model.evidence import Stack
+from otel_tune.model.nested import Role
+from otel_tune.model.profile import Scope
 from otel_tune.report.process_tree import ProcessRow
 from otel_tune.util.text import some
 
 MAX_RANKS_NAMED = 8
+
+_SCOPES = {
+    Role.TRIAL: Scope.TRIAL,
+    Role.FORKED: Scope.CHILDREN,
+    Role.RANK: Scope.RANKS,
+    **dict.fromkeys((Role.TASK, Role.ACTOR, Role.ENV_RUNNER, Role.LEARNER), Scope.WORKERS),
+}
 
 
 def tree_row(row: ProcessRow) -> dict[str, Any]:
@@ -25,10 +35,12 @@ def tree_row(row: ProcessRow) -> dict[str, Any]:
         "gpu": row.gpu,
         "doing": row.doing,
         "isStill": row.is_still,
+        "scope": _SCOPES.get(row.process.role),
+        **({"stack": as_json(row.stack)} if row.stack else {}),
     }
 
 
-def chain_links(stall: StallEvidence) -> Iterator[dict[str, str]]:
+def chain_links(stall: StallEvidence) -> Iterator[dict[str, Any]]:
     if stall.chain:
         yield _link("the trial", stall.host, stall.pid, stall.stack)
         yield from (_link(title_of(link), link.host, link.pid, link.stack) for link in stall.chain)
@@ -44,6 +56,7 @@ def rank_place(place: RankPlace) -> dict[str, str]:
     }
 
 
-def _link(title: str, host: str, pid: int, stack: Stack) -> dict[str, str]:
+def _link(title: str, host: str, pid: int, stack: Stack) -> dict[str, Any]:
     where = location_in(stack) if stack else ""
-    return {"title": title, "address": address_of(host, pid), "where": where}
+    process = {"title": title, "host": host, "pid": pid, "stack": as_json(stack)}
+    return process | {"address": address_of(host, pid), "where": where}

@@ -9,6 +9,7 @@ from otel_tune.diagnosis.finding import location_in
 from otel_tune.diagnosis.process_names import title_of
 from otel_tune.diagnosis.progress import computes, progress_of, serves
 from otel_tune.model.events import Process
+from otel_tune.model.evidence import Stack
 from otel_tune.model.nested import Role
 from otel_tune.timeline.timeline import Timeline
 from otel_tune.timeline.trees import Member
@@ -26,6 +27,8 @@ class ProcessRow(NamedTuple):
     doing: str
     """Empty once its trial has ended, or if nothing is known."""
     is_still: bool
+    stack: Stack
+    """Where it stands still, if it does and that is known."""
 
     @property
     def cpu(self) -> str:
@@ -54,12 +57,11 @@ def process_rows(timeline: Timeline, trial: Trial) -> Iterator[ProcessRow]:
     for depth, member in timeline.trees.in_order(trial.number):
         process, left_at = member.process, member.left_at
         seconds = max(0.0, (timeline.now if left_at is None else left_at) - process.began)
-        doing, is_still = _doing(member, timeline.start.stall_after)
+        doing, stack = _doing(member, timeline.start.stall_after)
         if left_at is not None and trial.ended_at is None:
             doing = "gone"
-        yield ProcessRow(
-            depth, process, title_of(process), seconds, left_at is None, doing, is_still
-        )
+        title, is_active, is_still = title_of(process), left_at is None, stack is not None
+        yield ProcessRow(depth, process, title, seconds, is_active, doing, is_still, stack or ())
 
 
 def most_telling(rows: list[ProcessRow], limit: int) -> list[ProcessRow]:
@@ -81,21 +83,22 @@ def most_telling(rows: list[ProcessRow], limit: int) -> list[ProcessRow]:
     return [row for row in rows if row.process.id in kept]
 
 
-def _doing(member: Member, stall_after: float) -> tuple[str, bool]:
+def _doing(member: Member, stall_after: float) -> tuple[str, Stack | None]:
+    """With its stack if it stands still, and else None."""
     sample = member.sample
     if sample is None or member.process.role in (Role.CONTROLLER, Role.SERVICE):
-        return "", False
+        return "", None
     if member.silent_since is not None:
-        return "not heard from", True
+        return "not heard from", member.inspection.stack if member.inspection else ()
     if sample.has_returned:
-        return "finished", False
+        return "finished", None
     for task in sample.tasks:
         progress, stack = progress_of(task.sample), task.sample.stack
         where = f" {location_in(stack)}" if stack else ""
         if progress.still_for >= stall_after:
             collective = collective_of(task.sample)
-            return f"waits{f' at {collective}' * bool(collective)}{where}", True
+            return f"waits{f' at {collective}' * bool(collective)}{where}", stack
         if progress.spinning_for >= stall_after:
-            return f"in one loop{where}", True
+            return f"in one loop{where}", stack
     is_at_work = sample.tasks or serves(sample, stall_after) or computes(sample, stall_after)
-    return "working" if is_at_work else "idle", False
+    return "working" if is_at_work else "idle", None

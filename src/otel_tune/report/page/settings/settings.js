@@ -1,0 +1,105 @@
+// Which settings make trials slow or fail, among the trials that are shown.
+
+import { narrowBy } from "../find/bar.js";
+import { byId, element, fill, link } from "../kit/dom.js";
+import { number, percent, plural } from "../kit/format.js";
+import { sum } from "../kit/numbers.js";
+import { numberColumn, Table, timeColumn } from "../kit/table.js";
+import { effectsIn, medianStep, TROUBLES } from "./effects.js";
+import { settingOf, split, termOf } from "./groups.js";
+
+/** @import { Setting } from "./groups.js" */
+/** @typedef {{term: string, trials: Trial[], byPace: Trial[]}} Row */
+
+const MAX_EFFECTS = 6;
+
+/** @param {Store} store */
+export function showSettings(store) {
+  const { run, fields } = store;
+  if (!fields.varying.length) return;
+  const settings = fields.varying.map((field) => settingOf(field, run.trials));
+  const allByPace = run.trials
+    .filter((trial) => trial.meanStep !== null)
+    .sort((a, b) => Number(a.meanStep) - Number(b.meanStep));
+  const select = /** @type {HTMLSelectElement} */ (byId("setting"));
+  fill(
+    select,
+    fields.varying.map(({ name }) => element("option", {}, name)),
+  );
+  select.onchange = () => store.go({ setting: fields.varying[select.selectedIndex].name });
+  const table = new Table(columnsOf(store), "", Infinity);
+  byId("settings").append(table.element);
+  byId("settings").hidden = false;
+
+  store.watch(["filter", "finding", "setting"], () => {
+    const started = store.shown.filter((trial) => trial.attemptCount);
+    const isShown = new Uint8Array(run.trials.length);
+    for (const { index } of started) isShown[index] = 1;
+    const byPace = allByPace.filter(({ index }) => isShown[index]);
+    const effects = effectsIn(settings, started, byPace);
+    fill(byId("effects"), effectsPart(store, effects, started.length));
+
+    const named = settings.find(({ field }) => field.name === store.state.setting);
+    const setting = named ?? effects[0]?.setting ?? settings[0];
+    select.selectedIndex = settings.indexOf(setting);
+    table.show(rowsOf(setting, started, byPace));
+  });
+}
+
+/** @param {Store} store @param {string} term */
+const termLink = (store, term) =>
+  link(term, () => narrowBy(store, term), { title: "Filter by it" });
+
+/** @param {Store} store @param {import("./effects.js").Effect[]} effects @param {number} count */
+function effectsPart(store, effects, count) {
+  const among = `Among ${plural(count, "started trial")}`;
+  if (!effects.length) {
+    return element(
+      "p",
+      {},
+      `${among}, no setting is slower or fails more than chance would explain.`,
+    );
+  }
+  const items = effects
+    .slice(0, MAX_EFFECTS)
+    .map(({ setting, group, says }) =>
+      element("li", {}, "With ", termLink(store, termOf(setting, group)), `, ${says}.`),
+    );
+  const more = effects.length - items.length;
+  return [
+    element("ul", {}, items),
+    element(
+      "p.aside",
+      {},
+      `${among}, these stand out beyond chance${more ? `, as do ${number(more)} more` : ""}. `,
+      "Each key is taken alone, so one that a searcher ties to the real cause stands out too.",
+    ),
+  ];
+}
+
+/** @param {Setting} setting @param {Trial[]} started @param {Trial[]} byPace @returns {Row[]} */
+function rowsOf(setting, started, byPace) {
+  const paces = split(setting, byPace);
+  return split(setting, started)
+    .map((trials, group) => ({ term: termOf(setting, group), trials, byPace: paces[group] }))
+    .filter(({ trials }) => trials.length);
+}
+
+/** @param {Store} store @returns {import("../kit/table.js").Column<Row>[]} */
+function columnsOf(store) {
+  const { run } = store;
+  const troubles = TROUBLES.filter(({ happened }) => run.trials.some(happened));
+  return [
+    { title: "value", value: (row) => row.term, cell: (row) => termLink(store, row.term) },
+    numberColumn("trials", (row) => row.trials.length, number),
+    timeColumn("median step", (row) => (row.byPace.length ? medianStep(row.byPace) : null)),
+    timeColumn("total duration", (row) => sum(row.trials.map((trial) => trial.held))),
+    ...troubles.map(({ name, happened }) =>
+      numberColumn(
+        name,
+        (/** @type {Row} */ { trials }) => trials.filter(happened).length / trials.length,
+        percent,
+      ),
+    ),
+  ];
+}
