@@ -101,7 +101,7 @@ MISTAKES = {
     "optimizer>1": "“optimizer” holds no numbers",
     "layers=10..2": "Put its lower end first.",
     "layers=2..": "A range has two ends",
-    "status=failed": "“failed” is not a status.",
+    "status=failed": "“status” can't be “failed”, only PENDING, RUNNING",
     'note="warm': "A quotation mark is not closed.",
     "x" * 2001: "at most 2000 characters",
 }

@@ -2,6 +2,7 @@
 
 import random
 
+from otel_tune.model.events import Mode
 from otel_tune.model.evidence import Worker
 from tests.support.story import Story
 
@@ -11,7 +12,7 @@ FIRST_SEED = 2**63
 
 def wide_search(trials=1000):
     """Steps are three times as long with 12 layers, and with sgd a third of the trials fail."""
-    story = Story([{"CPU": SLOTS / 2}] * 2, metric="loss", beat=10.0)
+    story = Story([{"CPU": SLOTS / 2}] * 2, metric="loss", mode=Mode.MIN, beat=10.0)
     draw, free = random.Random(0), [0.0] * SLOTS
     for number in range(trials):
         slot = free.index(min(free))

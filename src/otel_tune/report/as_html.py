@@ -17,12 +17,20 @@ from otel_tune.util.settings import Settings
 from otel_tune.util.text import printable
 
 
-def report_html(history: RunHistory, findings: Sequence[Finding], settings: Settings) -> str:
+def report_html(
+    history: RunHistory,
+    findings: Sequence[Finding],
+    settings: Settings,
+    *,
+    in_a_hurry: bool = False,
+) -> str:
+    """`in_a_hurry` leaves out what would take more than a second or two."""
     timeline = history.timeline
     library, script = page_assets.asset(page_assets.LIBRARY_SCRIPT), page_assets.script("main.js")
     data = io.BytesIO()
     with gzip.GzipFile(fileobj=data, mode="wb", compresslevel=3, mtime=0) as zipped:
-        zipped.writelines(piece.encode() for piece in page_data(history, findings, settings))
+        pieces = page_data(history, findings, settings, in_a_hurry=in_a_hurry)
+        zipped.writelines(piece.encode() for piece in pieces)
     return Template(page_assets.asset("page.html")).substitute(
         title=html.escape(printable(timeline.plan.name)),
         verdict=html.escape(printable(verdict(timeline, findings))),

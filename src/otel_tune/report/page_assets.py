@@ -5,7 +5,7 @@ import re
 from importlib.resources import files
 
 # In the order of the cascade.
-STYLES = ("base", "parts", "findings", "timeline", "trial", "profile", "print")
+STYLES = ("base", "parts", "findings", "timeline", "trial", "profile", "analysis", "print")
 LIBRARY_SCRIPT = "vendor/uplot/uPlot.iife.min.js"
 LIBRARY_STYLE = "vendor/uplot/uPlot.min.css"
 LIBRARY_LICENCE = "vendor/uplot/LICENSE"

@@ -20,6 +20,8 @@ from otel_tune.report.lane import PHASES
 from otel_tune.report.links import trace_links
 from otel_tune.report.omissions import omissions
 from otel_tune.report.page_config import PageConfigs
+from otel_tune.report.page_estimates import estimates_data, goodput_data
+from otel_tune.report.page_objective import PageObjective
 from otel_tune.report.page_profile import PageProfiles
 from otel_tune.report.page_tree import chain_links, rank_place, tree_row
 from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
@@ -45,7 +47,11 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def page_data(
-    history: RunHistory, findings: Sequence[Finding], settings: Settings
+    history: RunHistory,
+    findings: Sequence[Finding],
+    settings: Settings,
+    *,
+    in_a_hurry: bool = False,
 ) -> Iterator[str]:
     """One JSON object, in pieces: all trials at once would double the driver's memory."""
     page, timeline = _Page(history, findings), history.timeline
@@ -54,7 +60,8 @@ def page_data(
     yield '{"trials":['
     for index, trial in enumerate(timeline.trials.values()):
         yield "," * bool(index) + _to_json(page.trial(trial, bool(links)))
-    yield "]," + _to_json(page.rest() | {"links": links}).removeprefix("{")
+    more = {"links": links, "estimates": estimates_data(timeline, findings, in_a_hurry=in_a_hurry)}
+    yield "]," + _to_json(page.rest() | more).removeprefix("{")
 
 
 def _action(acted: Acted) -> Json:
@@ -82,6 +89,7 @@ class _Page:
         self.has_cut_tree = False
         self.process_stacks = 0
         self.profiles = PageProfiles(timeline, findings, TICKS)
+        self.objective = PageObjective(timeline)
         self.tracebacks = 0
         self.lacks_attempts = False
         self.workers: dict[str, Worker] = {}
@@ -101,6 +109,8 @@ class _Page:
             "failure": timeline.failure._asdict() if timeline.failure else None,
             "facts": self._facts(),
             "usage": self.usage._asdict() | {"whole": self.usage.whole},
+            "goodput": goodput_data(timeline, self.findings),
+            "objective": self.objective.run(),
             "findings": [
                 self._finding(*each)
                 for each in zip(self.findings, _ids(self.findings), strict=True)
@@ -190,7 +200,8 @@ class _Page:
             "id": trial.id,
             "status": trial.status,
             "iterations": trial.iterations,
-            "objective": trial.objective,
+            **self.objective.trial(trial),
+            "weight": overview.held_by(trial, self.usage.resource),
             "config": self.configs.values(trial),
             "seconds": [round(spent, 6) for spent in trial.seconds(self.now).values()],
             "meanStep": round(sum(pace.total for pace in paces) / steps, 6) if steps else None,
@@ -354,6 +365,8 @@ class _Page:
             yield f"Only {kept} of the {varying:,} config keys that vary are on this page."
         if self.process_stacks > MAX_PROCESS_STACKS:
             yield f"Only {MAX_PROCESS_STACKS:,} processes have their stacks on this page."
+        if self.objective.has_cut_curve:
+            yield "Curves of the objective have fewer points than the recording."
         if self.has_cut_tree:
             yield "Some of the trials' processes are left out."
 

@@ -55,7 +55,7 @@ class Storage:
         render = (
             None
             if findings is None
-            else partial(report_html, self.history, findings, self._settings)
+            else partial(report_html, self.history, findings, self._settings, in_a_hurry=True)
         )
         self._uploader.end(render, has_journal=not self.journal.failed)
 

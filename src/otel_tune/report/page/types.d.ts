@@ -24,7 +24,12 @@ interface Run {
   failure: { message: string; traceback: string } | null;
   facts: Record<string, string>;
   usage: { resource: string | null; whole: string; seconds: Record<string, number> };
+  goodput: { whole: string; parts: GoodputPart[] } | null;
   metric: string;
+  objective: { mode: "min" | "max" | null; best: string | null; summary: string | null };
+  estimates:
+    | { replay: string; caveats: string[]; changes: Estimate[]; sizes: Estimate[] }
+    | { whyNone: string };
   findings: Finding[];
   actions: Action[];
   actionCount: number;
@@ -44,6 +49,30 @@ interface Run {
   trace: string;
   links: Record<string, string>;
   thinned: string[];
+}
+
+interface GoodputPart {
+  use: string;
+  title: string;
+  share: number;
+  /** Rounded so that the parts add up to 100. */
+  percent: number;
+}
+
+interface Estimate {
+  title: string;
+  /** Those of `otel-tune whatif` that ask for it. Empty for the run as recorded. */
+  options: string;
+  /** The kind of finding that it does away with. */
+  removes: string | null;
+  seconds: number;
+  secondsChange: string;
+  /** In seconds of the whole cluster's `Run.usage.resource`, of which it has `size`. */
+  cost: number;
+  costChange: string;
+  size: number;
+  concurrency: number;
+  notes: string[];
 }
 
 interface Finding {
@@ -109,7 +138,13 @@ interface Trial {
   index: number;
   status: string;
   iterations: number;
+  /** Its latest finite value, which came at `objectiveAt`. */
   objective: number | null;
+  objectiveAt: number;
+  curve: { iterations: number[]; values: number[] };
+  diverged: { at: number | null; how: string } | null;
+  /** How much of `Run.usage.resource` it holds while it runs. */
+  weight: number;
   /** In the order of `Run.configKeys`. Null where it lacks the key. */
   config: (string | null)[];
   seconds: Record<string, number>;

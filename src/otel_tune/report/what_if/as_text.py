@@ -43,7 +43,7 @@ def answer_text(simulator: Simulator, recorded: Answer, answer: Answer) -> str:
         replay_line(simulator),
         "",
         f"{answer.question.title}: about {duration(estimate.seconds)} "
-        f"({_against(estimate.seconds, recorded.estimate.seconds)}), with up to "
+        f"({against(estimate.seconds, recorded.estimate.seconds)}), with up to "
         f"{plural(estimate.concurrency, 'trial')} at once.",
     ]
     if recorded.cost:
@@ -94,10 +94,10 @@ def _time(answer: Answer, recorded: Answer) -> str:
 
 
 def _cost(answer: Answer, recorded: Answer) -> str:
-    return f"{duration(answer.cost)} ({_against(answer.cost, recorded.cost)})"
+    return f"{duration(answer.cost)} ({against(answer.cost, recorded.cost)})"
 
 
-def _against(value: float, recorded: float) -> str:
+def against(value: float, recorded: float) -> str:
     change = value / recorded - 1
     if abs(change) <= _SAME:
         return "no change"

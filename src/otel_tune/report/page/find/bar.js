@@ -64,7 +64,8 @@ function showSyntax({ fields, run }) {
     ["message~memory", "contains"],
     ["error=*", "any"],
     ["duration>5min", "a time"],
-    ["stalled", "a word anywhere"],
+    ["is=diverged", "or stalled, or best"],
+    ["resnet", "a word anywhere"],
   ];
   const names = [...Object.values(fields.own), ...fields.phases].map((field) => field.name);
   fill(

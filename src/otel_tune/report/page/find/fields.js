@@ -3,6 +3,13 @@
 
 import { duration, measure, number } from "../kit/format.js";
 
+/** @type {Record<string, (trial: Trial, run: Run) => unknown>} The values of the field `is`. */
+export const MARKS = {
+  best: (trial, run) => trial.id === run.objective.best,
+  diverged: (trial) => trial.diverged,
+  stalled: (trial) => trial.stalls.length,
+};
+
 const DECIMAL = /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i;
 // A shorter number is shown as it was written, and so is any integer.
 const MAX_EXACT_LENGTH = 7;
@@ -20,6 +27,9 @@ export class Fields {
     this.own = {
       id: textField("id", (trial) => [trial.id]),
       status: textField("status", (trial) => [trial.status]),
+      marks: textField("is", (trial) =>
+        Object.keys(MARKS).filter((mark) => MARKS[mark](trial, run)),
+      ),
       node: textField("node", (trial) => trial.attempts.map((attempt) => attempt.node)),
       error: textField("error", (trial) => trial.crashes.map((crash) => crash.type)),
       message: textField("message", (trial) => trial.crashes.map((crash) => crash.message)),
@@ -57,10 +67,9 @@ export class Fields {
 
   /** @param {Trial} trial In lower case, all in which a bare word is sought, but shared config. */
   searchText(trial) {
-    const { id, status, node, error, message } = this.own;
+    const { id, status, node, error, message, marks } = this.own;
     this.#searchTexts[trial.index] ??= [
-      ...[id, status, node, error, message].flatMap((field) => field.texts(trial)),
-      trial.stalls.length ? "stalled" : "",
+      ...[id, status, node, error, message, marks].flatMap((field) => field.texts(trial)),
       configText(this.varying, trial),
     ]
       .join("\n")

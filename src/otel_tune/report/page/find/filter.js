@@ -1,7 +1,7 @@
 // Which trials a filter keeps: those for which every term holds.
 
 import { duration } from "../kit/format.js";
-import { configText, numberIn } from "./fields.js";
+import { configText, MARKS, numberIn } from "./fields.js";
 import { FilterError, parseTerms } from "./syntax.js";
 
 /** @import { Fields } from "./fields.js" */
@@ -60,7 +60,8 @@ function fieldTest(fields, { name, operator, values }) {
     if (operator !== "=") return comparison(field, operator, text);
     if (!isQuoted && text === "*") return presence(field);
     if (!isQuoted && text.includes("..") && field.kind !== "text") return range(field, text);
-    if (field === fields.own.status) checkStatus(fields.run, text);
+    if (field === fields.own.status) checkAmong(field, text, fields.run.statuses);
+    if (field === fields.own.marks) checkAmong(field, text, Object.keys(MARKS));
     return equality(field, text);
   });
   return (trial) => tests.some((test) => test(trial));
@@ -141,10 +142,10 @@ function amountIn(field, text) {
   throw new FilterError(`“${field.name}” needs ${wanted}, and “${text}” is not one.`);
 }
 
-/** @param {Run} run @param {string} text */
-function checkStatus({ statuses }, text) {
-  if (statuses.includes(text.toUpperCase())) return;
-  throw new FilterError(`“${text}” is not a status. They are ${statuses.join(", ")}.`);
+/** @param {Field} field @param {string} text @param {string[]} values */
+function checkAmong({ name }, text, values) {
+  if (values.some((value) => value.toLowerCase() === text.toLowerCase())) return;
+  throw new FilterError(`“${name}” can't be “${text}”, only ${values.join(", ")}.`);
 }
 
 /** @param {Fields} fields @param {string} name */

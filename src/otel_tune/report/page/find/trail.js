@@ -9,7 +9,7 @@ import { chosenProcess } from "../trial/tree.js";
 /** @param {Store} store */
 export function showTrail(store) {
   byId("reset").onclick = () => store.go({ ...NO_FINDING, filter: "", lanes: "" });
-  store.watch(["finding", "trial", "process", "search"], () => {
+  store.watch(["finding", "trial", "process", "search", "change"], () => {
     const steps = stepsTaken(store).map((step) => element("li", {}, step));
     const next = nextStep(store);
     const onward = next && link(`Next: ${next.title}`, () => store.go(next.changes));
@@ -34,7 +34,10 @@ function stepsTaken(store) {
     trial && link(`trial ${trial.id}`, () => store.go({ ...NO_PROCESS, at: "lanes-axis" })),
     process && link(process.title, () => store.go({ ...NO_LINE, at: "process" })),
     state.search &&
-      link(state.search.split('"')[1] ?? state.search, () => store.go({ at: "profile" })),
+      link(state.search.split('"')[1] ?? state.search, () =>
+        store.go({ change: "", at: "profile" }),
+      ),
+    state.change && link("the estimate", () => store.go({ at: "estimates" })),
   ].filter(Boolean);
   return steps.length ? [link("The run", () => store.go(NO_FINDING)), ...steps] : [];
 }

@@ -27,17 +27,21 @@ export function showTrials(store) {
 /** @param {Store} store @returns {Column[]} */
 function columnsOf(store) {
   const { run, fields } = store;
-  const { id, status, steps, objective, duration, stepTime, node, error } = fields.own;
+  const { id, status, steps, objective, duration, stepTime, node, error, marks } = fields.own;
   /** @param {Field} field */
   const isKnown = (field) => run.trials.some((trial) => field.texts(trial).length);
   /** @param {Trial} trial */
   const open = (trial) => link(trial.id, () => store.go(toTrial(trial, store.finding)));
+  /** @param {Trial} trial */
+  const marksCell = (trial) =>
+    element(trial.diverged ? "span.DIVERGED" : "span", {}, marks.shown(trial));
   const phases = fields.phases.filter((field) =>
     run.trials.some((trial) => field.number(trial) >= MIN_SECONDS),
   );
   return [
     { ...columnOf(id, "trial"), cell: open },
     { ...columnOf(status), cell: (trial) => element(`span.${trial.status}`, {}, trial.status) },
+    ...[marks].filter(isKnown).map((field) => ({ ...columnOf(field), cell: marksCell })),
     columnOf(steps),
     ...[objective].filter(isKnown).map((field) => columnOf(field, run.metric)),
     columnOf(duration),

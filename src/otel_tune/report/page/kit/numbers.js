@@ -13,6 +13,13 @@ export const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infi
 export const median = (sorted) =>
   (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 
+/** @template Item @param {Item[]} items @param {number} most With the first and the last. */
+export function evenly(items, most) {
+  if (items.length <= most) return items;
+  const step = (items.length - 1) / (most - 1);
+  return Array.from({ length: most }, (_, i) => items[Math.round(i * step)]);
+}
+
 /** @template Key @param {Map<Key, number>} sums @param {Key} key @param {number} amount */
 export const addTo = (sums, key, amount) => sums.set(key, (sums.get(key) ?? 0) + amount);
 

@@ -11,7 +11,7 @@ const MIN_SHARE_LISTED = 0.005;
 const filled = (selector, use, style, content) =>
   element(`${selector}.fill.${use}`, { style: `--fill: var(--${use}); ${style}` }, content);
 
-/** @param {string} use @param {string} text */
+/** @param {string} use @param {Child} text */
 export const legendEntry = (use, text) => element("li", {}, filled("span.swatch", use, ""), text);
 
 /**
@@ -32,12 +32,16 @@ export function shares(seconds) {
 /** @param {Share[]} parts */
 export const worthListing = (parts) => parts.filter(([, share]) => share > MIN_SHARE_LISTED);
 
-/** @param {Share[]} parts */
-export function shareBar(parts, { labelled = true } = {}) {
+/** @param {Share[]} parts @param {{labelled?: boolean, description?: string}} [options] */
+export function shareBar(parts, { labelled = true, description } = {}) {
   const words = parts.map(([use, share]) => `${percent(share)} ${label(use)}`);
   return element(
     "div.bar",
-    { role: "img", "aria-label": words.join(", "), title: words.join("\n") },
+    {
+      role: "img",
+      "aria-label": description ?? words.join(", "),
+      title: description ?? words.join("\n"),
+    },
     parts.map(([use, share], i) =>
       filled("span", use, `flex: ${share * 1000}`, labelled && element("b", {}, words[i])),
     ),

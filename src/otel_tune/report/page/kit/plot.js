@@ -16,7 +16,7 @@ const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7].flatMap((n) => [n, 2 *
  * @property {number[]} xs Rising.
  * @property {(number | null)[]} ys Null leaves a gap.
  * @property {string} color
- * @property {"line" | "stairs" | "bars" | "dots"} [shape]
+ * @property {"line" | "stairs" | "bars" | "dots" | "mark"} [shape] A mark has only its `endMark`.
  * @property {number} [width]
  * @property {number} [opacity]
  * @property {number[]} [dotted] The indexes of the points to draw.
@@ -184,6 +184,7 @@ function seriesOf({ xs, color: name, shape = "line", width = 1.5, opacity = 1, d
     stairs: () => uPlot.paths.stepped?.({ align: 1 }),
     bars: () => uPlot.paths.bars?.({ size: [0.85, 28] }),
     dots: () => () => null,
+    mark: () => () => null,
   }[shape]();
   // A line of one point would not show.
   const dots = shape === "dots" || (shape === "line" && xs.length === 1) ? [...xs.keys()] : dotted;

@@ -6,6 +6,7 @@ export const BLANK = Object.freeze({
   finding: "",
   trial: "",
   process: "",
+  change: "",
   time: "",
   lanes: "",
   sort: "",

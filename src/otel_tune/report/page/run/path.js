@@ -1,6 +1,7 @@
-// The path of an investigation: a finding, a trial at that moment, a process of it, and a line.
+// The path of an investigation: a finding, a trial at that moment, a process of it, a line, and
+// what mending it would save.
 
-import { fromTo, located, plural } from "../kit/format.js";
+import { duration, fromTo, located, plural } from "../kit/format.js";
 import { overlap } from "../kit/numbers.js";
 import { lineOf } from "../kit/stacks.js";
 import { whereSampled } from "../profile/samples.js";
@@ -9,13 +10,13 @@ import { timeText } from "./address.js";
 
 /**
  * @typedef {object} Step
- * @property {"finding" | "trial" | "process" | "search"} key The part of the state that it sets.
+ * @property {"finding" | "trial" | "process" | "search" | "change"} key The part of the state that it sets.
  * @property {string} title
  * @property {Partial<State>} changes They include those of the steps before it.
  */
 
 // What it takes to go back up the path, to before each step.
-export const NO_LINE = { scope: "", stage: "", search: "", call: "" };
+export const NO_LINE = { scope: "", stage: "", search: "", call: "", change: "" };
 export const NO_PROCESS = { ...NO_LINE, process: "" };
 export const NO_TRIAL = { ...NO_PROCESS, trial: "" };
 export const NO_FINDING = { ...NO_TRIAL, finding: "", time: "" };
@@ -45,6 +46,12 @@ export function pathOf(run, finding, trial = run.trialsById.get(finding.trials[0
   const frame = lineOf(finding.stack);
   const line = frame && toLine(run, trial, frame);
   if (line) add("search", `${located(frame)} in the flame graph`, line);
+  const changes = "changes" in run.estimates ? run.estimates.changes : [];
+  const mended = changes.find(({ removes }) => removes === finding.kind);
+  if (mended) {
+    const title = `without it, a run of ${duration(mended.seconds)}`;
+    add("change", title, { change: finding.kind, at: "estimates" });
+  }
   return steps;
 }
 
@@ -96,6 +103,8 @@ function momentOf(finding, trial) {
   const { stretch } = finding;
   const stall = trial.stalls.findLast((each) => overlap(each, stretch));
   if (stall && (finding.standsStill || finding.isPast)) return stall;
+  const divergedAt = finding.kind === "trial_diverged" && trial.diverged?.at;
+  if (divergedAt) return { start: divergedAt, end: lifeOf(trial)?.end ?? stretch.end };
   const crash = finding.kind === "trial_failures" && trial.crashes.at(-1);
   const own = crash ? attemptAt(trial, crash.at) : lifeOf(trial);
   if (!own || !overlap(own, stretch)) return stretch;

@@ -14,6 +14,7 @@ export class Store {
   #watchers = [];
   #gesture = "";
   #rewrite = 0;
+  #isShown = new Uint8Array();
 
   /** @param {Run} run */
   constructor(run) {
@@ -36,6 +37,11 @@ export class Store {
 
   get trial() {
     return this.run.trialsById.get(this.state.trial);
+  }
+
+  /** @param {Trial} trial */
+  isShown({ index }) {
+    return this.#isShown[index] === 1;
   }
 
   /**
@@ -78,7 +84,10 @@ export class Store {
 
   #narrowed() {
     const [{ trials }, named] = [this.filtered, new Set(this.finding?.trials)];
-    return named.size ? trials.filter((trial) => named.has(trial.id)) : trials;
+    const shown = named.size ? trials.filter((trial) => named.has(trial.id)) : trials;
+    this.#isShown = new Uint8Array(this.run.trials.length);
+    for (const { index } of shown) this.#isShown[index] = 1;
+    return shown;
   }
 
   /** @param {State} state */

@@ -18,6 +18,7 @@ const MIN_RATIO = 1.25;
 /** @type {{name: string, happened: (trial: Trial) => boolean}[]} */
 export const TROUBLES = [
   { name: "failed", happened: (trial) => trial.crashes.length > 0 },
+  { name: "diverged", happened: (trial) => Boolean(trial.diverged) },
   { name: "stalled", happened: (trial) => trial.stalls.length > 0 },
 ];
 

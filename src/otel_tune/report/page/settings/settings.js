@@ -2,8 +2,8 @@
 
 import { narrowBy } from "../find/bar.js";
 import { byId, element, fill, link } from "../kit/dom.js";
-import { number, percent, plural } from "../kit/format.js";
-import { sum } from "../kit/numbers.js";
+import { measure, number, percent, plural } from "../kit/format.js";
+import { largest, smallest, sum } from "../kit/numbers.js";
 import { numberColumn, Table, timeColumn } from "../kit/table.js";
 import { effectsIn, medianStep, TROUBLES } from "./effects.js";
 import { settingOf, split, termOf } from "./groups.js";
@@ -33,9 +33,7 @@ export function showSettings(store) {
 
   store.watch(["filter", "finding", "setting"], () => {
     const started = store.shown.filter((trial) => trial.attemptCount);
-    const isShown = new Uint8Array(run.trials.length);
-    for (const { index } of started) isShown[index] = 1;
-    const byPace = allByPace.filter(({ index }) => isShown[index]);
+    const byPace = allByPace.filter((trial) => store.isShown(trial));
     const effects = effectsIn(settings, started, byPace);
     fill(byId("effects"), effectsPart(store, effects, started.length));
 
@@ -94,6 +92,7 @@ function columnsOf(store) {
     numberColumn("trials", (row) => row.trials.length, number),
     timeColumn("median step", (row) => (row.byPace.length ? medianStep(row.byPace) : null)),
     timeColumn("total duration", (row) => sum(row.trials.map((trial) => trial.held))),
+    ...(run.objective.mode ? [bestColumn(run)] : []),
     ...troubles.map(({ name, happened }) =>
       numberColumn(
         name,
@@ -102,4 +101,14 @@ function columnsOf(store) {
       ),
     ),
   ];
+}
+
+/** @param {Run} run */
+function bestColumn({ metric, objective }) {
+  /** @param {Row} row */
+  const best = ({ trials }) => {
+    const values = trials.flatMap((trial) => (trial.diverged ? [] : (trial.objective ?? [])));
+    return values.length ? (objective.mode === "max" ? largest : smallest)(values) : null;
+  };
+  return numberColumn(`best ${metric}`, best, measure);
 }

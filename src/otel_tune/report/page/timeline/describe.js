@@ -29,6 +29,7 @@ export function* describeTrial(run, trial, time) {
   if (attempt?.pid) yield `on ${attempt.host}, pid ${attempt.pid}`;
   const crash = trial.crashes.at(-1);
   if (crash) yield `failed at ${clock(crash.at)} with ${crash.type}`;
+  if (trial.diverged) yield `diverged ${trial.diverged.how}`;
 }
 
 /** @param {Run} run */
@@ -39,5 +40,7 @@ export function legendOf({ trials, phases }) {
     trials.some((trial) => trial.stalls.length) && legendEntry("stalled", "stalled"),
     trials.some((trial) => trial.crashes.length) &&
       element("li", {}, element("span.ERROR", {}, "✖"), " failed"),
+    trials.some((trial) => trial.diverged) &&
+      element("li", {}, element("span.DIVERGED", {}, "◆"), " diverged"),
   ];
 }

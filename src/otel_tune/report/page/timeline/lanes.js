@@ -207,6 +207,8 @@ class RowPainter {
       caption(surface, [...texts, "stalled"], "#fff", box);
     }
     for (const { at } of stay.trial.crashes) this.#mark(stay, at, "✖", "critical");
+    const divergedAt = stay.trial.diverged?.at;
+    if (divergedAt) this.#mark(stay, divergedAt, "◆", "diverged");
   }
 
   /** @param {Stay} stay @param {number} at @param {string} symbol @param {string} color */

@@ -8,6 +8,7 @@ import { clock, duration, fromTo, label, plural } from "../kit/format.js";
 import { legendEntry, shareBar, shares, traceLinks } from "../kit/parts.js";
 import { Plot } from "../kit/plot.js";
 import { stacks } from "../kit/stacks.js";
+import { curveChart } from "../objective/curves.js";
 import { NO_TRIAL, pathOf } from "../run/path.js";
 import { grade, showCard } from "../summary/findings.js";
 import { processesPart } from "./processes.js";
@@ -20,7 +21,7 @@ const PLOT_HEIGHT = 150;
 export function showTrial(store) {
   const section = byId("trial");
   const processes = element("div", { id: "processes" });
-  const charts = [stepsChart].map((chartOf) => ({ chartOf, plot: new Plot() }));
+  const charts = [curveChart, stepsChart].map((chartOf) => ({ chartOf, plot: new Plot() }));
   const plots = element(
     "div.plots",
     {},
@@ -115,7 +116,10 @@ function inBrief({ run, fields }, trial) {
     trial.meanStep !== null &&
       ` of ${stepTime.shown(trial)} on average, and ${duration(trial.longestStep)} at the longest`,
     ". ",
-    objective.texts(trial).length > 0 && `Latest ${run.metric}: ${objective.shown(trial)}. `,
+    objective.texts(trial).length > 0 &&
+      `Latest ${trial.diverged ? "finite " : ""}${run.metric}: ${objective.shown(trial)}. `,
+    trial.id === run.objective.best && element("b", {}, "It is the best trial."),
+    trial.diverged && element("span.DIVERGED", {}, `It diverged ${trial.diverged.how}.`),
   ];
 }
 
