@@ -1,49 +1,85 @@
-"""How large the HTML report of a big run is, and how long it takes to write and to open.
+"""How large the HTML report of a big run is, and how long it takes to write, open and filter.
 
 Run from the repository's root:  python -m benchmarks.report_size [TRIALS [STEPS]]
 """
 
 import gc
-import statistics
+import random
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
+
+from msgspec.structs import replace
 
 from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.model import events as e
 from otel_tune.report.as_html import report_html
 from otel_tune.report.history import RunHistory
 from otel_tune.util.settings import read_settings
 from tests.support.browser import READY, chromium
 from tests.support.stories import sweep
 
+OPENINGS = 5
+# A bare word is sought in everything, and those that keep most trials have most to draw.
+FILTERS = ("node", "x3<0.5", "x0=0.1..0.9 -status=error duration>10s", "t09999", "")
+# The second frame begins once the first has been drawn.
+DRAWN = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+TYPE = f"""async (text) => {{
+    const [input, began] = [document.getElementById("filter"), performance.now()];
+    input.value = text;
+    input.dispatchEvent(new Event("input"));
+    await {DRAWN};
+    return performance.now() - began;
+}}"""
+
+
+def noisy_sweep(trials: int, steps: int):
+    """With a loss that differs in every result, as real ones do: those compress worst."""
+    story, draw = sweep(trials, steps), random.Random(0)
+    story.start = replace(story.start, plan=story.start.plan._replace(mode=e.Mode.MIN))
+    story.told = [
+        replace(event, objective=event.objective * draw.uniform(1, 2))
+        if isinstance(event, e.StepDone)
+        else event
+        for event in story.told
+    ]
+    return story
+
 
 def main(trials: int = 10_000, steps: int = 20) -> None:
-    story = sweep(trials, steps)
+    story = noisy_sweep(trials, steps)
     timeline = story.play(observe=lambda timeline: [RunHistory(timeline)])
-    findings = diagnose(timeline)
+    findings, settings = diagnose(timeline), read_settings({}, print)
     gc.freeze()  # The events that built the run would not be in a driver's memory.
-    began = time.perf_counter()
-    page = report_html(story.feed.views[0], findings, read_settings({}, print))
-    written_in = time.perf_counter() - began
+    print(f"{trials:,} trials of {steps} steps")
+    for by, in_a_hurry in (("the run as it ends", True), ("otel-tune report", False)):
+        began = time.perf_counter()
+        page = report_html(story.feed.views[0], findings, settings, in_a_hurry=in_a_hurry)
+        print(f"written by {by} in {time.perf_counter() - began:.1f} s")
 
-    opened_in = []
+    opened_in, filtered_in = [], defaultdict(list)
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         path = Path(folder, "report.html")
         path.write_text(page, encoding="utf-8")
-        size = path.stat().st_size
-        for _ in range(5):
+        print(f"{path.stat().st_size / 1e6:.1f} MB")
+        for _ in range(OPENINGS):
             tab = browser.new_page(viewport={"width": 1280, "height": 800})
             tab.goto(path.as_uri())
             tab.wait_for_selector(READY)
-            # The second frame begins once the first has been drawn.
-            drawn = "requestAnimationFrame(() => requestAnimationFrame(done))"
-            opened_in.append(tab.evaluate(f"new Promise((done) => {drawn})") / 1000)
+            opened_in.append(tab.evaluate(f"{DRAWN}.then(() => performance.now())") / 1000)
+            tab.locator("#timeline").scroll_into_view_if_needed()
+            tab.get_by_label("Filter trials").focus()
+            tab.evaluate(DRAWN)
+            for text in FILTERS:
+                filtered_in[text].append(tab.evaluate(TYPE, text))
             tab.close()
-    print(
-        f"{trials:,} trials of {steps} steps: {size / 1e6:.1f} MB, written in {written_in:.1f} s, "
-        f"opened in {statistics.median(opened_in):.1f} s (median of 5)"
-    )
+    print(f"The median of {OPENINGS}, and the longest:")
+    print(f"opened in {median(opened_in):.2f} s, {max(opened_in):.2f} s")
+    for text, times in filtered_in.items():
+        print(f"filtered by {text!r} in {median(times):.0f} ms, {max(times):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ def in_sight(page):
     """All that an address should bring back."""
     parts = "#shown, #trail, #zoomed, #trial, #profile, #settings, #trials"
     fields = "all => all.map((field) => field.value)"
+    page.wait_for_selector(READY)
     # The timeline is drawn in the next frame.
     page.evaluate("new Promise(requestAnimationFrame)")
     return page.locator(parts).all_inner_texts(), page.locator("input, select").evaluate_all(fields)
@@ -62,10 +63,10 @@ def test_a_trial_leads_back_to_the_findings_that_name_it(page, show):
 
 
 def test_reload_brings_back_the_view_and_back_undoes_each_step(page, show):
-    show("rereads_its_shards")
+    show("unpickles_its_table_first")
     steps = [
-        lambda: page.get_by_label("Filter trials").press_sequentially("steps>1"),
-        page.locator("#finding-slow_input .summary").click,
+        lambda: page.get_by_label("Filter trials").press_sequentially("steps>0"),
+        page.locator("#finding-slow_startup .summary").click,
         column(page, "trial").first.get_by_role("button").click,
         page.get_by_label("Zoom in").click,
         lambda: page.get_by_label("Lanes", exact=True).select_option("node"),

@@ -10,7 +10,8 @@ from otel_tune.report.as_html import report_html
 from otel_tune.report.history import RunHistory
 from otel_tune.util.settings import read_settings
 
-READY = "main[aria-busy=false]"
+# Parts that are out of sight catch up after typing.
+READY = "main[aria-busy=false]:not(:has([aria-busy=true]))"
 
 
 @contextlib.contextmanager
@@ -36,5 +37,6 @@ def open_story(tab, story, folder):
 
 def column(tab, title, table="#trials"):
     """The cells under a heading."""
+    tab.wait_for_selector(READY)
     titles = tab.locator(f"{table} th").all_text_contents()
     return tab.locator(f"{table} tbody td:nth-child({titles.index(title) + 1})")

@@ -4,6 +4,7 @@ import random
 
 from otel_tune.model.events import Mode
 from otel_tune.model.evidence import Worker
+from tests.support.search_stories import falling
 from tests.support.story import Story
 
 SLOTS = 50
@@ -28,7 +29,8 @@ def wide_search(trials=1000):
         }
         trial = story.trial(free[slot], **config)
         trial.worker = Worker(f"node-{1 + slot % 2 * 9}", 1000 + number, f"n{slot % 2}")
-        trial.begin().steps(3, draw.uniform(1.0, 1.2) * (3 if config["layers"] == 12 else 1))
+        seconds = draw.uniform(1.0, 1.2) * (3 if config["layers"] == 12 else 1)
+        trial.begin().reports(falling(draw.uniform(1.0, 9.0), 3), seconds)
         if config["optimizer"] == "sgd" and draw.random() < 1 / 3:
             trial.fail("MemoryError", message="CUDA out of memory")
         else:

@@ -54,7 +54,7 @@ def page_data(
     in_a_hurry: bool = False,
 ) -> Iterator[str]:
     """One JSON object, in pieces: all trials at once would double the driver's memory."""
-    page, timeline = _Page(history, findings), history.timeline
+    page, timeline = _Page(history, findings, in_a_hurry), history.timeline
     began = timeline.start.started_unix
     links = trace_links(settings, began, began + timeline.now + timeline.wall_clock_ahead)
     yield '{"trials":['
@@ -74,7 +74,7 @@ def _action(acted: Acted) -> Json:
 
 
 class _Page:
-    def __init__(self, history: RunHistory, findings: Sequence[Finding]) -> None:
+    def __init__(self, history: RunHistory, findings: Sequence[Finding], in_a_hurry: bool) -> None:
         self.history = history
         self.timeline = timeline = history.timeline
         self.findings = findings
@@ -89,7 +89,7 @@ class _Page:
         self.has_cut_tree = False
         self.process_stacks = 0
         self.profiles = PageProfiles(timeline, findings, TICKS)
-        self.objective = PageObjective(timeline)
+        self.objective = PageObjective(timeline, in_a_hurry=in_a_hurry)
         self.tracebacks = 0
         self.lacks_attempts = False
         self.workers: dict[str, Worker] = {}
@@ -365,8 +365,7 @@ class _Page:
             yield f"Only {kept} of the {varying:,} config keys that vary are on this page."
         if self.process_stacks > MAX_PROCESS_STACKS:
             yield f"Only {MAX_PROCESS_STACKS:,} processes have their stacks on this page."
-        if self.objective.has_cut_curve:
-            yield "Curves of the objective have fewer points than the recording."
+        yield from self.objective.omissions()
         if self.has_cut_tree:
             yield "Some of the trials' processes are left out."
 

@@ -1,6 +1,7 @@
 """The HTML report's data on the objective: each trial's curve, the best, and what diverged."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from otel_tune.diagnosis.divergence import Divergences
@@ -12,13 +13,16 @@ from otel_tune.timeline.trial import Trial
 
 # Trials share this many evenly. Up to some 3,000 of them keep all that the timeline has.
 MAX_CURVE_POINTS = 150_000
+# Ten thousand take a second to write, which a run that is ending can't spare.
+MAX_CURVES_IN_A_HURRY = 2000
 
 Json = dict[str, Any]
 
 
 class PageObjective:
-    def __init__(self, timeline: Timeline) -> None:
-        self.has_cut_curve = False
+    def __init__(self, timeline: Timeline, *, in_a_hurry: bool) -> None:
+        self._has_cut_curve = False
+        self._stride = math.ceil(len(timeline.trials) / MAX_CURVES_IN_A_HURRY) if in_a_hurry else 1
         self._timeline = timeline
         self._divergences = Divergences(timeline)
         self._diverged = diverged_trials(timeline)
@@ -33,11 +37,7 @@ class PageObjective:
         }
 
     def trial(self, trial: Trial) -> Json:
-        points = _last_pass(curve_of(self._timeline, trial))
-        if len(points) > self._max_points:
-            self.has_cut_curve = True
-            step = (len(points) - 1) / (self._max_points - 1)
-            points = [points[round(index * step)] for index in range(self._max_points)]
+        points = self._points(trial)
         value, at = self._latest(trial)
         return {
             "objective": value,
@@ -48,6 +48,24 @@ class PageObjective:
             },
             "diverged": self._divergence(trial),
         }
+
+    def omissions(self) -> Iterator[str]:
+        """To be called after `trial`."""
+        if self._stride > 1 and self._timeline.plan.metric:
+            yield f"One trial in {self._stride} has its curve here; otel-tune report draws them all."
+        if self._has_cut_curve:
+            yield "Curves of the objective have fewer points than the recording."
+
+    def _points(self, trial: Trial) -> list[Point]:
+        stands_out = trial.id in self._diverged or (self._best and self._best.trial is trial)
+        if trial.number % self._stride and not stands_out:
+            return []
+        points = _last_pass(curve_of(self._timeline, trial))
+        if len(points) <= self._max_points:
+            return points
+        self._has_cut_curve = True
+        step = (len(points) - 1) / (self._max_points - 1)
+        return [points[round(index * step)] for index in range(self._max_points)]
 
     def _latest(self, trial: Trial) -> tuple[float | None, float]:
         """Its latest finite value, and when that came. One from an earlier run came at 0."""

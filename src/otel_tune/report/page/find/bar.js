@@ -10,6 +10,10 @@ const MAX_EXAMPLE_LENGTH = 28;
 export function showFilter(store) {
   const input = /** @type {HTMLInputElement} */ (byId("filter"));
   input.oninput = () => store.go({ filter: input.value }, "typing");
+  // The moment before the first key is time enough to gather what a bare word is sought in.
+  input.onfocus = () => {
+    for (const trial of store.run.trials) store.fields.searchText(trial);
+  };
   showSyntax(store);
   store.watch(["filter", "finding", "trial"], () => {
     const { state, filtered } = store;

@@ -65,29 +65,20 @@ export class Fields {
     );
   }
 
-  /** @param {Trial} trial In lower case, all in which a bare word is sought, but shared config. */
+  /** @param {Trial} trial In lower case, its own values that are text. A bare word is sought in it. */
   searchText(trial) {
-    const { id, status, node, error, message, marks } = this.own;
     this.#searchTexts[trial.index] ??= [
-      ...[id, status, node, error, message, marks].flatMap((field) => field.texts(trial)),
-      configText(this.varying, trial),
+      trial.id,
+      trial.status,
+      this.own.marks.texts(trial).join("\n"),
+      trial.attempts.map((attempt) => attempt.node).join("\n"),
+      trial.crashes.map(({ type, message }) => `${type}\n${message}`).join("\n"),
+      trial.config.join("\n"),
     ]
       .join("\n")
       .toLowerCase();
     return this.#searchTexts[trial.index];
   }
-}
-
-/** @param {Field[]} fields @param {Trial} trial */
-export function configText(fields, trial) {
-  let text = "";
-  for (const field of fields) {
-    for (const exact of field.texts(trial)) {
-      const shown = field.shown(trial);
-      text += `${field.name}=${exact}\n${shown === exact ? "" : `${shown}\n`}`;
-    }
-  }
-  return text;
 }
 
 /** @param {string} name @param {(trial: Trial) => string[]} texts @returns {Field} */

@@ -1,7 +1,7 @@
 // Which trials a filter keeps: those for which every term holds.
 
 import { duration } from "../kit/format.js";
-import { configText, MARKS, numberIn } from "./fields.js";
+import { MARKS, numberIn } from "./fields.js";
 import { FilterError, parseTerms } from "./syntax.js";
 
 /** @import { Fields } from "./fields.js" */
@@ -46,9 +46,15 @@ function testOf(fields, term) {
 
 /** @param {Fields} fields @param {string} typed @returns {Test} */
 function wordTest(fields, typed) {
-  const [word, [any]] = [typed.toLowerCase(), fields.run.trials];
-  if (any && configText(fields.shared, any).toLowerCase().includes(word)) return () => true;
-  return (trial) => fields.searchText(trial).includes(word);
+  const word = typed.toLowerCase();
+  /** @param {string} text */
+  const hasWord = (text) => text.toLowerCase().includes(word);
+  if (fields.run.sharedConfig.flat().some(hasWord)) return () => true;
+  const hasKey = fields.varying.filter(({ name }) => hasWord(name)).map(presence);
+  // A number may be typed as the page has rounded it.
+  const numeric = Number.isNaN(numberIn(word)) ? [] : [...fields.varying, ...fields.shared];
+  const others = [...hasKey, ...numeric.map((field) => equality(field, word))];
+  return (trial) => fields.searchText(trial).includes(word) || others.some((test) => test(trial));
 }
 
 /** @param {Fields} fields @param {Term} term @returns {Test} */

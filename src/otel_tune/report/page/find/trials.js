@@ -2,6 +2,7 @@
 
 import { byId, element, link } from "../kit/dom.js";
 import { label } from "../kit/format.js";
+import { catchUp } from "../kit/later.js";
 import { shareBar, shares } from "../kit/parts.js";
 import { Table } from "../kit/table.js";
 import { holdsResources } from "../run/load.js";
@@ -20,8 +21,12 @@ export function showTrials(store) {
   const table = new Table(columnsOf(store), "-duration", ROWS_AT_FIRST);
   table.onSort = (sort) => store.go({ sort });
   byId("trials").append(table.element);
-  store.watch(["filter", "finding", "sort"], () => table.show(store.shown, store.state.sort));
-  byId("export").onclick = () => downloadCsv(`${run.runId}-trials.csv`, fields.all, table.rows);
+  const list = () => table.show(store.shown, store.state.sort);
+  store.watch(["filter", "finding", "sort"], list, "trials");
+  byId("export").onclick = () => {
+    catchUp();
+    downloadCsv(`${run.runId}-trials.csv`, fields.all, table.rows);
+  };
 }
 
 /** @param {Store} store @returns {Column[]} */

@@ -15,7 +15,7 @@ export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(
 export function element(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
   const made = document.createElement(tag);
-  made.classList.add(...classes);
+  if (classes.length) made.className = classes.join(" ");
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function")
       made.addEventListener(name, /** @type {EventListener} */ (value));

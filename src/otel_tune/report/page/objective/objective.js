@@ -52,7 +52,7 @@ export function showObjective(store) {
         element("li", {}, `An even sample of ${number(withCurves.length)} trials is drawn.`),
     );
   }
-  store.watch(["filter", "finding", "trial"], draw);
+  store.watch(["filter", "finding", "trial"], draw, "objective");
   onRestyle(draw);
 }
 

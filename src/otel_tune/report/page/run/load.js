@@ -1,7 +1,7 @@
 // Unpacks the run from the page, and works out once what several parts need.
 
 import { byId } from "../kit/dom.js";
-import { firstAfter, overlap, sum } from "../kit/numbers.js";
+import { firstAfter, overlap } from "../kit/numbers.js";
 
 /** @param {string} phase */
 export const holdsResources = (phase) => phase !== "queued" && phase !== "paused";
@@ -25,8 +25,13 @@ export async function loadRun() {
 
 /** @param {Run} run @param {PackedTrial} packed @param {number} index @returns {Trial} */
 function unpackTrial({ phases, ticks, nodes }, packed, index) {
-  const seconds = Object.fromEntries(phases.map((phase, i) => [phase, packed.seconds[i]]));
-  const held = sum(phases.filter(holdsResources).map((phase) => seconds[phase]));
+  /** @type {Record<string, number>} */
+  const seconds = {};
+  let held = 0;
+  phases.forEach((phase, i) => {
+    seconds[phase] = packed.seconds[i];
+    if (holdsResources(phase)) held += seconds[phase];
+  });
   const blocks = packed.blocks.map(([start, length, steps, spent]) => ({
     start: start / ticks,
     end: (start + length) / ticks,
@@ -38,7 +43,7 @@ function unpackTrial({ phases, ticks, nodes }, packed, index) {
     const { host = "", name = "unknown" } = nodes[attempt.nodeId ?? ""] ?? {};
     Object.assign(attempt, { host, node: name });
   }
-  return { ...packed, index, seconds, held, blocks };
+  return Object.assign(packed, { index, seconds, held, blocks });
 }
 
 /** @param {Run} run @param {Block} block @param {string} phase */

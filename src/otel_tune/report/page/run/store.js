@@ -4,13 +4,14 @@
 import { Fields } from "../find/fields.js";
 import { applyFilter } from "../find/filter.js";
 import { reveal } from "../kit/dom.js";
+import { catchUp, isInSight, putOff } from "../kit/later.js";
 import { hashOf, KEYS, stateFrom } from "./address.js";
 
 // Browsers refuse to rewrite an address more often than a few times a second.
 const REWRITE_EVERY_MS = 350;
 
 export class Store {
-  /** @type {{keys: (keyof State)[], listener: () => void}[]} */
+  /** @type {{keys: (keyof State)[], listener: () => void, part?: string}[]} */
   #watchers = [];
   #gesture = "";
   #rewrite = 0;
@@ -48,9 +49,10 @@ export class Store {
    * Calls `listener` now, and whenever one of `keys` has changed.
    * @param {(keyof State)[]} keys
    * @param {() => void} listener
+   * @param {string} [part] The id of what it draws, if that may lag while it is out of sight.
    */
-  watch(keys, listener) {
-    this.#watchers.push({ keys, listener });
+  watch(keys, listener, part) {
+    this.#watchers.push({ keys, listener, part });
     listener();
   }
 
@@ -77,9 +79,14 @@ export class Store {
       this.filtered = applyFilter(this.fields, this.run.trials, state.filter);
     }
     if (changed.includes("filter") || changed.includes("finding")) this.shown = this.#narrowed();
-    for (const { keys, listener } of this.#watchers) {
-      if (keys.some((key) => changed.includes(key))) listener();
-    }
+    const due = this.#watchers.filter(({ keys }) => keys.some((key) => changed.includes(key)));
+    // Asked before anything is drawn, when the answer needs no new layout.
+    const mayLag = due.map(({ part }) => part && !isInSight(part));
+    due.forEach(({ listener, part }, i) => {
+      if (part && mayLag[i]) putOff(part, listener);
+      else listener();
+    });
+    if (this.#gesture !== "typing") catchUp();
   }
 
   #narrowed() {

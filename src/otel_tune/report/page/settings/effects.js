@@ -4,8 +4,8 @@
 // members. A group stands out if a random draw of its size would hardly ever hold so many of them.
 
 import { duration, number, percent } from "../kit/format.js";
-import { median } from "../kit/numbers.js";
-import { split } from "./groups.js";
+import { median, sum } from "../kit/numbers.js";
+import { sizes } from "./groups.js";
 
 /** @import { Setting } from "./groups.js" */
 /** @typedef {{setting: Setting, group: number, outcome: string, chance: number, says: string}} Effect */
@@ -32,21 +32,21 @@ export const medianStep = (byPace) => median(byPace.map((trial) => trial.meanSte
  * @param {Trial[]} byPace Those that have taken a step, the quickest first.
  */
 export function effectsIn(settings, started, byPace) {
-  const troubles = TROUBLES.map(({ name, happened }) => ({ name, hit: started.filter(happened) }));
-  const seen = troubles.filter(({ hit }) => hit.length);
-  const tests =
-    settings.reduce((count, { values }) => count + values.length, 0) * (seen.length + 1);
-  const limit = FALSE_ALARMS / tests;
+  /** @param {Trial[]} trials */
+  const indexes = (trials) => trials.map(({ index }) => index);
+  const [all, paced] = [indexes(started), indexes(byPace)];
+  const troubles = TROUBLES.map(({ name, happened }) => ({
+    name,
+    hit: indexes(started.filter(happened)),
+  })).filter(({ hit }) => hit.length);
+  const groups = sum(settings.map(({ values }) => values.length));
+  const limit = FALSE_ALARMS / (groups * (troubles.length + 1));
   return settings
-    .flatMap((setting) => {
-      const groups = split(setting, started);
-      const found = seen.map(({ name, hit }) =>
-        troubled(setting, groups, name, hit, started.length),
-      );
-      return [slow(setting, byPace, limit), ...found].flatMap((each) =>
-        each.sort(bySureness).slice(0, 1),
-      );
-    })
+    .flatMap((setting) => [
+      slow(setting, byPace, paced, limit),
+      ...troubles.map(({ name, hit }) => troubled(setting, name, hit, all)),
+    ])
+    .flatMap((effects) => effects.sort(bySureness).slice(0, 1))
     .filter(({ chance }) => chance < limit)
     .sort(bySureness);
 }
@@ -54,19 +54,25 @@ export function effectsIn(settings, started, byPace) {
 /** @param {Effect} a @param {Effect} b */
 const bySureness = (a, b) => a.chance - b.chance;
 
-/** @param {Setting} setting @param {Trial[]} byPace @param {number} limit @returns {Effect[]} */
-function slow(setting, byPace, limit) {
-  return split(setting, byPace).flatMap((members, group) => {
-    if (!members.length || members.length === byPace.length) return [];
-    // Ties with the last of the slowest count as slow too.
-    const least = byPace[byPace.length - members.length].meanStep ?? 0;
-    /** @param {Trial[]} trials */
-    const slowAmong = (trials) =>
-      trials.length - 1 - trials.findLastIndex((t) => (t.meanStep ?? 0) < least);
-    const chance = chanceOf(slowAmong(members), members.length, slowAmong(byPace), byPace.length);
+/**
+ * @param {Setting} setting
+ * @param {Trial[]} byPace
+ * @param {number[]} paced Their indexes.
+ * @param {number} limit
+ * @returns {Effect[]}
+ */
+function slow(setting, byPace, paced, limit) {
+  return sizes(setting, paced).flatMap((size, group) => {
+    if (!size || size === paced.length) return [];
+    let first = paced.length - size;
+    // Ties with the quickest of the slow count as slow too.
+    while (byPace[first - 1]?.meanStep === byPace[first].meanStep) first--;
+    const hits = sizes(setting, paced.slice(first))[group];
+    const chance = chanceOf(hits, size, paced.length - first, paced.length);
     if (chance >= limit) return [];
-    const others = byPace.filter(({ index }) => setting.groupOf[index] !== group);
-    const [own, rest] = [medianStep(members), medianStep(others)];
+    const [own, rest] = [true, false].map((isMember) =>
+      medianStep(byPace.filter(({ index }) => (setting.groupOf[index] === group) === isMember)),
+    );
     if (own < MIN_RATIO * rest) return [];
     const says = `the median step takes ${duration(own)}, against ${duration(rest)} in the rest`;
     return [{ setting, group, outcome: "slow", chance, says }];
@@ -75,20 +81,22 @@ function slow(setting, byPace, limit) {
 
 /**
  * @param {Setting} setting
- * @param {Trial[][]} groups
  * @param {string} outcome
- * @param {Trial[]} hit
- * @param {number} all
+ * @param {number[]} hit The indexes of the trials that had it.
+ * @param {number[]} all
  * @returns {Effect[]}
  */
-function troubled(setting, groups, outcome, hit, all) {
-  return split(setting, hit).flatMap(({ length: hits }, group) => {
-    const size = groups[group].length;
-    const rest = (hit.length - hits) / (all - size);
+function troubled(setting, outcome, hit, all) {
+  const groups = sizes(setting, all);
+  return sizes(setting, hit).flatMap((hits, group) => {
+    const size = groups[group];
+    const rest = (hit.length - hits) / (all.length - size);
     if (!hits || !(hits / size >= MIN_RATIO * rest)) return [];
     const own = `${number(hits)} of ${number(size)} trials ${outcome} (${percent(hits / size)})`;
     const says = `${own}, against ${rest ? percent(rest) : "none"} of the rest`;
-    return [{ setting, group, outcome, chance: chanceOf(hits, size, hit.length, all), says }];
+    return [
+      { setting, group, outcome, chance: chanceOf(hits, size, hit.length, all.length), says },
+    ];
   });
 }
 

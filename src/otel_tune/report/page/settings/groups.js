@@ -15,47 +15,50 @@ const RANGES = 4;
 
 /** @param {Field} field @param {Trial[]} trials All of the run's. @returns {Setting} */
 export function settingOf(field, trials) {
-  const numbers = Float64Array.from(trials, field.number).filter(Number.isFinite).sort();
-  const distinct = numbers.filter((value, i) => value !== numbers[i - 1]).length;
-  const ranges = distinct > MAX_VALUES ? rangesOf(field, trials, numbers) : [];
-  const single = trials.filter(
-    (trial) =>
-      !(ranges.length && Number.isFinite(field.number(trial))) && field.texts(trial).length,
-  );
+  const groupOf = new Int8Array(trials.length).fill(-1);
+  const values = putInRanges(field, trials, groupOf);
+  const single = trials.filter((trial) => groupOf[trial.index] < 0 && field.texts(trial).length);
   const commonest = [...groupBy(single, field.shown)]
     .sort(([, a], [, b]) => b.length - a.length)
     .slice(0, MAX_VALUES)
-    .sort(([a, [x]], [b, [y]]) => field.number(x) - field.number(y) || a.localeCompare(b, "en"))
-    .map(([value, members]) => ({ value: quoted(value), members }));
-  const groups = [...ranges, ...commonest];
-  const groupOf = new Int8Array(trials.length).fill(-1);
-  groups.forEach(({ members }, group) => {
-    for (const { index } of members) groupOf[index] = group;
-  });
-  return { field, values: groups.map(({ value }) => value), groupOf };
+    .sort(([a, [x]], [b, [y]]) => field.number(x) - field.number(y) || a.localeCompare(b, "en"));
+  for (const [value, members] of commonest) {
+    for (const { index } of members) groupOf[index] = values.length;
+    values.push(quoted(value));
+  }
+  return { field, values, groupOf };
 }
 
 /**
- * Ranges with about as many trials in each, so that a log scale needs no special care.
+ * Where there are many numbers, makes ranges with about as many trials in each, so that a log scale
+ * needs no special care.
  * @param {Field} field
  * @param {Trial[]} trials
- * @param {Float64Array} sorted
+ * @param {Int8Array} groupOf
  */
-function rangesOf(field, trials, sorted) {
-  const lows = Array.from(
-    { length: RANGES },
-    (_, i) => sorted[Math.floor((i * sorted.length) / RANGES)],
-  );
-  const byRange = groupBy(trials, (trial) =>
-    lows.findLastIndex((low) => field.number(trial) >= low),
-  );
-  return lows.flatMap((_, i) => {
-    const members = byRange.get(i);
-    if (!members) return [];
-    const lowest = members.reduce((a, b) => (field.number(b) < field.number(a) ? b : a));
-    const highest = members.reduce((a, b) => (field.number(b) > field.number(a) ? b : a));
-    return [{ value: [...new Set([lowest, highest].map(field.shown))].join(".."), members }];
+function putInRanges(field, trials, groupOf) {
+  const numbers = trials.map(field.number);
+  const sorted = new Float64Array(numbers.filter(Number.isFinite)).sort();
+  const distinct = sorted.reduce((count, value, i) => count + Number(value !== sorted[i - 1]), 0);
+  if (distinct <= MAX_VALUES) return [];
+  const starts = Array.from({ length: RANGES }, (_, i) => Math.floor((i * sorted.length) / RANGES));
+  const lows = [...new Set(starts.map((start) => sorted[start]))];
+  numbers.forEach((value, index) => {
+    if (Number.isFinite(value)) groupOf[index] = lows.findLastIndex((low) => value >= low);
   });
+  return lows.map((low, i) => {
+    const high = sorted[i + 1 < lows.length ? sorted.indexOf(lows[i + 1]) - 1 : sorted.length - 1];
+    return [...new Set([low, high])]
+      .map((end) => field.shown(trials[numbers.indexOf(end)]))
+      .join("..");
+  });
+}
+
+/** @param {Setting} setting @param {number[]} indexes Of trials. How many are in each group. */
+export function sizes({ values, groupOf }, indexes) {
+  const counts = values.map(() => 0);
+  for (const index of indexes) if (groupOf[index] >= 0) counts[groupOf[index]]++;
+  return counts;
 }
 
 /** @param {Setting} setting @param {Trial[]} trials Each group keeps their order. */

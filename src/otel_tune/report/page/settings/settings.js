@@ -31,7 +31,7 @@ export function showSettings(store) {
   byId("settings").append(table.element);
   byId("settings").hidden = false;
 
-  store.watch(["filter", "finding", "setting"], () => {
+  function draw() {
     const started = store.shown.filter((trial) => trial.attemptCount);
     const byPace = allByPace.filter((trial) => store.isShown(trial));
     const effects = effectsIn(settings, started, byPace);
@@ -41,7 +41,8 @@ export function showSettings(store) {
     const setting = named ?? effects[0]?.setting ?? settings[0];
     select.selectedIndex = settings.indexOf(setting);
     table.show(rowsOf(setting, started, byPace));
-  });
+  }
+  store.watch(["filter", "finding", "setting"], draw, "settings");
 }
 
 /** @param {Store} store @param {string} term */

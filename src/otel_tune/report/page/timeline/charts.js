@@ -61,7 +61,11 @@ export class Charts {
 
   /** @param {import("./view.js").View} view */
   follow(view) {
-    for (const drawn of this.#drawn) drawn.setScale("x", { min: view.start, max: view.end });
+    const { start: min, end: max } = view;
+    for (const drawn of this.#drawn) {
+      const { x } = drawn.scales;
+      if (x.min !== min || x.max !== max) drawn.setScale("x", { min, max });
+    }
   }
 
   /** @param {import("./view.js").View} view */

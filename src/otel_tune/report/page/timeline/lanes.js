@@ -1,8 +1,9 @@
 // Painting the time axis, the driver's lane and the trials' lanes.
 
 import { duration, label } from "../kit/format.js";
-import { firstAfter, overlap, sum } from "../kit/numbers.js";
+import { firstAfter, overlap } from "../kit/numbers.js";
 import { holdsResources } from "../run/load.js";
+import { Bands } from "./bands.js";
 import { GUTTER } from "./view.js";
 
 /** @import { Row, Stay } from "./rows.js" */
@@ -14,11 +15,14 @@ const TEXT_HEIGHT = 13;
 const MARK_WIDTH = 12;
 // Blocks narrower than this are pooled, and drawn as bands by their share.
 const MIN_PIXELS = 3;
+// A narrower stay on an actor is pooled whole, without a look at each of its blocks.
+const MIN_STAY_PIXELS = 6;
 /** @type {Record<string, string>} */
 const INK = { training: "#fff", setup: "#fff", stopping: "page" };
 
-/** @param {Surface} surface @param {Stretch} [marked] */
+/** @param {Surface} surface @param {Stretch} [marked] It goes behind what has been painted. */
 export function paintBackground(surface, marked) {
+  surface.context.globalCompositeOperation = "destination-over";
   const { view, height } = surface;
   if (marked) {
     const [left, right] = [view.x(marked.start), view.x(marked.end)];
@@ -58,9 +62,17 @@ export function paintRows(surface, run, { rows, rowHeight, scrolled, current }) 
   const first = Math.floor(scrolled / rowHeight);
   const across = { left: 0, right: surface.view.width };
   const gap = rowHeight >= TEXT_HEIGHT ? 2 : 0.5;
-  let labelledUntil = -Infinity;
-  rows.slice(first, first + Math.ceil(surface.height / rowHeight) + 1).forEach((row, i) => {
+  const bands = new Bands(surface, run.phases);
+  const inSight = rows.slice(first, first + Math.ceil(surface.height / rowHeight) + 1);
+  const laidOut = inSight.map((row, i) => {
     const top = (first + i) * rowHeight - scrolled;
+    const painter = new RowPainter(surface, run, top + gap, rowHeight - 2 * gap);
+    painter.layOut(row, bands);
+    return { row, top, painter };
+  });
+  bands.paint();
+  let labelledUntil = -Infinity;
+  laidOut.forEach(({ row, top, painter }, i) => {
     if (row.beginsGroup && first + i) surface.box("muted", { ...across, top: top - 1, height: 1 });
     const isCurrent = row.stays.some((stay) => stay.trial === current);
     if (isCurrent) surface.box("accent", { ...across, top, height: rowHeight }, 0.2);
@@ -68,7 +80,7 @@ export function paintRows(surface, run, { rows, rowHeight, scrolled, current }) 
       surface.text(row.label, "text", 0, top + Math.max(rowHeight, TEXT_HEIGHT) / 2, GUTTER - 8);
       labelledUntil = top + TEXT_HEIGHT;
     }
-    new RowPainter(surface, run, top + gap, rowHeight - 2 * gap).paint(row);
+    painter.paint();
     if (isCurrent && row.stays.length > 1) outline(surface, row, current, top, rowHeight);
   });
 }
@@ -101,9 +113,16 @@ function caption(surface, texts, color, { left, right, top, height }) {
   if (text) surface.text(text, color, left + 5, top + height / 2 + 1);
 }
 
+/** @param {Block[]} blocks @param {number} from @param {number} to */
+function within(blocks, from, to) {
+  return blocks.slice(firstAfter(blocks, from), firstAfter(blocks, to) + 1);
+}
+
 class RowPainter {
-  /** @type {(Stretch & {mix: number[]}) | null} */
-  #pool = null;
+  /** @type {Stay[]} */
+  #stays = [];
+  /** @type {(Stretch & {trial: Trial, phase: string, steps: number})[]} */
+  #solids = [];
 
   /** @param {Surface} surface @param {Run} run @param {number} top @param {number} height */
   constructor(surface, run, top, height) {
@@ -114,19 +133,75 @@ class RowPainter {
     this.height = height;
   }
 
-  /** @param {Row} row */
-  paint(row) {
-    const { view } = this;
-    const stays = row.stays.filter((stay) => stay.end > view.start && stay.start < view.end);
-    for (const { trial, start, end } of stays) {
-      const [from, to] = [Math.max(start, view.start), Math.min(end, view.end)];
-      for (let i = firstAfter(trial.blocks, from); trial.blocks[i]?.start < to; i++) {
-        const block = trial.blocks[i];
-        this.#add(trial, block, Math.max(block.start, from), Math.min(block.end, to));
+  /**
+   * Pools its narrow blocks into bands, and keeps the others for `paint`.
+   * @param {Row} row
+   * @param {Bands} bands
+   */
+  layOut(row, bands) {
+    const { view, phases } = this;
+    const pixel = view.secondsPerPixel;
+    const pool = { start: NaN, end: NaN, mix: phases.map(() => 0) };
+    /** @param {number} leastWidth */
+    const drain = (leastWidth) => {
+      if (Number.isNaN(pool.start)) return;
+      const box = this.#box(pool.start, pool.end);
+      box.right = Math.max(box.left + leastWidth, box.right);
+      bands.add(box, pool.mix);
+      pool.start = NaN;
+      pool.mix.fill(0);
+    };
+    /** @param {number} start @param {number} end @param {number[]} mix */
+    const add = (start, end, mix) => {
+      if (start - pool.end > pixel) drain(1);
+      if (Number.isNaN(pool.start)) pool.start = start;
+      pool.end = end;
+      for (let i = 0; i < mix.length; i++) pool.mix[i] += mix[i];
+      if (end - pool.start >= MIN_PIXELS * pixel) drain(0);
+    };
+    this.#stays = row.stays.filter((stay) => stay.end > view.start && stay.start < view.end);
+    for (const stay of this.#stays) {
+      const { trial } = stay;
+      const [from, to] = [Math.max(stay.start, view.start), Math.min(stay.end, view.end)];
+      if (stay.end - stay.start < MIN_STAY_PIXELS * pixel) {
+        stay.mix ??= this.#mixOf(trial.blocks, stay);
+        add(from, to, stay.mix);
+        continue;
+      }
+      for (const block of within(trial.blocks, from, to)) {
+        const { phase, steps } = block;
+        const shown = { start: Math.max(block.start, from), end: Math.min(block.end, to) };
+        if (shown.end <= shown.start) continue;
+        if (phase && shown.end - shown.start >= MIN_PIXELS * pixel) {
+          drain(Number(shown.start - pool.end > pixel));
+          this.#solids.push({ trial, phase, steps, ...shown });
+        } else add(shown.start, shown.end, this.#mixOf([block], shown));
       }
     }
-    this.#drain(1);
-    for (const stay of stays) this.#marks(stay);
+    drain(1);
+  }
+
+  /** @param {Block[]} blocks @param {Stretch} stretch Their seconds within it, by phase. */
+  #mixOf(blocks, stretch) {
+    const total = this.phases.map(() => 0);
+    for (const block of within(blocks, stretch.start, stretch.end)) {
+      const { phase, mix, start, end } = block;
+      const seconds = overlap(block, stretch);
+      if (phase) total[this.phases.indexOf(phase)] += seconds;
+      if (mix && seconds)
+        mix.forEach((part, i) => {
+          total[i] += (part * seconds) / (end - start);
+        });
+    }
+    return total;
+  }
+
+  paint() {
+    for (const solid of this.#solids) {
+      const isCovered = solid.trial.stalls.some((stall) => overlap(stall, solid));
+      this.#solid(solid.phase, solid.steps, this.#box(solid.start, solid.end), isCovered);
+    }
+    for (const stay of this.#stays) this.#marks(stay);
   }
 
   /** @param {number} start @param {number} end @returns {Box} */
@@ -137,28 +212,6 @@ class RowPainter {
       top: this.top,
       height: this.height,
     };
-  }
-
-  /** @param {Trial} trial @param {Block} block @param {number} start @param {number} end */
-  #add(trial, block, start, end) {
-    if (end <= start) return;
-    const least = MIN_PIXELS * this.view.secondsPerPixel;
-    if (this.#pool && start - this.#pool.end > least / MIN_PIXELS) this.#drain(1);
-    if (block.phase && end - start >= least) {
-      this.#drain(0);
-      const isCovered = trial.stalls.some((stall) => overlap(stall, { start, end }));
-      this.#solid(block.phase, block.steps, this.#box(start, end), isCovered);
-      return;
-    }
-    this.#pool ??= { start, end, mix: this.phases.map(() => 0) };
-    const pool = this.#pool;
-    pool.end = end;
-    if (block.phase) pool.mix[this.phases.indexOf(block.phase)] += end - start;
-    const part = (end - start) / (block.end - block.start);
-    block.mix?.forEach((seconds, i) => {
-      pool.mix[i] += seconds * part;
-    });
-    if (end - pool.start >= least) this.#drain(0);
   }
 
   /** @param {string} phase @param {number} steps @param {Box} box @param {boolean} isCovered */
@@ -175,22 +228,6 @@ class RowPainter {
     });
     const name = phase === "training" ? `step${steps > 1 ? "s" : ""}` : label(phase);
     if (!isCovered) caption(surface, [name], INK[phase] ?? "#111", box);
-  }
-
-  /** @param {number} leastWidth */
-  #drain(leastWidth) {
-    if (!this.#pool) return;
-    const { start, end, mix } = this.#pool;
-    const band = this.#box(start, end);
-    band.right = Math.max(band.left + leastWidth, band.right);
-    const whole = sum(mix);
-    mix.forEach((seconds, i) => {
-      if (!seconds || band.right === band.left) return;
-      band.height = (this.height * seconds) / whole;
-      this.surface.box(this.phases[i], band);
-      band.top += band.height;
-    });
-    this.#pool = null;
   }
 
   /** @param {Stay} stay */

@@ -23,6 +23,7 @@ export class Surface {
     canvas.style.width = `${view.width}px`;
     canvas.style.height = `${height}px`;
     this.view = view;
+    this.density = density;
     this.height = height;
     this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.context.scale(density, density);

@@ -9,7 +9,7 @@ import { NO_PROCESS } from "../run/path.js";
 import { Charts } from "./charts.js";
 import { legendOf } from "./describe.js";
 import { paintBackground, paintRows, paintTop, TOP_HEIGHT } from "./lanes.js";
-import { rowsByNode, rowsByTrial } from "./rows.js";
+import { rowsByNode, rowsByTrial, staysByNode } from "./rows.js";
 import { Surface } from "./surface.js";
 import { GUTTER, View } from "./view.js";
 
@@ -22,8 +22,10 @@ export class Timeline {
   /** @type {import("./rows.js").Row[]} */
   #rows = [];
   #rowHeight = 0;
+  #isScrolled = false;
   /** @type {Trial | undefined} The chosen trial, or the one that the arrow keys have come to. */
   #current;
+  #byNode;
   #frame = 0;
   #scroller = byId("scroller");
 
@@ -32,6 +34,7 @@ export class Timeline {
     const { run } = store;
     this.store = store;
     this.view = new View(run.seconds);
+    this.#byNode = staysByNode(run);
     this.charts = new Charts(run);
     fill(byId("legend"), legendOf(run));
     const thinned = `Detail is thinned; totals are exact. ${run.thinned.join(" ")}`;
@@ -49,7 +52,10 @@ export class Timeline {
       this.view.show(start, end);
       this.#paintSoon();
     });
-    this.#scroller.onscroll = () => this.#paintSoon();
+    this.#scroller.onscroll = () => {
+      this.#isScrolled = this.#scroller.scrollTop > 0;
+      this.#paintSoon();
+    };
     onRestyle(() => this.#paint(true));
     this.#paint(true);
   }
@@ -85,12 +91,13 @@ export class Timeline {
   /** @param {boolean} isByNode */
   #arrange(isByNode) {
     const { shown, trial } = this.store;
-    this.#rows = isByNode ? rowsByNode(shown) : rowsByTrial(shown);
+    this.#rows = isByNode ? rowsByNode(this.store, this.#byNode) : rowsByTrial(shown);
     const least = isByNode ? ROW_HEIGHT.leastForANode : ROW_HEIGHT.leastForATrial;
     const fitted = Math.floor(LANES_HEIGHT / this.#rows.length);
     this.#rowHeight = Math.min(ROW_HEIGHT.most, Math.max(least, fitted));
     byId("extent").style.height = `${Math.max(1, this.#rows.length) * this.#rowHeight}px`;
-    this.#scroller.scrollTop = 0;
+    // Setting it makes the browser lay the page out, even if it does not change.
+    if (this.#isScrolled) this.#scroller.scrollTop = 0;
     this.#point(trial);
   }
 
@@ -120,23 +127,23 @@ export class Timeline {
     // A scroll bar may have come or gone.
     const isResized = view.width !== clientWidth;
     view.width = Math.max(GUTTER + 1, clientWidth);
+    view.density = devicePixelRatio;
     if (isRestyled || isResized) charts.redraw(view);
     else charts.follow(view);
-    /** @param {string} id @param {number} height */
-    const surface = (id, height) => {
-      const made = new Surface(/** @type {HTMLCanvasElement} */ (byId(id)), view, height);
-      paintBackground(made, finding?.stretch);
-      return made;
-    };
-    paintTop(surface("lanes-axis", TOP_HEIGHT), run);
     const [rows, rowHeight] = [this.#rows, this.#rowHeight];
-    const lanes = { rows, rowHeight, scrolled: scrollTop, current: this.#current };
-    paintRows(surface("lanes", clientHeight), run, lanes);
+    const axis = new Surface(canvas("lanes-axis"), view, TOP_HEIGHT);
+    const lanes = new Surface(canvas("lanes"), view, clientHeight);
+    paintTop(axis, run);
+    paintRows(lanes, run, { rows, rowHeight, scrolled: scrollTop, current: this.#current });
+    for (const surface of [axis, lanes]) paintBackground(surface, finding?.stretch);
     const inSight = Math.round(clientHeight / rowHeight);
     const cut = isPrinting() && inSight < rows.length;
     fill(byId("zoomed"), fromTo(view), cut && `, ${inSight} of ${number(rows.length)} lanes`);
   }
 }
+
+/** @param {string} id */
+const canvas = (id) => /** @type {HTMLCanvasElement} */ (byId(id));
 
 /** @param {Store} store */
 function layoutOf({ state, shown }) {

@@ -15,6 +15,8 @@ const TICK_STEPS = [
 
 export class View {
   width = GUTTER + 1;
+  /** `devicePixelRatio`, which is too slow to read for each block. */
+  density = 1;
   start = 0;
 
   /** @param {number} seconds The run's length. */
@@ -57,7 +59,7 @@ export class View {
   x(time) {
     const exact = GUTTER + (time - this.start) / this.secondsPerPixel;
     const clamped = Math.max(GUTTER, Math.min(this.width, exact));
-    return Math.round(clamped * devicePixelRatio) / devicePixelRatio;
+    return Math.round(clamped * this.density) / this.density;
   }
 
   /** @param {number} x */
