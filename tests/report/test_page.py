@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 import otel_tune
 from otel_tune.diagnosis.diagnose import diagnose
+from otel_tune.model import events as e
 from otel_tune.model.ids import trial_root
 from otel_tune.model.nested import Role, Usage
 from otel_tune.report import page_data
@@ -25,6 +26,7 @@ from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 pytestmark = pytest.mark.browser
 
 RECORDINGS = sorted(Path(__file__).with_name("recordings").glob("*.jsonl"))
+RELEASED = sorted(Path(__file__).parents[1].glob("fixtures/format-1/*.jsonl"))
 GUTTER, ROW = 130, 22
 
 
@@ -62,10 +64,30 @@ def test_everything_in_a_real_recording_can_be_clicked(page, show, journal):
         page.keyboard.press("Escape")
 
 
+@pytest.mark.parametrize("journal", RELEASED, ids=lambda path: path.stem)
+def test_a_releases_recording_opens_down_to_a_trial(page, show, journal):
+    show(journal)
+    column(page, "trial").first.get_by_role("button").click()
+    expect(page.locator("#trial")).to_contain_text("Phases")
+
+
 def test_the_first_screen_has_the_verdict_the_bar_and_the_advice(page, show):
     show(slow_driver())
     for text in (f"{CULPRIT} holding up", "51% waiting for driver", "idle 15%", "Fix: Callbacks"):
         expect(page.get_by_text(text).first).to_be_in_viewport()
+
+
+def test_a_failed_runs_headline_has_the_errors_message(page, show):
+    story = slow_driver()
+    story.tell(e.RunEnded(20.0, e.RunStatus.FAILED, e.Failure("OSError", "The disk is full.")))
+    show(story, 20)
+    expect(page.locator("h1")).to_have_text("This run failed with OSError: The disk is full.")
+
+
+def test_the_page_carries_the_licence_of_its_library(page, show):
+    show(Story(), until=0)
+    page.get_by_text("Licences").click()
+    expect(page.locator("#licences pre")).to_contain_text(re.compile("uPlot.*MIT License", re.S))
 
 
 def test_lanes_are_coloured_by_phase(page, show):
@@ -105,7 +127,7 @@ def test_the_pointer_zooms_and_pans(page, show):
 
 def test_the_keyboard_alone_reaches_findings_lanes_and_trials(page, show):
     show(hang(), 200)
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(column(page, "trial")).to_have_text(["t00000"])
     page.keyboard.press("Enter")
@@ -273,7 +295,7 @@ def test_grouping_by_node_keeps_a_lane_for_a_trial_that_never_started(page, show
 def test_tables_sort_both_ways(page, show):
     show(slow_driver())
     for expected in (["10", "9", "8", "7"], ["7", "8", "9", "10"]):
-        page.get_by_role("button", name=re.compile("^steps")).click()
+        page.locator("#trials").get_by_role("button", name=re.compile("^steps")).click()
         expect(column(page, "steps")).to_have_text(expected)
     expect(column(page, "in", "#culprits")).to_have_text([CULPRIT])
 

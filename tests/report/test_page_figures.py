@@ -58,8 +58,10 @@ def test_settings_that_do_not_matter_seldom_stand_out(in_module):
     ]
     alarms = in_module(
         "settings/effects.js",
-        """({ effectsIn }, [runs, settings]) => runs.map((trials) =>
-            effectsIn(settings, trials, trials.toSorted((a, b) => a.meanStep - b.meanStep)).length)""",
+        """({ effectsIn }, [runs, settings]) => runs.map((trials) => {
+            const byPace = trials.toSorted((a, b) => a.meanStep - b.meanStep);
+            return effectsIn(settings, trials, byPace).length;
+        })""",
         [runs, settings],
     )
     assert sum(map(bool, alarms)) <= 5

@@ -1,4 +1,4 @@
-"""From a finding to the line and back, the address and paper, on recordings of real runs."""
+"""From a finding to the line and back, and the address, on recordings of real runs."""
 
 import re
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from otel_tune.diagnosis.divergence import Divergences
 from otel_tune.diagnosis.objective import best_of, curve_of, diverged_trials
+from otel_tune.model.events import Reading
 from otel_tune.report.search import best_line
 from otel_tune.timeline.curve import Point
 from otel_tune.timeline.timeline import Timeline
@@ -52,7 +53,7 @@ class PageObjective:
     def omissions(self) -> Iterator[str]:
         """To be called after `trial`."""
         if self._stride > 1 and self._timeline.plan.metric:
-            yield f"One trial in {self._stride} has its curve here; otel-tune report draws them all."
+            yield f"One trial in {self._stride} has its curve here. otel-tune report has them all."
         if self._has_cut_curve:
             yield "Curves of the objective have fewer points than the recording."
 
@@ -83,7 +84,8 @@ class PageObjective:
         if (found := self._divergences.of(trial)) is None:
             return {"at": None, "how": "in an earlier run"}
         streak = found.streak
-        how = f"when {found.metric} turned {streak.value} at iteration {streak.iteration:,}"
+        value = "NaN" if streak.value is Reading.NAN else "infinite"
+        how = f"when {found.metric} turned {value} at iteration {streak.iteration:,}"
         return {"at": streak.began, "how": how}
 
 

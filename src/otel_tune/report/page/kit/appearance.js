@@ -1,6 +1,8 @@
 // Light, dark and paper. The style sheets follow these by themselves, and canvases must be told.
 
 import { byId, element } from "./dom.js";
+import { catchUp } from "./later.js";
+import { prepareForPaper } from "./paper.js";
 
 /** @type {Map<string, string>} */
 const colors = new Map();
@@ -21,7 +23,7 @@ export function color(name) {
   return found;
 }
 
-export const canvasFont = () => '12px system-ui, "Liberation Sans", sans-serif';
+export const CANVAS_FONT = '12px system-ui, "Liberation Sans", sans-serif';
 
 /** @param {() => void} paint Called when the colours or the page's width have changed. */
 export const onRestyle = (paint) => painters.push(paint);
@@ -58,17 +60,19 @@ function followTheme() {
 
 /** A browser lays the page out for paper too late for a canvas, so a class does it beforehand. */
 function followPrinting() {
-  /** @type {Element[]} */
-  let folded = [];
-  /** @param {boolean} isOn */
-  const setPrinting = (isOn) => {
-    document.documentElement.classList.toggle("printing", isOn);
-    for (const details of folded) details.toggleAttribute("open", isOn);
-    restyle();
-  };
+  const { classList } = document.documentElement;
+  let putBack = () => {};
   addEventListener("beforeprint", () => {
-    if (!isPrinting()) folded = [...document.querySelectorAll("section details:not([open])")];
-    setPrinting(true);
+    putBack();
+    classList.add("printing");
+    catchUp();
+    putBack = prepareForPaper();
+    restyle();
   });
-  addEventListener("afterprint", () => setPrinting(false));
+  addEventListener("afterprint", () => {
+    putBack();
+    putBack = () => {};
+    classList.remove("printing");
+    restyle();
+  });
 }

@@ -32,4 +32,3 @@ export function catchUp() {
 }
 
 addEventListener("scroll", () => [...waiting.values()].some(isInSight) && catchUp());
-addEventListener("beforeprint", catchUp);

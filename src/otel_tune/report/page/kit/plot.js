@@ -1,7 +1,7 @@
 // A chart of lines that each have their own points. uPlot draws it, and this finds what the
 // pointer is near.
 
-import { canvasFont, color } from "./appearance.js";
+import { CANVAS_FONT, color } from "./appearance.js";
 import { element, fill } from "./dom.js";
 import { measure } from "./format.js";
 import { largest, smallest } from "./numbers.js";
@@ -14,7 +14,7 @@ const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7].flatMap((n) => [n, 2 *
 /**
  * @typedef {object} Line
  * @property {number[]} xs Rising.
- * @property {(number | null)[]} ys Null leaves a gap.
+ * @property {number[]} ys
  * @property {string} color
  * @property {"line" | "stairs" | "bars" | "dots" | "mark"} [shape] A mark has only its `endMark`.
  * @property {number} [width]
@@ -48,7 +48,9 @@ export class Plot {
     this.clear();
     fill(this.#caption, y.title);
     this.#frame.ariaLabel = `${y.title}, against ${x.title}`;
-    this.#lines = lines.filter((line) => line.ys.some((value) => value !== null));
+    this.#lines = lines
+      .filter(({ ys }) => ys.length)
+      .map((line) => ({ ...line, ys: line.ys.map((value) => placed(y, value)) }));
     if (!this.#lines.length) {
       fill(this.#frame, element("p.aside", {}, "There is nothing to draw."));
       return;
@@ -68,11 +70,11 @@ export class Plot {
         ),
         y: scaleOf(
           y,
-          this.#lines.flatMap((line) => line.ys.filter((value) => value !== null)),
+          this.#lines.flatMap((line) => line.ys),
         ),
       },
       axes: [
-        { ...axisOf(x), size: 24, label: x.title, labelSize: 18, labelFont: canvasFont() },
+        { ...axisOf(x), size: 24, label: x.title, labelSize: 18, labelFont: CANVAS_FONT },
         { ...axisOf(y), size: 62, space: 28 },
       ],
       series: [{}, ...this.#lines.map(seriesOf)],
@@ -99,8 +101,8 @@ export class Plot {
     ctx.textBaseline = "middle";
     for (const { xs, ys, endMark, color: name } of this.#lines) {
       if (!endMark) continue;
-      const last = ys.findLastIndex((value) => value !== null);
-      const top = drawn.valToPos(Number(ys[last]), "y", true);
+      const last = ys.length - 1;
+      const top = drawn.valToPos(ys[last], "y", true);
       ctx.fillStyle = color(name);
       const inSight = Math.max(bbox.top, Math.min(top, bbox.top + bbox.height));
       ctx.fillText(endMark, drawn.valToPos(xs[last], "x", true), inSight);
@@ -130,7 +132,6 @@ export class Plot {
     let least = NEAR_PIXELS;
     for (const line of this.#lines.filter((each) => each.describe)) {
       for (const [index, y] of line.ys.entries()) {
-        if (y === null) continue;
         const across = drawn.valToPos(line.xs[index], "x") - offsetX;
         const down = line.shape === "bars" ? 0 : drawn.valToPos(y, "y") - offsetY;
         const distance = Math.hypot(across, down);
@@ -151,23 +152,34 @@ export function timeUnit(seconds) {
   return seconds < 5 * 3600 ? [60, "minutes"] : [3600, "hours"];
 }
 
-/** @param {Axis} axis @param {number[]} values @returns {uPlot.Scale} */
-function scaleOf({ range, isLog, fromZero }, values) {
-  const [low, high] = range ?? [fromZero ? 0 : smallest(values), largest(values)];
-  const scale = { time: false, auto: true };
-  if (isLog) return { ...scale, distr: 3, range: () => [low / 1.2, high * 1.2] };
+/**
+ * A log scale is drawn as a linear one of exponents. uPlot's own loses its labels past 1e17, which
+ * a loss on its way to infinity passes.
+ * @param {Axis} axis
+ * @param {number} value
+ */
+const placed = ({ isLog }, value) =>
+  isLog ? Math.log10(Math.max(value, Number.MIN_VALUE)) : value;
+
+/** @param {Axis} axis @param {number[]} values As they are placed. @returns {uPlot.Scale} */
+function scaleOf(axis, values) {
+  const { range, fromZero } = axis;
+  const [low, high] = range?.map((end) => placed(axis, end)) ?? [
+    fromZero ? 0 : smallest(values),
+    largest(values),
+  ];
   const margin = (high - low || Math.abs(high) || 1) / 25;
-  return { ...scale, range: () => [low - (fromZero ? 0 : margin), high + margin] };
+  return { time: false, auto: true, range: () => [low - (fromZero ? 0 : margin), high + margin] };
 }
 
 /** @param {Axis} axis @returns {uPlot.Axis} */
-const axisOf = ({ isWhole }) => ({
+const axisOf = ({ isWhole, isLog }) => ({
   stroke: color("muted"),
-  font: canvasFont(),
-  grid: { stroke: color("rule"), width: 1, filter: (_, ticks) => ticks },
+  font: CANVAS_FONT,
+  grid: { stroke: color("rule"), width: 1 },
   ticks: { show: false },
-  values: (_, ticks) => ticks.map((tick) => (tick === null ? "" : tickText(tick))),
-  ...(isWhole && { incrs: WHOLE_STEPS }),
+  values: (_, ticks) => ticks.map((tick) => tickText(isLog ? 10 ** tick : tick)),
+  ...((isWhole || isLog) && { incrs: WHOLE_STEPS }),
 });
 
 /** @param {number} tick */

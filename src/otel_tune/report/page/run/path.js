@@ -49,7 +49,8 @@ export function pathOf(run, finding, trial = run.trialsById.get(finding.trials[0
   const changes = "changes" in run.estimates ? run.estimates.changes : [];
   const mended = changes.find(({ removes }) => removes === finding.kind);
   if (mended) {
-    const title = `without it, a run of ${duration(mended.seconds)}`;
+    const isAlone = run.findings.every((other) => other === finding || other.kind !== finding.kind);
+    const title = `without ${isAlone ? "it" : "any like it"}, a run of ${duration(mended.seconds)}`;
     add("change", title, { change: finding.kind, at: "estimates" });
   }
   return steps;

@@ -11,12 +11,12 @@ export function showDriver({ driver, seconds }) {
   /** @type {import("../kit/table.js").Column<Culprit>[]} */
   const columns = [
     timeColumn("time", (culprit) => culprit.seconds),
+    { title: "in", kind: "long", value: (culprit) => culprit.name },
     numberColumn("of the run", (culprit) => culprit.seconds / seconds, percent),
     numberColumn("calls", (culprit) => culprit.calls, number),
     timeColumn("mean", (culprit) => culprit.seconds / culprit.calls),
     timeColumn("longest", (culprit) => culprit.longest || null),
     { title: "kind", value: (culprit) => culprit.work },
-    { title: "in", kind: "long", value: (culprit) => culprit.name },
   ];
   const table = new Table(columns, "-time", ROWS_AT_FIRST);
   table.show(driver.culprits);

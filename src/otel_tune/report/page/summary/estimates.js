@@ -48,7 +48,11 @@ export function showEstimates(store) {
           "★ is the run as recorded. ",
           [...sizeNotes].map((note) => `${note} `),
         ],
-        withCode(`\`otel-tune whatif ${runId}\` answers other questions.`),
+      ),
+      element(
+        "p.aside",
+        {},
+        withCode(`\`otel-tune whatif ${runId}\` takes these options and others.`),
       ),
     ),
   );
@@ -83,7 +87,7 @@ function changeRow(store, { title, options, removes, notes, ...figures }) {
       "td.change",
       {},
       finding ? link(title, () => goBack(finding), { title: "Show the finding" }) : title,
-      element("span.aside", {}, element("kbd", {}, options), " ", notes.join(" ")),
+      element("span.aside", {}, notes.join(" "), " ", element("kbd", {}, options)),
     ),
     figure(figures.seconds, figures.secondsChange),
     figure(figures.cost, figures.costChange),

@@ -1,6 +1,6 @@
 // Drawing on a canvas whose horizontal axis is the run's time.
 
-import { canvasFont, color, isPrinting } from "../kit/appearance.js";
+import { CANVAS_FONT, color, isPrinting } from "../kit/appearance.js";
 import { visible } from "../kit/format.js";
 
 /** @typedef {{left: number, right: number, top: number, height: number}} Box */
@@ -27,7 +27,7 @@ export class Surface {
     this.height = height;
     this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.context.scale(density, density);
-    this.context.font = canvasFont();
+    this.context.font = CANVAS_FONT;
     this.context.textBaseline = "middle";
   }
 
