@@ -25,8 +25,15 @@ from tests.support.stories import sweep
 OPENINGS = 5
 # A bare word is sought in everything, and those that keep most trials have most to draw.
 FILTERS = ("node", "x3<0.5", "x0=0.1..0.9 -status=error duration>10s", "t09999", "")
+# What is out of sight is drawn after a pause in the typing, so each part is timed in sight.
+PARTS = ("#timeline", "#objective", "#trials")
 # The second frame begins once the first has been drawn.
 DRAWN = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+# Timed inside the page, since Playwright looks for a selector only now and then.
+TIME_OPENING = f"""window.opened = new Promise((done) => {{
+    const watched = {{ subtree: true, attributeFilter: ["aria-busy"] }};
+    new MutationObserver(done).observe(document, watched);
+}}).then(() => {DRAWN}).then(() => performance.now())"""
 TYPE = f"""async (text) => {{
     const [input, began] = [document.getElementById("filter"), performance.now()];
     input.value = text;
@@ -67,19 +74,21 @@ def main(trials: int = 10_000, steps: int = 20) -> None:
         print(f"{path.stat().st_size / 1e6:.1f} MB")
         for _ in range(OPENINGS):
             tab = browser.new_page(viewport={"width": 1280, "height": 800})
+            tab.add_init_script(TIME_OPENING)
             tab.goto(path.as_uri())
-            tab.wait_for_selector(READY)
-            opened_in.append(tab.evaluate(f"{DRAWN}.then(() => performance.now())") / 1000)
-            tab.locator("#timeline").scroll_into_view_if_needed()
+            opened_in.append(tab.evaluate("opened") / 1000)
             tab.get_by_label("Filter trials").focus()
-            tab.evaluate(DRAWN)
-            for text in FILTERS:
-                filtered_in[text].append(tab.evaluate(TYPE, text))
+            for part in PARTS:
+                tab.locator(part).evaluate("(part) => part.scrollIntoView()")
+                for text in FILTERS:
+                    tab.wait_for_selector(READY)
+                    tab.evaluate(DRAWN)
+                    filtered_in[part, text].append(tab.evaluate(TYPE, text))
             tab.close()
     print(f"The median of {OPENINGS}, and the longest:")
     print(f"opened in {median(opened_in):.2f} s, {max(opened_in):.2f} s")
-    for text, times in filtered_in.items():
-        print(f"filtered by {text!r} in {median(times):.0f} ms, {max(times):.0f} ms")
+    for (part, text), times in filtered_in.items():
+        print(f"{part} filtered by {text!r} in {median(times):.0f} ms, {max(times):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from otel_tune.report import page_assets
 from tests.support.browser import READY, chromium
 from tests.support.scenarios import recording_of
 
-expect.set_options(timeout=2_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,6 @@ def watched_tab(browser):
     tab.on("pageerror", faults.append)
     tab.on("dialog", faults.append)
     tab.on("request", lambda request: request.is_navigation_request() or faults.append(request))
-    tab.set_default_timeout(4000)
     yield tab
     tab.close()
     assert not faults

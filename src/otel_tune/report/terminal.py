@@ -119,7 +119,7 @@ def _places(timeline: Timeline) -> Iterator[str]:
 
 
 def _driver(timeline: Timeline, limit: int) -> Iterator[str]:
-    ranked = timeline.driver.ranked()[:limit]
+    ranked = timeline.driver.totals()[:limit]
     if not ranked or not timeline.now:
         return
     opening = f"  The driver was busy {percent(timeline.driver.busy / timeline.now)} of the time"

@@ -44,7 +44,8 @@ class DriverLoad:
 
     def totals(self) -> list[Culprit]:
         """As `ranked`, for a reader: a call that has not returned counts too."""
-        return [self._total(culprit) for culprit in self.ranked()]
+        totals = map(self._total, self.culprits.values())
+        return sorted(totals, key=lambda culprit: culprit.seconds, reverse=True)
 
     def busiest_between(self, start: float, end: float) -> str | None:
         """The culprit whose recent slow calls fill at least half of this stretch."""
@@ -86,10 +87,12 @@ class DriverLoad:
             calls, longest = calls + 1, max(longest, self.last_heartbeat - call.since)
         # The callers of an open call have not returned either.
         calls = max(1, calls)
+        # Small sums come late, and never if the driver is killed.
+        seconds = culprit.seconds or longest
         if longest:
-            # Quick calls are only summed, and small sums come late, so hold it to what can be.
-            longest = min(max(longest, culprit.seconds / calls), culprit.seconds)
-        return replace(culprit, calls=calls, longest=longest)
+            # Quick calls, this one's or those inside it, are only summed.
+            longest = min(max(longest, seconds / calls), seconds)
+        return replace(culprit, calls=calls, seconds=seconds, longest=longest)
 
     def _culprit(self, name: str, work: Work) -> Culprit:
         if name not in self.culprits:

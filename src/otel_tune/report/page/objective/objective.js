@@ -46,7 +46,7 @@ export function showObjective(store) {
       best && legendEntry("training", "best"),
       store.trial && legendEntry("text", "chosen"),
       withCurves.some((trial) => trial.diverged) &&
-        element("li", {}, element("span.DIVERGED", {}, "◆"), " diverged after this point"),
+        element("li", {}, element("span.DIVERGED", {}, "◆"), " diverged"),
       mode && element("li", {}, "A dot is a trial's latest value."),
       withCurves.length > MAX_CURVES + 2 &&
         element("li", {}, `An even sample of ${number(withCurves.length)} trials is drawn.`),

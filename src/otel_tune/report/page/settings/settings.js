@@ -53,11 +53,7 @@ const termLink = (store, term) =>
 function effectsPart(store, effects, count) {
   const among = `Among ${plural(count, "started trial")}`;
   if (!effects.length) {
-    return element(
-      "p",
-      {},
-      `${among}, no setting is slower or fails more than chance would explain.`,
-    );
+    return element("p", {}, `${among}, no setting taken alone stands out beyond chance.`);
   }
   const items = effects
     .slice(0, MAX_EFFECTS)

@@ -35,6 +35,12 @@ export function processesOf(run, trial) {
       stack,
     });
   };
+  /** @param {ChildStack[]} children @param {string} host */
+  const mergeChildren = (children, host) => {
+    for (const { pid, name, stack } of children) {
+      merge({ depth: 1, title: `child ${name}`, scope: "children", host, pid, stack });
+    }
+  };
 
   mergeOwn(trial.attempts.at(-1));
   for (const stall of trial.stalls) {
@@ -42,15 +48,13 @@ export function processesOf(run, trial) {
     mergeOwn(attempt, stall.heldUpBy ? undefined : stall.stack);
     const holder = rows.find(({ title }) => title === stall.heldUpBy);
     if (holder && !holder.stack) holder.stack = stall.stack;
-    const host = holder?.host ?? attempt?.host ?? "";
-    for (const { pid, name, stack } of stall.children) {
-      merge({ depth: 1, title: `child ${name}`, scope: "children", host, pid, stack });
-    }
+    mergeChildren(stall.children, holder?.host ?? attempt?.host ?? "");
   }
-  for (const { chain } of run.findings.filter(({ trials }) => trials[0] === trial.id)) {
+  for (const { chain, children } of run.findings.filter(({ trials }) => trials[0] === trial.id)) {
     chain.forEach((link, depth) => {
       merge({ ...link, depth, isStill: true });
     });
+    if (chain.length) mergeChildren(children, chain[chain.length - 1].host);
   }
   return rows;
 }
