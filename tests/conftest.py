@@ -15,8 +15,15 @@ os.environ["OTEL_TUNE_STRICT"] = "1"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all-scenarios", action="store_true", help="about 25 minutes more")
+    parser.addoption("--thorough", action="store_true", help="also what CI has no time for")
     parser.addoption("--record", action="store_true", help="keep the scenarios' recordings")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        left_out = [item for item in items if item.get_closest_marker("thorough")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture

@@ -2,8 +2,15 @@
 
 import json
 
+import pytest
+
+from otel_tune.ray_compat import capabilities
+
+EVERY = {name for name, it in vars(capabilities).items() if isinstance(it, capabilities.Capability)}
+FAR_REACHING = {"SNAPSHOTS", "PLUGINS", "PROBE", "GCS"}
+
 SCRIPT = """
-    import json, sys
+    import json, os, sys
     import ray
     from ray import tune
     import otel_tune
@@ -22,9 +29,8 @@ SCRIPT = """
 
     ray.init(num_cpus=1, include_dashboard=False)
     seen = {}
-    for name, capability in vars(capabilities).items():
-        if not isinstance(capability, capabilities.Capability):
-            continue
+    for name in os.environ["LOST"].split():
+        capability = getattr(capabilities, name)
         assert capability.is_available, capability.missing
         guard._said.clear()
         print("WITHOUT", name, file=sys.stderr)
@@ -39,13 +45,18 @@ SCRIPT = """
 """
 
 
-def test_each_loss_is_said_once_and_leaves_the_run_and_the_other_features_working(workspace):
-    script = workspace.run(SCRIPT, OTEL_TUNE=None, OTEL_TUNE_STRICT=None)
+@pytest.mark.parametrize(
+    "lost",
+    [FAR_REACHING, pytest.param(EVERY - FAR_REACHING, marks=pytest.mark.thorough)],
+    ids=["far-reaching", "the rest"],
+)
+def test_each_loss_is_said_once_and_leaves_the_run_and_the_other_features_working(workspace, lost):
+    script = workspace.run(SCRIPT, OTEL_TUNE=None, OTEL_TUNE_STRICT=None, LOST=" ".join(lost))
     seen = json.loads((workspace.folder / "seen.json").read_text())
-    assert len(seen) > 30
+    assert set(seen) == lost
     assert all(results == [[7, []], [7, []]] for results in seen.values())
     parts = {part.split()[0]: part for part in script.output.split("WITHOUT ")[1:]}
     assert [name for name, part in parts.items() if part.count("lost from recordings") != 1] == []
     assert [name for name, part in parts.items() if "internal error" in part] == []
-    for name in ("SNAPSHOTS", "PLUGINS", "PROBE", "GCS"):
+    for name in lost & FAR_REACHING:
         assert [trial["iterations"] for trial in workspace.report(name)["trials"]] == [2, 2]

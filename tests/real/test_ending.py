@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.support.environments import OURS, python_without
 from tests.support.waiting import wait_until
@@ -54,6 +55,7 @@ def test_hangs_of_every_kind_are_freed_and_told(workspace, receiver, chat):
     assert "otel-tune ended trial" in chat.notices[-1]["text"]
 
 
+@pytest.mark.thorough
 def test_trees_are_freed_on_a_second_node_that_lacks_the_package(workspace, tmp_path):
     python, _ = python_without(tmp_path / "bare", *OURS, "opentelemetry", "wrapt")
     ways = ["child", "actor", "task"]
@@ -95,6 +97,7 @@ ALWAYS_HANGS = """
 """
 
 
+@pytest.mark.thorough
 def test_after_three_kills_that_do_not_help_it_stops_and_says_so(workspace):
     script = workspace.start(ALWAYS_HANGS, TRIAL="hangs", **KILL)
     script.wait_for_output("otel-tune: gave up on trial")

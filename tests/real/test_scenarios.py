@@ -1,5 +1,7 @@
 """Scripts that plant a fault, or only look as if they had, must get the right verdict."""
 
+import pytest
+
 from otel_tune.journal.store import find_journal
 from tests.support.scenarios import EXPECTED, FOLDER, faults_in, keep_recording
 from tests.support.waiting import wait_until
@@ -7,25 +9,22 @@ from tests.support.waiting import wait_until
 # One for each main source of evidence. The others are replayed from their recordings.
 REPRESENTATIVE = (
     "loader_deadlock",
-    "installed_trainable_hangs",
-    "nested_tasks_starve",
     "workers_hang_in_four_ways",
     "one_rank_never_arrives",
     "actor_holds_the_cluster",
     "callback_hangs",
-    "scheduler_never_resumes",
     "reused_actor_leaks_files",
     "healthy_others_do_the_work",
-    "healthy_waits_with_deadlines",
 )
 
 
-def pytest_generate_tests(metafunc):
-    if "name" in metafunc.fixturenames:
-        everything = metafunc.config.getoption("--all-scenarios")
-        metafunc.parametrize("name", EXPECTED if everything else REPRESENTATIVE)
-
-
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in REPRESENTATIVE else pytest.param(name, marks=pytest.mark.thorough)
+        for name in EXPECTED
+    ],
+)
 def test_the_verdict_is_right(workspace, name, request):
     expected = EXPECTED[name]
     settings = {"OTEL_TUNE_STALL_AFTER": "5"}

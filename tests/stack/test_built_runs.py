@@ -32,6 +32,7 @@ from otel_tune.telemetry.sdk.pipeline import Pipeline
 from otel_tune.timeline.timeline import Timeline
 from tests.support.profile_story import profile, profiled_steps
 from tests.support.scripts import Workspace
+from tests.support.search_stories import LOSS, diverging, falling, high_rates_diverge
 from tests.support.story import STACK, Story, TrialStory
 from tests.support.tree_story import WorkerStory, train_workers, waiting_for
 
@@ -47,7 +48,7 @@ LINKS = {pattern["key"]: pattern["url"] for pattern in UI["linkPatterns"]}
 RUN = "a11ce0000001"
 ODD_NAME = 'a "b" \\d+ (c|.*) `é` {x} $run'
 TRIALS = ["healthy", "stalled", "failed", "long", "waiting", "saving", "nested", "loads", "sleeps"]
-TRIALS += ["ended"]
+TRIALS += ["ended", "diverges", "redoes"]
 TRACES = {f"{experiment_root(RUN).trace_id:032x}": "experiment"} | {
     f"{trial_root(RUN, f't{number:05d}').trace_id:032x}": role for number, role in enumerate(TRIALS)
 }
@@ -55,6 +56,7 @@ FOUND_BY = {
     "Stalled trials": {"stalled"},
     "Trials that otel-tune ended or gave up on": {"ended"},
     "Failed trials": {"failed", "ended"},
+    "Diverged trials": {"diverges"},
     "Trials with actors or child processes": {"nested"},
     "Trials over 10 min": {"long"},
     "Waits for the driver over 1 s": {"waiting"},
@@ -90,10 +92,13 @@ def add_a_tree(trial: TrialStory) -> None:
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Workspace]:
     start = {"run_id": RUN, "started_unix": time.time() - 6 * 3600}
-    story = Story(({"CPU": 10.0},), beat=5.0, start=start, name=ODD_NAME)
+    story = Story(({"CPU": 12.0},), beat=5.0, start=start, name=ODD_NAME, **LOSS)
     healthy, stalled, failed, long, waiting, saving, nested, loads, sleeps, ended = (
-        story.trial(role=role).begin().steps(3, 1.0) for role in TRIALS
+        story.trial(role=role).begin().steps(3, 1.0) for role in TRIALS[:-2]
     )
+    story.trial(role="diverges").begin().reports(diverging()).end()
+    redoes = story.trial(role="redoes").begin()
+    redoes.reports(falling(1.0, 10)).pause().resume().reports(falling(1.0)).end()
     healthy.call(e.Call.SAVE, 1.0).steps(9, 1.0, wait=0.1).end()
     stalled.send().seen(60, still_for=60, deadlocked=True).answer(90).end()
     failed.send().wait(1.0).fail()
@@ -197,6 +202,18 @@ def test_the_table_of_actions_names_what_their_spans_carry(exported: Stack) -> N
     [action] = [span for span in spans if span.name == view.span_name]
 
     assert view.matched | view.selected <= set(action.attributes)
+
+
+@pytest.mark.parametrize(
+    ("title", "role"), [("Diverged trials", "diverges"), ("Trials that took steps again", "redoes")]
+)
+def test_a_table_of_wasted_trials_fits_only_its_own(exported: Stack, title: str, role: str) -> None:
+    view = traceql.parse(*grafana.panel(f"trials: {title}").queries(run=RUN))
+    spans = [span for trace_id in TRACES for span in exported.jaeger.trace(trace_id)]
+
+    fitting = [s for s in spans if view.matched | view.selected <= set(s.attributes)]
+
+    assert [(TRACES[span.trace_id], span.name) for span in fitting] == [(role, view.span_name)]
 
 
 def test_jaeger_has_the_runs_split_and_finds_it_by_a_hotspot(exported: Stack) -> None:
@@ -429,6 +446,25 @@ def test_findings_from_the_profile_reach_the_tables_and_their_alert(stack: Stack
     assert rows(*grafana.panel("steps: Findings").queries(run=run)) == set(kinds)
     for board in ("fleet", "experiment"):
         assert rows(*grafana.panel(f"{board}: Findings").queries(run=run)) == {*kinds, "slow_ramp"}
+
+
+def test_a_wasted_search_fills_its_panels_and_raises_its_alert(stack: Stack) -> None:
+    story = high_rates_diverge()
+    run = story.start.run_id
+
+    def shown(title: str) -> list[float]:
+        [query] = grafana.panel(f"experiment: {title}").queries(run=run)
+        return [sample.value for sample in stack.prometheus.query(query)]
+
+    with gauges_to(stack, story) as send:
+        send(story.play(until=62))
+    wait_for(lambda: "TuneSearchWasted" in alerts.holding(stack.prometheus, run), "the alert")
+
+    uses = shown("What the reserved resources went on")
+    assert shown("Diverged trials") == [3]
+    assert shown("Best value") == shown("Best value so far") == [0.0005]
+    assert shown("Goodput") == [pytest.approx(max(uses) / sum(uses))]
+    assert shown("Time left") == [pytest.approx(story.play().now - 62, abs=3)]
 
 
 def test_a_kill_is_counted_and_raises_its_alert(stack: Stack) -> None:

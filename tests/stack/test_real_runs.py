@@ -19,15 +19,22 @@ from .servers import Stack, StatsSample, wait_for
 pytestmark = pytest.mark.ray
 
 ENDED, SILENT, RUNNING = 0, 1, 2
-# The troubled run has no real GPU, leaks no actor and is not asked to end trials.
+# The troubled run has no real GPU, leaks no actor, wastes no steps and is not asked to end trials.
 # test_built_runs.py has runs that fill these.
 MAY_BE_FLAT = {
     "processes: GPU by role",
     "processes: GPU memory by role",
     "processes: Stray actors",
     "stalls: Ended by otel-tune",
+    "experiment: Diverged trials",
 }
-WITHOUT_SPANS = "stalls: Actions"
+WITHOUT_SPANS = {
+    "stalls: Actions",
+    "trials: Diverged trials",
+    "trials: Trials that took steps again",
+}
+# There is no forecast while a trial hangs.
+FORECAST = "ray_tune_experiment_remaining"
 
 
 def panels(source: str) -> list[grafana.Panel]:
@@ -135,7 +142,9 @@ def test_exporting_a_killed_run_closes_and_marks_what_was_open(scene: Scene) -> 
 # Tempo's views
 
 
-@pytest.mark.parametrize("panel", [p for p in panels("tempo") if str(p) != WITHOUT_SPANS], ids=str)
+@pytest.mark.parametrize(
+    "panel", [p for p in panels("tempo") if str(p) not in WITHOUT_SPANS], ids=str
+)
 def test_a_view_names_only_what_one_real_span_carries(scene: Scene, panel: grafana.Panel) -> None:
     [query] = panel.queries(run=scene.demo, stuck=scene.demo)
     view = traceql.parse(query)
@@ -153,6 +162,8 @@ def test_a_view_names_only_what_one_real_span_carries(scene: Scene, panel: grafa
 @pytest.mark.parametrize("panel", panels("prometheus"), ids=str)
 def test_a_troubled_run_fills_the_panel(scene: Scene, panel: grafana.Panel) -> None:
     answers = shown(scene, panel, [scene.troubled], scene.both_going)
+    queries = panel.queries(run=[scene.troubled])
+    answers = [each for query, each in zip(queries, answers, strict=True) if FORECAST not in query]
     above_zero = [any(sample.value > 0 for sample in answer) for answer in answers]
 
     assert all(answers)
@@ -205,7 +216,7 @@ def test_two_drivers_with_one_experiment_name_stay_apart(scene: Scene) -> None:
     offered = grafana.options(prometheus, "experiment", "run", {"experiment": "demo"}, at)
 
     assert offered == [scene.demo, scene.troubled]
-    trials = {row.labels["ray_tune_run_id"]: row.value for row in table[2]}
+    trials = {row.labels["ray_tune_run_id"]: row.value for row in table[4]}
     assert trials == {scene.demo: 6, scene.troubled: 5}
     for run in offered:
         assert values(scene, "experiment: State", run, scene.both_going) == [RUNNING]

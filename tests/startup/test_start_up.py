@@ -65,7 +65,7 @@ def test_a_fault_while_switching_on_never_reaches_the_users_import(workspace):
 
 @pytest.mark.install
 @pytest.mark.ray
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_an_install_switches_on_runs_the_demo_and_an_uninstall_leaves_nothing(
     workspace, tmp_path, way
 ):

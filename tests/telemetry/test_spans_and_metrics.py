@@ -27,6 +27,7 @@ from otel_tune.telemetry.spans.builder import RecordBuilder
 from otel_tune.util import guard
 from tests.support.profile_story import profiled_search
 from tests.support.receiver import Answer, assert_whole_trees
+from tests.support.search_stories import high_rates_diverge
 from tests.support.story import Story
 from tests.support.waiting import wait_until
 
@@ -80,7 +81,7 @@ def run_with_a_profile():
     return profiled_search(sections=(SectionRun("load", 0.1, 0.2),))
 
 
-@pytest.mark.parametrize("run", [run_with_a_stall, run_with_a_profile])
+@pytest.mark.parametrize("run", [run_with_a_stall, run_with_a_profile, high_rates_diverge])
 def test_names_in_use_are_in_the_registry(export, receiver, run):
     export(run(), receiver.variables()).close(60)
     assert_whole_trees(receiver.spans())
@@ -99,6 +100,16 @@ def test_the_sampler_takes_whole_traces_and_never_a_finding(export, receiver):
     assert 0 < len(receiver.spans("tune.trial")) < 40
     assert_whole_trees([span for span in receiver.spans() if not span.is_error])
     assert len({span.trace_id for span in receiver.spans("tune.trial.stall")}) == 40
+
+
+def test_the_experiments_span_has_the_best_trial_and_a_goodput_that_adds_up():
+    story = high_rates_diverge()
+    [root] = [span.attributes for span in spans_of(story) if span.name == registry.EXPERIMENT]
+    uses = {k: v for k, v in root.items() if k.startswith(registry.GOODPUT_SECONDS)}
+    assert (root[registry.BEST_TRIAL], root[registry.BEST_VALUE]) == ("t00000", 0.0005)
+    assert sum(uses.values()) == pytest.approx(8 * 20.5, abs=1)
+    assert uses[registry.GOODPUT_SECONDS + "diverged"] == pytest.approx(4 * 17, abs=4)
+    assert root[registry.GOODPUT_SHARE] == pytest.approx(max(uses.values()) / (8 * 20.5), abs=0.01)
 
 
 def test_the_number_of_series_does_not_grow_with_the_trials():
