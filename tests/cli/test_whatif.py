@@ -57,6 +57,22 @@ def test_it_says_whether_the_winner_survives_asha(cli, runs):
     assert "t00002 (0.00125), survives." in cli("whatif", "--grace-period", 10)
 
 
+def test_a_winner_that_max_t_cuts_short_counts_with_its_value_there(cli, runs):
+    search([falling(0.5, 16), falling(0.6, 16)]).write(runs)
+    assert answer(cli, "--max-t", 2)["asha"]["best_value"] == 0.25
+    assert "is stopped at iteration 2, and still wins with 0.25." in cli("whatif", "--max-t", 2)
+
+
+def test_a_searchers_limit_is_raised_since_with_none_its_trials_start_one_by_one(cli, runs):
+    limited = {"searcher": "OptunaSearch", "max_concurrent": 4, "max_pending": 4}
+    story = search([falling(1.0, 5)] * 64, lanes=4, start=5, **limited)
+    story.told[0] = e.NodesSeen(0.0, (e.Node("n0", "node-0", True, {"CPU": 16.0}),), False)
+    story.write(runs)
+    suggested = {each["options"]: each["seconds"] for each in answer(cli)["suggestions"]}
+    assert suggested["--max-concurrent 8"] == 80
+    assert answer(cli, "--max-concurrent", 0)["seconds"] > 300
+
+
 @pytest.mark.parametrize(
     "typed",
     ["cpu=6", " CPU = 6 ", "CPU:6", "CPU=6.0", "cpus=6", "CPU=6,", "CPU=6, GPU=0", '{"CPU": 6}'],
@@ -73,8 +89,9 @@ def test_amounts_are_read_as_people_type_them(cli, recorded, typed):
         (["--request", "CPU=0,5"], 2, "is not NAME=NUMBER"),
         (["--cluster", "CPU=nan"], 2, "is not NAME=NUMBER"),
         (["--cluster", "CPU=1.2.3"], 2, "is not a number"),
-        (["--cluster", "CPU=-1"], 2, "must be 0, or a finite amount"),
-        (["--cluster", "CPU=1e999"], 2, "must be 0, or a finite amount"),
+        (["--cluster", "CPU=-1"], 2, "must be 0, or from 0.0001 to"),
+        (["--cluster", "CPU=1e308"], 2, "must be 0, or from 0.0001 to"),
+        (["--reduction-factor", "nan"], 2, "nan is not a number"),
         (["--cluster", "CPU=2", "--cluster", "cpu=4"], 2, "CPU is given twice"),
         (["--cluster", "CUP=6"], 2, "no resource 'CUP'. It has CPU and GPU"),
         (["--without", "nans"], 2, "This run has trial_diverged"),
@@ -159,3 +176,24 @@ def test_a_restored_run_is_joined_to_the_one_before_it(cli, runs):
         "steps": 10,
     }
     assert "It continues 1 earlier run (5eed00000001): 31 s in all." in cli("report")
+
+
+@pytest.mark.parametrize(
+    ("snapshot", "counter"), [(40, None), (40, (39, 40)), (25, (24, 40))], ids=str
+)
+def test_a_restored_trial_that_goes_on_from_its_own_files_has_lost_nothing(
+    cli, runs, snapshot, counter
+):
+    search([falling(1.0, 80)]).write(runs, until=40.5)
+    later = search([], restored=True, total_trials=1)
+    later.start = replace(later.start, run_id="5eed00000002", started_unix=1.8e9)
+    given = None if snapshot == 40 else snapshot
+    later.trial().resume(given, counter=counter).reports(falling(1.0, 80)[40:]).end()
+    (added,) = (event for event in later.told if isinstance(event, e.TrialAdded))
+    later.told[later.told.index(added)] = replace(
+        added, iterations=snapshot, objective=1 / snapshot
+    )
+    assert later.findings() == []
+    later.write(runs)
+    data = json.loads(cli("report", "--json"))
+    assert (data["findings"], len(data["experiment"]["earlier_runs"])) == ([], 1)

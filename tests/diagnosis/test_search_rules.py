@@ -2,6 +2,7 @@
 
 from math import inf, nan
 
+import numpy as np
 import pytest
 
 from otel_tune.diagnosis.diagnose import diagnose
@@ -78,6 +79,12 @@ HEALTHY = {
         [{"loss": nan} if s == 10 else {"loss": 1 / s} if s % 5 == 0 else {} for s in range(1, 41)],
     ],
     "a last result that every trial leaves empty": [[*falling(1.0), nan]] * 3,
+    "the same, in trials of different lengths": [[*falling(1.0, n), nan] for n in (10, 20, 30)],
+    "a part of the loss, beside an objective that is seldom there": [
+        [{"train_loss": 1 / s, "kl_loss": nan if s > 4 and n else 0.5} for s in range(1, 30)]
+        + [0.1]
+        for n in range(2)
+    ],
     "an undefined metric beside an objective that moves": [
         [{"loss": 1 / s, "precision": nan if s > 3 and n else 0.5} for s in range(1, 30)]
         for n in range(2)
@@ -117,6 +124,31 @@ def test_with_no_objective_a_loss_still_counts():
         found(search(lives, metric=None, mode=None), "trial_diverged").evidence.metric
         == "train_loss"
     )
+
+
+@pytest.mark.parametrize("sound", [{"accuracy": 0.9}, {"loss": 0.1}])
+def test_with_no_objective_neither_a_side_metric_nor_a_part_of_the_loss_counts(sound):
+    side = "aux_loss" if "loss" in sound else "precision"
+    lives = [[sound | {side: value}] * 30 for value in (0.5, nan) * 2]
+    assert ever_diverged(search(lives, metric=None, mode=None)) == set()
+
+
+@pytest.mark.parametrize("life", [[nan] * 40, diverging(after=1, steps=40)])
+def test_a_run_in_which_every_trial_is_nan_gets_no_all_clear(life):
+    story = search([life] * 4)
+    assert len(found(story, "trial_diverged").trials) == 4
+    assert best_of(story.play()) is None
+
+
+def test_a_trial_that_never_had_a_value_is_named_before_it_ends():
+    story = search([falling(1.0, 200), [nan] * 200])
+    assert found(story, "trial_diverged", 70).trials == ("t00001",)
+
+
+def test_an_objective_may_be_an_array_with_no_axes_and_a_huge_one_is_left_out():
+    lives = [list(map(np.array, life)) for life in (falling(1.0), diverging())]
+    timeline = search([*lives, [10**400] * 3]).play()
+    assert (best_of(timeline).value, diverged_trials(timeline)) == (0.05, {"t00001"})
 
 
 def test_a_trial_that_is_stopped_at_its_first_nan_has_diverged_and_is_no_finding():
@@ -176,6 +208,10 @@ RESUMED = {
         WHOLE[10:], iteration=10, ignored=True
     ),
     "from another trial's checkpoint": paused_once(WHOLE[2:], iteration=2, borrowed=True),
+    "with its weights, and a loop that begins again": paused_once(
+        [-1.0] * 10, iteration=10, counter=(9, 0)
+    ),
+    "the same, with an objective that slips": paused_once([0.5] * 10, iteration=10, counter=(9, 0)),
     "with an objective that jumps": paused_once([0.99, *WHOLE[11:]], iteration=10),
 }
 
@@ -233,6 +269,22 @@ def test_a_scheduler_that_stops_trials_at_its_first_rung_is_never_called_ineffec
 
     story = with_scheduler([stopped] * 4 + [falling(0.1)] + [stopped] * 4)
     assert [at for at in (*range(1, 30), None) if found(story, "scheduler_ineffective", at)] == []
+
+
+def test_nor_is_one_whose_survivor_has_yet_to_report_again():
+    def stopped(trial):
+        trial.reports([0.9], 100).stopped_by_scheduler()
+
+    def survives(trial):
+        trial.reports([0.5], 100).reports([0.4], 400).end()
+
+    def is_cut_off(trial):
+        trial.reports([0.5], 100).send().wait(400).end()
+
+    for survivor in (survives, is_cut_off):
+        story = with_scheduler([survivor] + [stopped] * 4, grace_period=1)
+        assert [at for at in (350, 450, None) if found(story, "scheduler_ineffective", at)] == []
+    assert found(with_scheduler([is_cut_off] * 4), "scheduler_ineffective") is None
 
 
 def test_one_that_finds_every_trial_worth_keeping_is_no_finding():

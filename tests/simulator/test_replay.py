@@ -78,7 +78,7 @@ def test_what_it_can_not_know_is_said():
     caveats = " ".join(Simulator(story.play(30)).estimate(Change(cluster={"CPU": 4})).caveats)
     assert all(
         word in caveats
-        for word in ("OptunaSearch", "MedianStoppingRule", "never seen", "not ended")
+        for word in ("OptunaSearch", "MedianStoppingRule", "never seen", "not finished")
     )
     assert Simulator(story.play()).estimate(Change()).caveats == ()
 

@@ -1,6 +1,5 @@
 """Read amounts of resources as people type them: `CPU=6`, `cpu: 6, gpu: 0.5`."""
 
-import math
 import re
 from collections.abc import Iterable
 
@@ -11,6 +10,8 @@ from otel_tune.util.text import printable, some
 
 # Ray counts in ten-thousandths.
 SMALLEST = 1e-4
+# Memory is in bytes.
+LARGEST = 1e15
 _AMOUNT = re.compile(
     r"""["']?([^\s,;="']+?)["']?\s*[=:]\s*([-+]?[\d_.]+(?:e[-+]?\d+)?)(?:[\s,;]+|$)""", re.I
 )
@@ -37,8 +38,8 @@ def read_amounts(option: str, texts: Iterable[str], known: Iterable[str]) -> Res
                 quantity = float(number)
             except ValueError:
                 raise refuse(f"{number!r} is not a number.") from None
-            if not (quantity == 0 or SMALLEST <= quantity < math.inf):
-                raise refuse(f"{name} must be 0, or a finite amount from {SMALLEST:g} up.")
+            if not (quantity == 0 or SMALLEST <= quantity <= LARGEST):
+                raise refuse(f"{name} must be 0, or from {SMALLEST:g} to {LARGEST:g}.")
             if amounts.setdefault(name, quantity) != quantity:
                 raise refuse(f"{name} is given twice.")
     return amounts

@@ -1,14 +1,13 @@
 """Read what results say of the search: the objective, values that are not finite, and keys."""
 
 import math
-import numbers
 import sys
 from collections.abc import Callable
 from itertools import compress, repeat
 from typing import Any
 
 from otel_tune.model import events as e
-from otel_tune.util.numbers import finite, whole
+from otel_tune.util.numbers import as_float, finite, whole
 from otel_tune.util.redaction import clean_text
 
 # For each trial. When the weights turn NaN, so does every metric, and a few are proof enough.
@@ -87,7 +86,8 @@ class ResultReader:
             if reading is e.Reading.FINITE:
                 del followed[name]
             shown = name if name == self._metric else clean_text(name, 100)
-            self._emit(e.ReadingChanged(now, trial, shown, reading, name in metrics.known))
+            beside = (name in metrics.known, _has_a_finite_loss(result))
+            self._emit(e.ReadingChanged(now, trial, shown, reading, *beside))
 
 
 def value_of(result: dict[str, Any], key: str) -> object:
@@ -108,7 +108,7 @@ def own_count(before: dict[str, Any], result: dict[str, Any]) -> tuple[int, int]
     """The trial's own count of its progress, in its last result and in this one."""
     for key in _COUNTERS:
         then, now = whole(before.get(key)), whole(result.get(key))
-        if then is not None and now is not None:
+        if then is not None and now is not None and then != now:
             return then, now
     return None
 
@@ -116,7 +116,10 @@ def own_count(before: dict[str, Any], result: dict[str, Any]) -> tuple[int, int]
 def _reading(value: Any) -> e.Reading:
     if value is None:
         return e.Reading.ABSENT
-    is_float = isinstance(value, numbers.Real) and not isinstance(value, numbers.Rational)
-    if is_float and not math.isfinite(value):
-        return e.Reading(str(float(value)))
-    return e.Reading.FINITE
+    number = as_float(value)
+    return e.Reading.FINITE if number is None or math.isfinite(number) else e.Reading(str(number))
+
+
+def _has_a_finite_loss(result: dict[str, Any]) -> bool:
+    losses = (value for key, value in result.items() if type(key) is str and "loss" in key.lower())
+    return any(finite(value) is not None for value in losses)

@@ -376,6 +376,8 @@ class ReadingChanged(Fact, tag="reading", frozen=True):
     reading: Reading
     was_measured: bool = True
     """The trial has reported a finite value for it before."""
+    beside_a_loss: bool = False
+    """The same result has a finite value with `loss` in its name."""
 
 
 class Resumed(Fact, tag="resumed", frozen=True):

@@ -126,6 +126,8 @@ class Streak(NamedTuple):
     """The results between it and the streak before, or 0 if there was no finite value yet."""
     longest_gap: int = 0
     """The longest earlier streak between two finite values."""
+    beside_a_loss: bool = False
+    """When it began, the same result had a finite loss."""
 
 
 class Setback(e.Name):
@@ -186,6 +188,7 @@ class SearchSummary(Summary, tag="search_sum", frozen=True):
     redoing: RedoingSummary | None
     stopped_by_scheduler: bool
     scheduler_time: float | None
+    was_cut_off: bool
 
 
 class TrialStall(NamedTuple):

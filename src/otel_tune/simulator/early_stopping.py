@@ -15,8 +15,10 @@ class AshaReplay:
         timeline = workload.timeline
         mode, trials = timeline.plan.mode, [trial for trial, _ in workload.trials]
         longest = max(trial.iterations for trial in trials)
-        if mode is None or not any(trial.curve.reports for trial in trials):
+        if mode is None or timeline.plan.metric is None:
             raise Refusal("ASHA needs an objective: give TuneConfig a metric and a mode.")
+        if not any(trial.curve.reports for trial in trials):
+            raise Refusal(f"No result has {timeline.plan.metric} as a Python or NumPy number.")
         if timeline.pauses or timeline.plan.restored:
             raise Refusal("ASHA can't be replayed over trials that were paused or restored.")
         if asha.grace_period >= (max_t := asha.max_t or longest):
@@ -53,7 +55,7 @@ class AshaReplay:
         self._outlasted.discard(job.trial)
         trial = self._workload.timeline.by_id[job.trial]
         had_more = check.point.iteration < trial.iterations or trial.stopped_by_scheduler
-        if check.rung is not None and had_more:
+        if had_more and (check.rung is not None or check.point.iteration < trial.iterations):
             self.stopped[job.trial] = check.point
         return False
 

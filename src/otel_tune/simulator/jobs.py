@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
 from otel_tune.model import placement
-from otel_tune.model.events import Request, Resources
+from otel_tune.model.events import Plan, Request, Resources
 from otel_tune.simulator.change import Change, Cut, Refusal
 from otel_tune.simulator.engine import Conditions, Job
 from otel_tune.simulator.workload import Recorded, Workload
@@ -19,12 +19,16 @@ _WORKING = (Phase.TRAINING, Phase.SAVING, Phase.RESTORING)
 _Shape = tuple[tuple[tuple[tuple[str, float], ...], ...], str]
 
 
+def stages_by_limit(plan: Plan) -> bool:
+    """Tune stages as many of a searcher's trials as its limit allows, and one if it has none."""
+    is_default = plan.searcher == "BasicVariantGenerator"
+    return not is_default and plan.max_pending == (plan.max_concurrent or 1)
+
+
 def conditions_of(workload: Workload, change: Change) -> Conditions:
     plan = workload.timeline.plan
     limit = plan.max_concurrent if change.max_concurrent is None else change.max_concurrent
-    # Tune stages as many of a searcher's trials as its limit allows.
-    follows_limit = plan.max_pending == plan.max_concurrent
-    pending = change.max_pending or (limit if follows_limit else plan.max_pending)
+    pending = change.max_pending or (limit or 1 if stages_by_limit(plan) else plan.max_pending)
     had, has = workload.total.get("CPU"), change.cluster.get("CPU")
     reuses = plan.reuse_actors if change.reuse_actors is None else change.reuse_actors
     return Conditions(

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from otel_tune.model.events import Resources
+from otel_tune.model.events import Resources, RunStatus
 from otel_tune.simulator.change import Change, Refusal
 from otel_tune.simulator.early_stopping import AshaReplay
 from otel_tune.simulator.engine import Outcome, run_jobs
-from otel_tune.simulator.jobs import conditions_of, jobs_of, spared_share
+from otel_tune.simulator.jobs import conditions_of, jobs_of, spared_share, stages_by_limit
 from otel_tune.simulator.workload import Workload
 from otel_tune.timeline.curve import Point
 from otel_tune.timeline.timeline import Timeline
@@ -92,14 +92,19 @@ class Simulator:
     def _caveats(self, change: Change, outcome: Outcome, asha: AshaReplay | None) -> Iterator[str]:
         timeline, plan, workload = self.timeline, self.timeline.plan, self.workload
         more = outcome.peak_concurrency - self._unchanged.peak_concurrency
-        if not timeline.is_over:
-            yield "The run has not ended, so this is about the work that it has done so far."
+        if timeline.status is not RunStatus.FINISHED:
+            yield "The run has not finished, so this is about the work that it did get done."
         if plan.time_budget and timeline.now >= plan.time_budget:
             yield "The run used up its time budget. A quicker one would do more in the same time."
         if (more or asha) and plan.searcher not in _DRAWS_BLINDLY:
             yield f"{plan.searcher} would know other results, and might suggest other trials."
         if more and not asha and plan.scheduler not in _DECIDES_NOTHING:
             yield f"{plan.scheduler} is taken to decide as it did, though results change order."
+        if change.max_concurrent is not None and stages_by_limit(plan):
+            yield (
+                "Tune starts a searcher's trials one at a time if it has no limit. Older Rays do "
+                "so even if it has one, unless TUNE_MAX_PENDING_TRIALS_PG is set."
+            )
         if change.request:
             yield "Steps are taken to be as quick with the new request as with the old."
         if change.reuse_actors and not plan.reuse_actors and not plan.is_function:

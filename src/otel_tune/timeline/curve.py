@@ -75,3 +75,7 @@ class Curve:
         self.lowest, self.highest = summary.extremes or (math.inf, -math.inf)
         while self.reports - 2 >= MAX_POINTS * self._stride:
             self._stride *= 2
+
+
+def first_finite(points: list[Point]) -> float | None:
+    return next((point.value for point in points if math.isfinite(point.value)), None)

@@ -59,7 +59,7 @@ def _search(timeline: Timeline, summary: s.SearchSummary) -> None:
     trial.streaks.update(summary.streaks)
     trial.redoing = Redoing.resume(summary.redoing) if summary.redoing else None
     trial.stopped_by_scheduler = summary.stopped_by_scheduler
-    trial.scheduler_time = summary.scheduler_time
+    trial.scheduler_time, trial.was_cut_off = summary.scheduler_time, summary.was_cut_off
 
 
 def _stalls(timeline: Timeline, summary: s.StallsSummary) -> None:

@@ -32,6 +32,7 @@ class Streaks(dict[str, Streak]):
                 steps_before=steps,
                 finite_before=max(1, since_last) * event.was_measured,
                 longest_gap=last.longest_gap if last else 0,
+                beside_a_loss=event.beside_a_loss,
             )
             if len(self) > MAX_METRICS:
                 del self[min(self, key=lambda name: self[name].reading is not Reading.FINITE)]

@@ -147,7 +147,8 @@ def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSum
 def _search(timeline: Timeline) -> Iterator[s.SearchSummary]:
     for number, trial in timeline.trials.items():
         redoing = trial.redoing.summary() if trial.redoing else None
-        facts = (dict(trial.streaks), redoing, trial.stopped_by_scheduler, trial.scheduler_time)
+        ending = (trial.stopped_by_scheduler, trial.scheduler_time, trial.was_cut_off)
+        facts = (dict(trial.streaks), redoing, *ending)
         if trial.curve.reports or any(facts):
             yield s.SearchSummary(timeline.now, number, trial.curve.summary(), *facts)
 

@@ -14,7 +14,7 @@ from otel_tune.timeline import crashes
 from otel_tune.timeline.actions import Actions
 from otel_tune.timeline.actors import Actor, Actors
 from otel_tune.timeline.cluster import Cluster
-from otel_tune.timeline.curve import MAX_POINTS
+from otel_tune.timeline.curve import MAX_POINTS, first_finite
 from otel_tune.timeline.driver import DriverLoad
 from otel_tune.timeline.durations import History
 from otel_tune.timeline.earlier import Earlier
@@ -249,7 +249,7 @@ class Timeline:
     def _trial_added(self, event: e.TrialAdded) -> None:
         trial = self.new_trial(event)
         if earlier := self.earlier.trials.get(trial.id):
-            trial.redoing = Redoing(trial.iterations, earlier.reach)
+            trial.redoing = Redoing(trial.iterations, earlier.reach, first_finite(earlier.points))
         if trial.status in (e.Status.TERMINATED, e.Status.ERROR):
             trial.ended_at = event.at  # It ended in the run that this one restores.
         self.admit(trial, event.at)

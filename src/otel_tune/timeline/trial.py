@@ -4,7 +4,6 @@ The driver sees only when a call was sent and when its answer was read. The work
 the call took. So the call is placed at the sending, and the rest is waiting for the driver.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from otel_tune.model.evidence import Inspection, ProbeSample, Worker
 from otel_tune.model.profile import Inside
 from otel_tune.model.summary import Attempt, Comeback, Crash, Setback
 from otel_tune.timeline import crashes, stalls
-from otel_tune.timeline.curve import Curve
+from otel_tune.timeline.curve import Curve, first_finite
 from otel_tune.timeline.durations import Expectation, History, expect
 from otel_tune.timeline.pace import Pace
 from otel_tune.timeline.phases import PHASE_OF_CALL, Interval, Mark, Phase
@@ -82,6 +81,8 @@ class Trial:
         self.redoing: Redoing | None = None
         """None until it has come back to an actor with steps behind it."""
         self.stopped_by_scheduler = False
+        self.was_cut_off = False
+        """It was ended in the middle of a step, as by a time budget."""
         self.scheduler_time: float | None = None
         self.added_at = added.at
         self.ended_at: float | None = None
@@ -195,6 +196,7 @@ class Trial:
             return
         self.status, self.status_since = event.status, event.at
         self.mark(event.at, "status", status=event.status.value)
+        self.was_cut_off = event.status is e.Status.TERMINATED and e.Call.TRAIN in self.calls
         if event.status not in (e.Status.PAUSED, e.Status.PENDING):
             return
         if self.ended_at is not None:  # A scheduler has revived it.
@@ -324,9 +326,9 @@ class Trial:
         if redoing.comeback:
             values = None
             if value is not None and self.objective is not None:
-                finite = (p.value for p in self.curve.points if math.isfinite(p.value))
-                if (first := next(finite, None)) is not None:
-                    values = Values(first, self.objective, value)
+                first = redoing.first_value
+                first = first_finite(self.curve.points) if first is None else first
+                values = Values(first, self.objective, value)
             redoing.first_step(redoing.comeback, self.iterations + 1 - iteration, values)
         redoing.step_done(seconds)
 

@@ -1,5 +1,6 @@
 """`otel-tune whatif`."""
 
+import math
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +125,8 @@ def _question(
         title, flag = ("reused actors", "--") if reuse_actors else ("new actors", "--no-")
         parts.append((title, f"{flag}reuse-actors", Change(reuse_actors=reuse_actors)))
     settings = {name: value for name, value in of_asha.items() if value is not None}
+    if any(map(math.isnan, settings.values())):  # No range keeps it out.
+        raise click.BadParameter("nan is not a number.", param_hint="--reduction-factor")
     if asha or settings:
         flags = (f" --{name.replace('_', '-')} {value:g}" for name, value in settings.items())
         parts.append(("ASHA", f"--asha{''.join(flags)}", Change(asha=Asha(**settings))))

@@ -43,7 +43,9 @@ def find(run: Run) -> Iterator[Finding]:
     if (stopping := run.plan.early_stopping) is None:
         return
     begun = [trial for trial in run.timeline.trials.values() if trial.history.steps]
-    ended = [trial for trial in begun if trial.status is Status.TERMINATED]
+    ended = [
+        trial for trial in begun if trial.status is Status.TERMINATED and not trial.was_cut_off
+    ]
     # While some run, those that have ended are the short ones.
     if len(ended) < MIN_ENDED or not run.first_wave_is_done:
         return
@@ -51,7 +53,9 @@ def find(run: Run) -> Iterator[Finding]:
     if all(trial.iterations < longest for trial in ended):
         return
     reason = (
-        _missing_key(run, stopping) or _one_report(run, longest) or _grace(stopping, ended, longest)
+        _missing_key(run, stopping)
+        or _one_report(run, stopping, ended, longest)
+        or _grace(stopping, ended, longest)
     )
     if reason is None:
         return
@@ -85,7 +89,12 @@ def _missing_key(run: Run, stopping: EarlyStopping) -> Reason | None:
     return Reason(Cause.MISSING_KEY, why, "Report the two in the same result.", time)
 
 
-def _one_report(run: Run, longest: int) -> Reason | None:
+def _one_report(
+    run: Run, stopping: EarlyStopping, ended: list[Trial], longest: int
+) -> Reason | None:
+    # Those that it has let go on may be at work on their second result.
+    if all(t.stopped_by_scheduler and not _is_at_max_t(stopping, t) for t in ended):
+        return None
     trials = run.timeline.trials.values()
     has_one_value = all(t.curve.reports <= 1 for t in trials) and any(
         t.curve.reports for t in trials
@@ -112,7 +121,7 @@ def _grace(stopping: EarlyStopping, ended: list[Trial], longest: int) -> Reason 
     if grace is None or None in times or (reached := max(filter(None, times), default=0)) > grace:
         return None
     # The longest may only be the first to be stopped, at the end of its grace period.
-    is_at_max_t = stopping.max_t is not None and reached >= stopping.max_t
+    is_at_max_t = any(_is_at_max_t(stopping, trial) for trial in ended)
     if not is_at_max_t and all(t.stopped_by_scheduler for t in ended if t.iterations == longest):
         return None
     shown = advised_grace(reached) if reached >= 2 else f"{reached * GRACE_SHARE:.2g}"
@@ -122,3 +131,7 @@ def _grace(stopping: EarlyStopping, ended: list[Trial], longest: int) -> Reason 
         f"Lower grace_period to about {shown}. A trial that starts slowly may then be stopped, "
         "though it would have won.",
     )
+
+
+def _is_at_max_t(stopping: EarlyStopping, trial: Trial) -> bool:
+    return stopping.max_t is not None and (trial.scheduler_time or 0) >= stopping.max_t

@@ -1,6 +1,7 @@
 """Put questions to the simulator: the user's own, and those that are worth asking unprompted."""
 
 import contextlib
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from otel_tune.model.events import Kind, Resources
 from otel_tune.report.overview import cause
 from otel_tune.simulator.asha import advised_grace
 from otel_tune.simulator.change import Asha, Change, Refusal
+from otel_tune.simulator.jobs import stages_by_limit
 from otel_tune.simulator.replay import Estimate, Simulator
 from otel_tune.util.text import amounts
 
@@ -38,7 +40,7 @@ class Winner(NamedTuple):
     stopped_at: int | None
     """The iteration. None if it survives."""
     instead: tuple[str, float] | None
-    """The trial that would have won in its place, and its value."""
+    """The trial that would then have won, which may be the same one, and its value."""
 
 
 class Answer(NamedTuple):
@@ -83,12 +85,18 @@ def by_cluster_size(simulator: Simulator) -> list[Answer]:
                 if factor == 1
                 else answer(simulator, _resized(simulator, factor))
             )
-            if not answers or found.estimate.cluster != answers[-1].estimate.cluster:
-                answers.append(found)
+            # Fractions of a single GPU all round to one. The later has more of the rest.
+            if answers and factor <= 1 and _size(answers[-1]) == _size(found):
+                answers.pop()
+            answers.append(found)
         lengths = [each.estimate.seconds for each in answers[-2:]]
         if factor > 1 and lengths and lengths[-1] > (1 - MIN_SAVING) * lengths[0]:
             break
     return answers
+
+
+def _size(answer: Answer) -> float | None:
+    return answer.estimate.cluster.get(answer.resource or "")
 
 
 def without_findings(kind: Kind, findings: Sequence[Finding]) -> Change:
@@ -113,7 +121,11 @@ def _candidates(simulator: Simulator, findings: Sequence[Finding]) -> Iterator[Q
     timeline, plan = simulator.timeline, simulator.timeline.plan
     if not (plan.reuse_actors or plan.is_rllib):
         yield Question("Reuse actors", "--reuse-actors", Change(reuse_actors=True))
-    if plan.max_concurrent:
+    if plan.max_concurrent and stages_by_limit(plan):
+        limit = 2 * plan.max_concurrent
+        title, options = f"A concurrency limit of {limit:,}", f"--max-concurrent {limit}"
+        yield Question(title, options, Change(max_concurrent=limit))
+    elif plan.max_concurrent:
         yield Question("Lift the concurrency limit", "--max-concurrent 0", Change(max_concurrent=0))
     if plan.scheduler == "FIFOScheduler" or any(
         f.kind is Kind.SCHEDULER_INEFFECTIVE for f in findings
@@ -150,6 +162,10 @@ def _winner(simulator: Simulator, estimate: Estimate) -> Winner | None:
     # The real scheduler may have stopped it at that same result.
     if last is None or last.iteration >= best.trial.iterations:
         return Winner(best.trial.id, best.value, None, None)
-    other = best_of(timeline, diverged_trials(timeline) | stopped.keys())
-    instead = (other.trial.id, other.value) if other else None
+    # As in Tune, a trial that was stopped counts with its value there.
+    lasts = [(trial, point.value) for trial, point in stopped.items() if math.isfinite(point.value)]
+    if finisher := best_of(timeline, diverged_trials(timeline) | stopped.keys()):
+        lasts.append((finisher.trial.id, finisher.value))
+    sign = timeline.plan.mode.sign
+    instead = max(lasts, key=lambda each: each[1] * sign, default=None)
     return Winner(best.trial.id, best.value, last.iteration, instead)

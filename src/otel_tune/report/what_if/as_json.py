@@ -15,7 +15,7 @@ class AshaJson(Struct):
     winner: Annotated[str | None, "The recorded run's best trial."]
     winner_survives: Annotated[bool | None, "Null if there is no best trial."]
     winner_stopped_at: Annotated[int | None, "The iteration, if it does not."]
-    best_value: Annotated[float | None, "Of the trials that ASHA leaves to finish."]
+    best_value: Annotated[float | None, "The best of the trials' last values, under ASHA."]
 
 
 class ChangeJson(Struct):

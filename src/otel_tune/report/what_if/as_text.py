@@ -29,11 +29,10 @@ def winner_line(answer: Answer) -> str | None:
     if winner.stopped_at is None:
         return f"{line} {best} survives."
     line += f" {best} is stopped at iteration {winner.stopped_at:,}"
-    return line + (
-        f", and {winner.instead[0]} wins with {number(winner.instead[1])}."
-        if winner.instead
-        else "."
-    )
+    if winner.instead is None:
+        return f"{line}."
+    trial, value = winner.instead
+    return f"{line}, and {'still' if trial == winner.trial else trial} wins with {number(value)}."
 
 
 def answer_text(simulator: Simulator, recorded: Answer, answer: Answer) -> str:
