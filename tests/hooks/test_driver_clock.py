@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from otel_tune.hooks import driver_clock as clock_module
+from otel_tune.hooks import sampling
 from otel_tune.hooks.driver_clock import FIRST_CALLS, CallNote, DriverClock
 from otel_tune.model.events import ClockShifted, Work
 from otel_tune.util import run_clock
@@ -121,3 +122,82 @@ def test_a_step_of_the_wall_clock_is_noted_once_and_moves_no_time(loop, step):
         loop.now += 1
         assert loop.run_clock.now() == second
     assert loop.shifts == [ClockShifted(1, step, False)]
+
+
+class FastLoop:
+    """Turns in which one of Ray's loggers may go untimed."""
+
+    def __init__(self, loop, monkeypatch):
+        monkeypatch.setattr(sampling, "monotonic", lambda: loop.now)
+        self.loop, self.is_lifted, self.timed = loop, False, 0
+        self.logger = loop.clock.account("logger", Work.CALLBACK)
+        self.logger.may_be_sampled = True
+        loop.clock.sampler = sampler = sampling.Sampler()
+        sampler.lift_timers, sampler.replace_timers = self._lift, self._replace
+        self.rows = []
+
+    def _lift(self):
+        self.is_lifted = self.logger.may_be_sampled
+        return (self.logger,) * self.is_lifted
+
+    def _replace(self):
+        self.is_lifted = False
+
+    def turns(self, count, logging):
+        loop, beat_at = self.loop, self.loop.now
+        for _ in range(count):
+            loop.clock.turn(spins=False)
+            loop.enter("result")
+            if self.is_lifted:
+                loop.now += logging
+            else:
+                self.timed += 1
+                loop.enter("logger")
+                loop.leave(logging)
+            loop.leave(0.002)
+            if loop.now - beat_at >= 1:
+                beat_at = loop.now
+                self.rows += loop.clock.heartbeat(False).busy
+
+    def total(self, culprit):
+        self.rows += self.loop.clock.heartbeat(True).busy
+        own = [row for row in self.rows if row.culprit == culprit]
+        return sum(r.calls for r in own), sum(r.seconds for r in own), own[-1].is_estimate
+
+
+@pytest.fixture
+def fast(loop, monkeypatch):
+    return FastLoop(loop, monkeypatch)
+
+
+def test_a_fast_loop_is_sampled_and_its_totals_are_marked_as_estimates(fast):
+    fast.turns(20_000, 0.001)
+    assert fast.timed < 2500
+    assert fast.total("logger") == (pytest.approx(20_000, abs=2), pytest.approx(20, 0.01), True)
+    assert fast.total("result") == (20_000, pytest.approx(40, 0.01), True)
+    assert fast.total("logger")[1] + fast.total("result")[1] == pytest.approx(60, abs=0.001)
+
+
+@pytest.mark.parametrize(("turns", "logging"), [(999, 0.001), (5000, 0.02)], ids=["short", "slow"])
+def test_any_other_loop_has_exact_totals(fast, turns, logging):
+    fast.turns(turns, logging)
+    assert fast.total("logger") == (turns, pytest.approx(turns * logging), False)
+
+
+def test_a_call_that_turns_slow_while_untimed_is_seen_at_once_and_soon_named(fast):
+    fast.turns(1100, 0.001)
+    fast.loop.clock.take_calls()
+    fast.turns(10, 0.6)
+    slow = [call.culprit for call in fast.loop.clock.take_calls()]
+    assert slow.count("result") == 10
+    assert slow.count("logger") >= 6
+    fast.timed = 0
+    fast.turns(2000, 0.001)
+    assert fast.timed == 2000
+
+
+def test_an_estimate_takes_no_more_than_its_caller_spent(fast):
+    fast.turns(999, 0.015)
+    fast.turns(400, 0.0)
+    spent = 999 * 0.015 + 1399 * 0.002
+    assert fast.total("logger")[1] + fast.total("result")[1] == pytest.approx(spent, abs=0.001)

@@ -16,7 +16,7 @@ from otel_tune.model.profile import SectionRun
 from otel_tune.telemetry import registry
 from otel_tune.telemetry.export import exporter as exporting
 from otel_tune.telemetry.export import send_queue as queue
-from otel_tune.telemetry.export.destinations import Providers, choose_destinations
+from otel_tune.telemetry.export.destinations import Destination, Providers, choose_destinations
 from otel_tune.telemetry.export.endpoint import HTTP, STANDARD_PORTS, read_endpoint
 from otel_tune.telemetry.export.exporter import Exporter, Shortfall
 from otel_tune.telemetry.export.transport import open_transport
@@ -110,6 +110,30 @@ def test_the_experiments_span_has_the_best_trial_and_a_goodput_that_adds_up():
     assert sum(uses.values()) == pytest.approx(8 * 20.5, abs=1)
     assert uses[registry.GOODPUT_SECONDS + "diverged"] == pytest.approx(4 * 17, abs=4)
     assert root[registry.GOODPUT_SHARE] == pytest.approx(max(uses.values()) / (8 * 20.5), abs=0.01)
+
+
+@pytest.mark.parametrize("temporality", ["cumulative", "delta"])
+def test_steps_that_are_counted_in_bulk_fill_the_histogram_as_single_ones_do(
+    receiver, monkeypatch, temporality
+):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", temporality)
+    transport = open_transport(read_endpoint("metrics", HTTP, receiver.variables(), pytest.fail))
+    sending = queue.SendQueue("metrics", transport, lambda _, reply: pytest.fail(reply.reason))
+    pipeline = Pipeline(Story().start, {"metrics": Destination()}, {"metrics": sending})
+    for values in ([3.0, *registry.BUCKETS, 0.0, 1e9], [0.5, 0.25]):
+        pipeline.write(Measurements("bulk", values))
+        for value in values:
+            pipeline.write(Measurements("single", [value]))
+        assert pipeline.flush("metrics")
+    transport.close()
+
+    def sent(phase):
+        points = receiver.points(registry.PHASE_DURATION.name)
+        own = (point for _, labels, point in points if labels[registry.TRIAL_PHASE] == phase)
+        return [(p.count, round(p.sum, 3), p.min, p.max, list(p.bucket_counts)) for p in own]
+
+    assert sent("bulk") == sent("single")
+    assert sent("bulk")[1][0] == (2 if temporality == "delta" else len(registry.BUCKETS) + 5)
 
 
 def test_the_number_of_series_does_not_grow_with_the_trials():

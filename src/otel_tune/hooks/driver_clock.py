@@ -7,10 +7,11 @@ thread therefore only logs times, and the recorder's thread sums them.
 
 import threading
 from collections import deque
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from otel_tune.model.events import Busy, DriverCall, Heartbeat, OpenCall, Work
+from otel_tune.hooks.sampling import NEVER_AGAIN, Estimator, Sampler, Switch
+from otel_tune.hooks.time_account import TimeAccount
+from otel_tune.model.events import DriverCall, Heartbeat, OpenCall, Work
 from otel_tune.probe.stacks import current_frames, positions, to_stack
 from otel_tune.util.run_clock import RunClock
 
@@ -25,19 +26,6 @@ SPINNING_CALL = 0.1
 # These two bound memory even if the recorder's thread has died.
 MAX_LOGGED = 100_000
 MAX_CALLS_WAITING = 50_000
-
-
-@dataclass(slots=True, eq=False)
-class TimeAccount:
-    """One culprit's calls and self time, and how much of them heartbeats have reported."""
-
-    culprit: str
-    work: Work
-    is_span: bool
-    calls: int = 0
-    seconds: float = 0.0
-    reported_calls: int = 0
-    reported_seconds: float = 0.0
 
 
 class CallNote(NamedTuple):
@@ -60,8 +48,8 @@ class DriverClock:
         self.log: list[Any] = []
         """A call appends (account, trial, time) atomically as it begins, and the time as it ends.
 
-        Times are `time.monotonic()`. A `CallNote` may go between, and a bool as the loop begins or
-        ceases to spin. It is flat, to give the garbage collector nothing to do.
+        Times are `time.monotonic()`. A `CallNote` may go between, a bool as the loop begins or
+        ceases to spin, and a `Switch`. It is flat, to give the garbage collector nothing to do.
         """
         self.waiting = TimeAccount("", Work.LOOP, is_span=False)
         self._clock = clock
@@ -69,6 +57,7 @@ class DriverClock:
         self._accounts: dict[str, TimeAccount] = {}
         self._loop = self.account("TuneController.step", Work.LOOP, is_span=False)
         self._spins = False
+        self.sampler = Sampler()
 
         self._settling = threading.Lock()
         self._since = self._all_reported_at = clock.now()
@@ -76,6 +65,7 @@ class DriverClock:
         self._notes: dict[int, CallNote] = {}
         """By index in `_open`."""
         self._spin_below = 0.0
+        self._estimator = Estimator(self._accounts)
         self._shown: deque[DriverCall] = deque(maxlen=MAX_CALLS_WAITING)
 
     # On the driver's thread
@@ -95,6 +85,8 @@ class DriverClock:
         if spins is not self._spins:
             self._spins = spins
             self.log.append(spins)
+        if self._loop.calls >= self.sampler.next_switch:
+            self.log.append(self.sampler.switch(self._loop.calls, spins))
         if len(self.log) > MAX_LOGGED:
             self._settle()
 
@@ -107,8 +99,11 @@ class DriverClock:
 
     def heartbeat(self, last: bool) -> Heartbeat:
         now = self._clock.now()
+        turn = self._loop.calls
+        self.sampler.check_pace(turn)
         self._settle()
         with self._settling:
+            self._estimator.catch_up(turn)
             accounts = list(self._accounts.values())
             totals = {account: account.seconds for account in (self.waiting, *accounts)}
             current, since = self._open[-1][0], self._since
@@ -119,9 +114,9 @@ class DriverClock:
         minimum = WORTH_WRITING
         if last or now - self._all_reported_at >= WRITE_ALL_EVERY:
             minimum, self._all_reported_at = 1e-6, now
-        waited = _report(self.waiting, totals[self.waiting]).seconds
+        waited = self.waiting.report(totals[self.waiting]).seconds
         busy = tuple(
-            _report(account, totals[account])
+            account.report(totals[account])
             for account in accounts
             if totals[account] - account.reported_seconds >= minimum
         )
@@ -147,7 +142,7 @@ class DriverClock:
                 trial, now = next(unread), run_time(next(unread))
                 (waiting if now - since < spin_below else current).seconds += now - since
                 stack.append((entry, trial, now))
-                current, since = entry, now
+                entry.caller, current, since = current, entry, now
             elif type(entry) is float:
                 now = run_time(entry)
                 (waiting if now - since < spin_below else current).seconds += now - since
@@ -159,6 +154,8 @@ class DriverClock:
                 current = stack[-1][0]
             elif type(entry) is bool:
                 spin_below = SPINNING_CALL if entry else 0.0
+            elif type(entry) is Switch:
+                self._estimator.switched(entry)
             else:
                 notes[len(stack) - 1] = entry
         self._since, self._spin_below = since, spin_below
@@ -167,6 +164,8 @@ class DriverClock:
         self, account: TimeAccount, trial: object, began: float, ended: float
     ) -> None:
         note = self._notes.pop(len(self._open), _NO_NOTE)
+        if ended - began >= NEVER_AGAIN:
+            account.may_be_sampled = False
         worth_it = note.notable or ended - began >= SLOW_CALL or account.calls <= FIRST_CALLS
         if not (account.is_span and worth_it):
             return
@@ -185,13 +184,3 @@ class DriverClock:
                 note.error_type,
             )
         )
-
-
-def _report(account: TimeAccount, seconds: float) -> Busy:
-    calls, fresh = (
-        account.calls - account.reported_calls,
-        max(0.0, seconds - account.reported_seconds),
-    )
-    account.reported_calls += calls
-    account.reported_seconds += fresh
-    return Busy(account.culprit, account.work, calls, round(fresh, 6))

@@ -9,11 +9,12 @@ import ray
 from msgspec.structs import replace
 
 from otel_tune.hooks import reading
-from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
+from otel_tune.hooks.driver_clock import DriverClock
 from otel_tune.hooks.killer import Killer
 from otel_tune.hooks.plugins import PluginTimers
 from otel_tune.hooks.result_reader import ResultReader, objective_of, own_count
 from otel_tune.hooks.sink import Sink
+from otel_tune.hooks.time_account import TimeAccount
 from otel_tune.hooks.weighing import heaviest_in_result
 from otel_tune.model import events as e
 from otel_tune.model.evidence import CheckpointTransfer, Timing

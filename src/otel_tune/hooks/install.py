@@ -13,12 +13,13 @@ import ray
 import wrapt
 
 from otel_tune.hooks import preparation, standalone
-from otel_tune.hooks.driver_clock import DriverClock, TimeAccount
+from otel_tune.hooks.driver_clock import DriverClock
 from otel_tune.hooks.experiment import TracedExperiment
 from otel_tune.hooks.patcher import Patcher
 from otel_tune.hooks.patches import END, PATCHES, Patch, Timed
 from otel_tune.hooks.shipping import ship_by_value
 from otel_tune.hooks.sink import OpenSink
+from otel_tune.hooks.time_account import TimeAccount
 from otel_tune.hooks.weighing import heaviest_captured
 from otel_tune.ray_compat import capabilities
 from otel_tune.ray_compat.controller import Controller

@@ -7,8 +7,9 @@ from time import monotonic
 from typing import Any
 
 from otel_tune.hooks.call_timers import CallTimer
-from otel_tune.hooks.driver_clock import CallNote, DriverClock, TimeAccount
+from otel_tune.hooks.driver_clock import CallNote, DriverClock
 from otel_tune.hooks.sink import Sink
+from otel_tune.hooks.time_account import TimeAccount
 from otel_tune.model.events import Decided, Work
 from otel_tune.probe.ownership import claim_package_of
 from otel_tune.ray_compat.plugins import (
@@ -31,6 +32,13 @@ _SCHEDULER_METHODS = (
     "on_trial_result",
 )
 _MODULES_OF_NO_OPS = ("ray.tune.callback", "ray.tune.search.search_algorithm")
+# What comes with every result, and gives nothing but its time. A scheduler's decision is an event.
+_OF_EVERY_TURN = {
+    Work.CALLBACK: ("on_step_begin", "on_step_end", "on_trial_result"),
+    Work.SCHEDULER: ("choose_trial_to_run",),
+    Work.SEARCHER: ("on_trial_result",),
+    Work.STOPPER: ("__call__", "stop_all"),
+}
 _CONTINUED = CallNote(notable=False, decision="CONTINUE")
 
 
@@ -39,7 +47,9 @@ class PluginTimers:
         self._sink = sink
         self._clock = clock
         self._numbers = numbers
-        self._timers: list[CallTimer] = []
+        self._timers: dict[CallTimer, TimeAccount] = {}
+        self._lifted: dict[CallTimer, TimeAccount] = {}
+        clock.sampler.lift_timers, clock.sampler.replace_timers = self._lift, self._replace
 
     def watch(self, plugins: Plugins) -> None:
         self._searcher(plugins.search_algorithm)
@@ -55,7 +65,19 @@ class PluginTimers:
 
     def release(self) -> None:
         while self._timers:
-            self._timers.pop().detach()
+            self._timers.popitem()[0].detach()
+
+    def _lift(self) -> tuple[TimeAccount, ...]:
+        self._lifted = {timer: its for timer, its in self._timers.items() if its.may_be_sampled}
+        for timer in self._lifted:
+            del self._timers[timer]
+            timer.detach()
+        return tuple(self._lifted.values())
+
+    def _replace(self) -> None:
+        self._timers |= self._lifted
+        for timer in self._lifted:
+            timer.attach()
 
     def _searcher(self, search: Any) -> None:
         searcher = searcher_of(search)
@@ -97,7 +119,8 @@ class PluginTimers:
             claim_package_of(layer)
         for name, shown in names.items():
             account = self._clock.account(f"{label}.{shown}", work)
-            self._timers.append(CallTimer(target, name, partial(self._timed, name, account)))
+            account.may_be_sampled = name in _OF_EVERY_TURN[work] and _is_all_rays(target)
+            self._timers[CallTimer(target, name, partial(self._timed, name, account))] = account
 
     def _timed(self, name: str, account: TimeAccount, method: Any) -> Callable[..., Any]:
         log, thread = self._clock.log, self._clock.thread
@@ -134,6 +157,12 @@ class PluginTimers:
 
 def _suggested(_: object, trial: object) -> CallNote | None:
     return None if trial is None else CallNote()
+
+
+def _is_all_rays(thing: Any) -> bool:
+    """The user's own code is always timed."""
+    holds_others = stoppers_inside(thing) or function_inside(thing)
+    return all(map(is_rays, layers(thing))) and not holds_others
 
 
 def _does_something(thing: Any, name: str) -> bool:

@@ -471,6 +471,8 @@ class Busy(NamedTuple):
     work: Work
     calls: int
     seconds: float
+    is_estimate: bool = False
+    """It, or a call inside it, has been timed in only some turns of the loop."""
 
 
 class OpenCall(NamedTuple):

@@ -175,7 +175,6 @@ class CurveSummary(NamedTuple):
     """Four numbers a point."""
     reports: int
     latest_finite: tuple[float, int, float, float] | None
-    extremes: tuple[float, float] | None
 
 
 class SearchSummary(Summary, tag="search_sum", frozen=True):
@@ -291,6 +290,7 @@ class CulpritTotal(NamedTuple):
     seconds: float
     longest: float
     stack: Stack = ()
+    is_estimate: bool = False
 
 
 class DriverSummary(Summary, tag="driver_sum", frozen=True):

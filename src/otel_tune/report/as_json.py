@@ -138,6 +138,7 @@ class CulpritJson(Struct):
     work: Annotated[Work, "The sort of work."]
     calls: Annotated[int, "How often it was called, with a call that has not returned."]
     seconds: Annotated[float, "Not counting timed calls made inside it."]
+    estimated: Annotated[bool, "It, or a call inside it, was timed in only some turns of the loop."]
 
 
 class DriverJson(Struct):
@@ -220,7 +221,8 @@ def _goodput(goodput: Goodput) -> GoodputJson:
 
 def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, Any]:
     culprits = [
-        CulpritJson(c.name, c.work, c.calls, round(c.seconds, 6)) for c in timeline.driver.totals()
+        CulpritJson(c.name, c.work, c.calls, round(c.seconds, 6), c.is_estimate)
+        for c in timeline.driver.totals()
     ]
     diverged = diverged_trials(timeline)
     report = ReportJson(

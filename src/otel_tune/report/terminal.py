@@ -124,11 +124,12 @@ def _driver(timeline: Timeline, limit: int) -> Iterator[str]:
         return
     opening = f"  The driver was busy {percent(timeline.driver.busy / timeline.now)} of the time"
     if limit == 1:
-        yield f"{opening}, most in {ranked[0].name} ({duration(ranked[0].seconds)})."
+        yield f"{opening}, most in {ranked[0].name} ({ranked[0].shown_seconds})."
         return
     yield f"{opening}:"
     for culprit in ranked:
-        yield f"    {duration(culprit.seconds):>8}  {culprit.name}"
+        name = culprit.name + " (estimated)" * culprit.is_estimate
+        yield f"    {duration(culprit.seconds):>8}  {name}"
 
 
 def _trials(timeline: Timeline) -> Iterator[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from otel_tune.model.events import DriverCall, Heartbeat, OpenCall, Work
 from otel_tune.model.evidence import Stack
+from otel_tune.util.text import duration
 
 # A driver this busy is the reason that nothing starts, whatever else is true.
 DRIVER_BOUND = 0.8
@@ -20,6 +21,12 @@ class Culprit:
     longest: float = 0.0
     """Of the calls that were timed singly, and likewise without those inside it."""
     stack: Stack = ()
+    is_estimate: bool = False
+    """It, or a call inside it, has been timed in only some turns of the loop."""
+
+    @property
+    def shown_seconds(self) -> str:
+        return "about " * self.is_estimate + duration(self.seconds)
 
 
 class DriverLoad:
@@ -66,6 +73,7 @@ class DriverLoad:
             culprit = self._culprit(row.culprit, row.work)
             culprit.calls += row.calls
             culprit.seconds += row.seconds
+            culprit.is_estimate |= row.is_estimate
         if (elapsed := event.at - self.last_heartbeat) > 0:
             self.busy_share = min(1.0, max(0.0, 1 - event.waited / elapsed))
         self.last_heartbeat = event.at

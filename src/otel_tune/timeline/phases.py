@@ -64,7 +64,10 @@ class Interval:
     """The time that counts towards `phase`."""
 
     def __post_init__(self) -> None:
-        self.seconds = max(0.0, self.end - self.start - sum([part.seconds for part in self.parts]))
+        seconds = self.end - self.start
+        if self.parts:
+            seconds -= sum(part.seconds for part in self.parts)
+        self.seconds = seconds if seconds > 0 else 0.0
 
     def pieces(self) -> Iterator[tuple[Phase, float, float]]:
         """The same stretch without nesting."""

@@ -219,7 +219,8 @@ class Timeline:
     def apply(self, event: e.Event) -> list[Change]:
         """Returns the intervals and trials that the event has ended, in order."""
         self.changes.clear()
-        self.now = max(self.now, event.at)
+        if event.at > self.now:
+            self.now = event.at
         self._handlers[type(event)](event)
         return self.changes.copy()
 

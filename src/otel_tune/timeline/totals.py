@@ -15,12 +15,13 @@ class Totals:
         self.results_read = 0
         """How many times the driver has read a trial's results, one or a buffer of them."""
 
-    def add(self, interval: Interval, *, resuming: bool) -> None:
-        for part in (interval, *interval.parts):
-            phase = part.phase
-            self.seconds[phase] += part.seconds
-            if resuming:
-                self.resume_seconds[phase] += part.seconds
-            if phase in self.checkpoint_bytes:
-                self.checkpoints[phase] += part.sum_of or 1
-                self.checkpoint_bytes[phase] += part.size or 0
+    def add(self, interval: Interval, resuming: bool) -> None:
+        phase = interval.phase
+        self.seconds[phase] += interval.seconds
+        if resuming:
+            self.resume_seconds[phase] += interval.seconds
+        if phase in self.checkpoint_bytes:
+            self.checkpoints[phase] += interval.sum_of or 1
+            self.checkpoint_bytes[phase] += interval.size or 0
+        for part in interval.parts:
+            self.add(part, resuming)

@@ -42,7 +42,8 @@ HasMoved = Callable[[ProbeSample | None, ProbeSample], bool]
 """Whether a call has advanced since an earlier sample. That is a verdict, so it is passed in."""
 
 
-class ClosedInterval(NamedTuple):
+@dataclass(slots=True)
+class ClosedInterval:
     """With what was true of the trial at that moment, which the same event may go on to change."""
 
     trial: "Trial"
@@ -291,9 +292,8 @@ class Trial:
             event.objective,
         )
         start, end = self.since, self._placed(seconds, at)
-        step = Interval(
-            Phase.TRAINING, start, end, iteration, objective, self._place_transfers(event, end)
-        )
+        transfers = self._place_transfers(event, end) if event.transfers else ()
+        step = Interval(Phase.TRAINING, start, end, iteration, objective, transfers)
         if not self._first_step:
             if iteration is not None:
                 self.pace.add(step.seconds)
@@ -447,7 +447,8 @@ class Trial:
 
     def _placed(self, seconds: float | None, heard_at: float) -> float:
         """Where a call that began at the cursor ends. Untimed, it lasted until it was heard of."""
-        return self._clamp(heard_at if seconds is None else self.since + seconds, heard_at)
+        end = heard_at if seconds is None else self.since + seconds
+        return end if self.since <= end <= heard_at else self._clamp(end, heard_at)
 
     def _clamp(self, moment: float, latest: float) -> float:
         return max(self.since, min(moment, latest))
@@ -460,7 +461,8 @@ class Trial:
                 history.of(interval.phase, first_step).add(interval.end - interval.start)
         self.evidence = None
         interval.inside, self._inside = self._inside, None
-        self.end_stall(interval.end, recovered=True)
+        if self.stalls:
+            self.end_stall(interval.end, recovered=True)
         self._close(interval)
 
     def _leave(self, at: float, phase: Phase, failure: e.Failure | None = None) -> None:
@@ -476,12 +478,16 @@ class Trial:
 
     def _close(self, interval: Interval) -> None:
         self.since = interval.end
-        for part in (interval, *interval.parts):
+        self.closed_seconds[interval.phase] += interval.seconds
+        for part in interval.parts:
             self.closed_seconds[part.phase] += part.seconds
         if interval.end > interval.start or interval.failure or interval.iteration is not None:
-            self._totals.add(interval, resuming=self.resuming)
-            where = (self.attempts, self.worker, self.actor_reused)
-            self._changes.append(ClosedInterval(self, interval, self.marks, *where))
+            self._totals.add(interval, self.resuming)
+            self._changes.append(
+                ClosedInterval(
+                    self, interval, self.marks, self.attempts, self.worker, self.actor_reused
+                )
+            )
             self.marks = []
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from otel_tune.model.events import Event
+from otel_tune.model.events import CallSent, Event, StepDone
 from otel_tune.model.summary import Entry, RunSummary, Summary
 from otel_tune.timeline.restore import restore
 from otel_tune.timeline.timeline import Timeline
-from otel_tune.timeline.trial import Change, ClosedInterval, Trial
+from otel_tune.timeline.trial import ClosedInterval, Trial
 from otel_tune.util.guard import report_fault
 
 
@@ -20,7 +20,10 @@ class View:
         pass
 
     def event_applied(self, event: Event) -> None:
-        """Comes after the intervals and trials that the event has ended."""
+        """Comes after the intervals and trials that the event has ended.
+
+        Not for `CallSent` and `StepDone`: most events are these, and their intervals say it all.
+        """
 
     def summary_restored(self) -> None:
         """The timeline has begun again, from the summary in a compacted journal."""
@@ -35,25 +38,23 @@ class Feed:
 
     def apply(self, entry: Entry) -> None:
         """Raises only if the timeline itself can't take the entry."""
-        changes: list[Change] = []
-        if isinstance(entry, Summary):
+        if type(entry) is StepDone or type(entry) is CallSent:
+            changes, event = self.timeline.apply(entry), None
+        elif isinstance(entry, Summary):
             restore(self.timeline, entry)
+            changes, event = [], None
         else:
-            changes = self.timeline.apply(entry)
+            changes, event = self.timeline.apply(entry), entry
         for view in self.views:
             try:
-                _show(view, entry, changes)
+                for change in changes:
+                    if isinstance(change, ClosedInterval):
+                        view.interval_closed(change)
+                    else:
+                        view.trial_ended(change)
+                if event is not None:
+                    view.event_applied(event)
+                elif type(entry) is RunSummary:
+                    view.summary_restored()
             except Exception as fault:
                 report_fault(f"updating {type(view).__name__}", fault)
-
-
-def _show(view: View, entry: Entry, changes: list[Change]) -> None:
-    for change in changes:
-        if isinstance(change, ClosedInterval):
-            view.interval_closed(change)
-        else:
-            view.trial_ended(change)
-    if not isinstance(entry, Summary):
-        view.event_applied(entry)
-    elif isinstance(entry, RunSummary):
-        view.summary_restored()

@@ -92,7 +92,7 @@ def _slow(run: Run) -> Finding | None:
     return Finding(
         Kind.DRIVER_BACKLOG,
         severity,
-        f"{_who_waited(run, run.slots)} for the driver, which spent {duration(top.seconds)} in "
+        f"{_who_waited(run, run.slots)} for the driver, which spent {top.shown_seconds} in "
         f"{top.name}{_detail(top)}{_in_all(run, top, lost)}.{_passed_over(run)}",
         _advice(run, top),
         run.most_affected(Phase.WAITING),

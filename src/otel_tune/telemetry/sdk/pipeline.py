@@ -33,6 +33,7 @@ from otel_tune.telemetry.records import (
 )
 from otel_tune.telemetry.sdk import compat
 from otel_tune.telemetry.sdk import logs as sdk_logs
+from otel_tune.telemetry.sdk.bulk import BulkCounts
 from otel_tune.telemetry.sdk.metrics import instruments_of
 from otel_tune.telemetry.sdk.spans import Collect, SpanWriter
 from otel_tune.telemetry.spans.builder import common_attributes
@@ -67,6 +68,7 @@ class Pipeline:
         self._destinations = destinations
         self._resource = resource_of(start)
         self._reader: InMemoryMetricReader | None = None
+        self._bulk: BulkCounts | None = None
         self._unflushed = 0
         self._spans = self._instruments = self._logs = None
         if (traces := destinations.get("traces")) and compat.SPANS.is_available:
@@ -91,8 +93,11 @@ class Pipeline:
         elif isinstance(record, Measurements):
             if self._instruments:
                 attributes = self._common | {r.TRIAL_PHASE: record.phase}
-                for seconds in record.seconds:
+                by_one = record.seconds[:1] if self._bulk else record.seconds
+                for seconds in by_one:
                     self._instruments.record(seconds, attributes)
+                if self._bulk:
+                    self._bulk.add(record.phase, record.seconds[1:])
         elif isinstance(record, SpanRecord):
             if self._spans:
                 self._spans.write(record)
@@ -113,6 +118,8 @@ class Pipeline:
             return False
         # Collect only once the queue is empty. The SDK aggregates meanwhile, so no delta is lost.
         if signal == "metrics" and self._reader and (data := self._reader.get_metrics_data()):
+            if self._bulk:
+                self._bulk.add_to(data)
             if self._destinations[signal].console:
                 ConsoleMetricExporter().export(data)
             if queue:
@@ -139,7 +146,9 @@ class Pipeline:
         return provider
 
     def _own_meters(self) -> MeterProvider:
-        self._reader = InMemoryMetricReader(_temporality() if "metrics" in self._queues else {})
+        deltas = _temporality() if "metrics" in self._queues else {}
+        self._reader = InMemoryMetricReader(deltas)
+        self._bulk = BulkCounts(is_delta=Histogram in deltas)
         # Fixed buckets also keep exemplars off the global `random`.
         buckets = ExplicitBucketHistogramAggregation(r.BUCKETS)
         return MeterProvider(

@@ -144,11 +144,7 @@ class ExperimentSpans:
         ranked = sorted(self._loop_busy.items(), key=lambda item: -item[1][1])
         if ranked and self.trace.budget.admits(vital=True):
             totals = tuple(
-                SpanEvent(
-                    end,
-                    r.CULPRIT_TOTAL,
-                    {r.CULPRIT: name, r.CALLS: calls, r.BUSY_SECONDS: tidy(spent)},
-                )
+                SpanEvent(end, r.CULPRIT_TOTAL, self._total_of(name, calls, spent))
                 for name, (calls, spent) in ranked[:100]
             )
             attributes: Attributes = {
@@ -160,6 +156,12 @@ class ExperimentSpans:
                 r.WORK_SPANS[e.Work.LOOP], self._loop_began, end, attributes, events=totals
             )
         self._loop_began, self._loop_waited, self._loop_busy = end, 0.0, {}
+
+    def _total_of(self, culprit: str, calls: int, seconds: float) -> Attributes:
+        total: Attributes = {r.CULPRIT: culprit, r.CALLS: calls, r.BUSY_SECONDS: tidy(seconds)}
+        if self._timeline.driver.culprits[culprit].is_estimate:
+            total[r.ESTIMATED] = True
+        return total
 
     def _send_tree(self, tree: CallTree) -> int:
         members = tree.flat()

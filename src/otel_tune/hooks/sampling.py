@@ -1,0 +1,109 @@
+"""In a fast loop, time Ray's own loggers and the like in only some turns, and estimate the rest.
+
+Their callers are always timed, so no time is lost: an estimate only moves it from caller to callee.
+"""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import NamedTuple
+
+from otel_tune.hooks.time_account import TimeAccount
+
+# Turns of the loop a second, each of which reads one result. Below it, timing costs little.
+FAST = 50.0
+# A run with fewer turns has exact totals.
+FIRST_TURNS = 1000
+# Primes, so that work which comes every so many results is not always seen, or always missed.
+TIMED_TURNS = 31
+UNTIMED_TURNS = 467
+# A method that has once taken this long is always timed, so that it gets its own blame.
+NEVER_AGAIN = 0.1
+
+
+class Switch(NamedTuple):
+    """An entry in the clock's log."""
+
+    turn: int
+    untimed: tuple[TimeAccount, ...]
+    """From this turn on."""
+
+
+class Sampler:
+    """Chooses the turns, on the driver's thread."""
+
+    def __init__(self) -> None:
+        self.next_switch = FIRST_TURNS
+        self.lift_timers: Callable[[], tuple[TimeAccount, ...]] = tuple
+        """Gives the accounts of those that it lifted."""
+        self.replace_timers: Callable[[], None] = lambda: None
+        self._is_timing = True
+        self._switched = self._checked = (0, monotonic())
+
+    def switch(self, turn: int, spins: bool) -> Switch:
+        untimed: tuple[TimeAccount, ...] = ()
+        if not self._is_timing:
+            self.replace_timers()
+        elif not spins and _is_fast(self._switched, turn):
+            untimed = self.lift_timers()
+        self._is_timing, self._switched = not untimed, (turn, monotonic())
+        self.next_switch = turn + (UNTIMED_TURNS if untimed else TIMED_TURNS)
+        return Switch(turn, untimed)
+
+    def check_pace(self, turn: int) -> None:
+        """On another thread. A loop that has slowed down would take long to reach its switch."""
+        if not self._is_timing and not _is_fast(self._checked, turn):
+            self.next_switch = 0
+        self._checked = (turn, monotonic())
+
+
+def _is_fast(since: tuple[int, float], turn: int) -> bool:
+    return turn - since[0] >= FAST * (monotonic() - since[1])
+
+
+class _Usage(NamedTuple):
+    calls: float
+    seconds: float
+
+
+class Estimator:
+    """Credits untimed calls with what they cost in the latest timed turns."""
+
+    def __init__(self, accounts: dict[str, TimeAccount]) -> None:
+        self._accounts = accounts
+        self._turn = 0
+        self._then: dict[TimeAccount, _Usage] = {}
+        """The totals at that turn."""
+        self._each_turn: dict[TimeAccount, _Usage] = {}
+        """Of the accounts that are untimed now."""
+
+    def switched(self, switch: Switch) -> None:
+        self.catch_up(switch.turn)
+        turns, self._each_turn = max(1, switch.turn - self._turn), {}
+        for account in switch.untimed:
+            calls, seconds = self._gained(account)
+            self._each_turn[account] = _Usage(calls / turns, seconds / turns)
+        self._note_totals(switch.turn)
+
+    def catch_up(self, turn: int) -> None:
+        if not self._each_turn or turn <= self._turn:
+            return
+        turns = turn - self._turn
+        for caller in filter(None, {account.caller for account in self._each_turn}):
+            inside = {a: usage for a, usage in self._each_turn.items() if a.caller is caller}
+            wanted = turns * sum(usage.seconds for usage in inside.values())
+            moved = min(wanted, self._gained(caller).seconds)
+            caller.seconds -= moved
+            caller.is_estimate = True
+            for account, usage in inside.items():
+                account.calls += round(turns * usage.calls)
+                account.seconds += turns * usage.seconds * moved / (wanted or 1.0)
+                account.is_estimate = True
+        self._note_totals(turn)
+
+    def _gained(self, account: TimeAccount) -> _Usage:
+        calls, seconds = self._then.get(account, (0, 0.0))
+        return _Usage(account.calls - calls, account.seconds - seconds)
+
+    def _note_totals(self, turn: int) -> None:
+        self._turn = turn
+        self._then = {a: _Usage(a.calls, a.seconds) for a in list(self._accounts.values())}
