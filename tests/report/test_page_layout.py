@@ -31,6 +31,8 @@ STICKING_OUT = """(selector) => {
     const isOut = (each) => each.getBoundingClientRect().right > right + 1;
     return [...document.querySelectorAll(selector)].filter(isOut).map((each) => each.textContent);
 }"""
+CUT_CELLS = """() => [...document.querySelectorAll("td.long")]
+    .filter((cell) => cell.scrollWidth > cell.clientWidth).map((cell) => cell.textContent)"""
 
 
 @pytest.mark.parametrize("scenario", ["healthy_asha", "one_rank_never_arrives"])
@@ -41,6 +43,7 @@ def test_labels_stay_whole_and_in_the_window_at_any_width(page, show, scenario):
         page.set_viewport_size({"width": width, "height": 800})
         page.wait_for_function(IS_REDRAWN)
         assert page.evaluate(BROKEN_WORDS) == [], width
+        assert page.evaluate(CUT_CELLS) == [], width
         assert page.evaluate(STICKING_OUT, "li, p, canvas, .toolbar > *") == [], width
 
 
@@ -57,3 +60,9 @@ def test_paper_gets_every_column_in_light_colours_and_the_screen_is_put_back(pag
     assert page.pdf().startswith(b"%PDF")
     expect(page.locator("#trials th")).to_have_text(titles)
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
+
+
+def test_paper_gets_the_flame_graph(page, show):
+    show("rereads_its_shards")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator(".flame .users", has_text="read_shards")).to_be_visible()

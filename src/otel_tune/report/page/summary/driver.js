@@ -1,6 +1,6 @@
 // The table of the driver's work.
 
-import { byId } from "../kit/dom.js";
+import { byId, element } from "../kit/dom.js";
 import { number, percent } from "../kit/format.js";
 import { numberColumn, Table, timeColumn } from "../kit/table.js";
 
@@ -11,7 +11,7 @@ export function showDriver({ driver, seconds }) {
   /** @type {import("../kit/table.js").Column<Culprit>[]} */
   const columns = [
     timeColumn("time", (culprit) => culprit.seconds),
-    { title: "in", kind: "long", value: (culprit) => culprit.name },
+    { title: "in", kind: "long", value: (culprit) => culprit.name, cell: breakable },
     numberColumn("of the run", (culprit) => culprit.seconds / seconds, percent),
     numberColumn("calls", (culprit) => culprit.calls, number),
     timeColumn("mean", (culprit) => culprit.seconds / culprit.calls),
@@ -23,3 +23,6 @@ export function showDriver({ driver, seconds }) {
   byId("culprits").append(table.element);
   byId("culprits").hidden = !driver.culprits.length;
 }
+
+/** @param {Culprit} culprit In a narrow window, its method goes on the line below its class. */
+const breakable = ({ name }) => name.split(/(?=\.)/).map((part) => [part, element("wbr", {})]);
