@@ -1,12 +1,16 @@
 """From a finding to the line and back, and the address, on recordings of real runs."""
 
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from otel_tune.model.nested import Role
 from tests.support.browser import READY, column
 from tests.support.stories import HOSTILE, hostile
+from tests.support.story import Story
+from tests.support.tree_story import WorkerStory, waiting_for
 
 pytestmark = pytest.mark.browser
 
@@ -43,6 +47,40 @@ def test_a_stall_leads_through_the_trial_to_the_rank_and_its_line_and_back(page,
     page.locator("#trail").get_by_role("button", name="trial_stalled").click()
     expect(page.locator("#trial")).to_be_hidden()
     expect(page.locator("#finding-trial_stalled .summary")).to_be_in_viewport()
+
+
+def test_a_trials_stack_is_not_given_as_that_of_an_actor_that_has_none(page, show):
+    show("shared_actor_hangs")
+    expect(page.locator("#findings .stack figcaption")).to_contain_text("Where it stands")
+    page.locator("#findings .path button", has_text="actor Scoreboard").click()
+    expect(page.locator("#trial .stack figcaption")).to_have_text("The trial, innermost call last")
+    expect(page.locator("#process")).to_contain_text("no stack of it")
+
+
+def test_a_finding_on_several_trials_leads_to_the_one_whose_chain_it_shows(page, show):
+    story = Story()
+    for steps in (5, 3):
+        trial = story.trial().begin().steps(steps, 1.0)
+        own = WorkerStory(trial, Role.TRIAL, "", worker=trial.worker)
+        actor = WorkerStory(trial, name="Rollouts", parent=own)
+        trial.send().seen(60, still_for=60.0, **waiting_for(actor))
+        actor.in_a_call(trial.at, "rollouts", still_for=60.0, deadlocked=True)
+    show(story.write(Path("runs"), 100, live=False))
+    expect(page.locator(".chain li").first).to_contain_text("pid 1001")
+    page.locator("#findings .path button", has_text="actor Rollouts").click()
+    expect(page.locator("#trial-title")).to_have_text("Trial t00001")
+    expect(column(page, "pid", ".tree")).to_have_text(["1001", str(actor.process.worker.pid)])
+
+
+def test_a_teardown_that_hangs_after_a_pause_leads_to_its_stack(page, show):
+    show("teardown_hangs_after_a_pause")
+    page.locator("#findings .path button", has_text="trial process").click()
+    expect(page.locator("#process .here")).to_contain_text("threading.Event().wait()")
+
+
+def test_a_stuck_scheduler_is_not_laid_on_a_trials_process(page, show):
+    show("scheduler_never_resumes")
+    expect(page.locator("#finding-scheduler_stuck .path")).not_to_contain_text("pid")
 
 
 def test_slow_input_leads_to_its_function_in_the_flame_graph(page, show):

@@ -9,7 +9,7 @@ from otel_tune.diagnosis import time_uses
 from otel_tune.diagnosis.evidence import as_json
 from otel_tune.diagnosis.finding import Finding
 from otel_tune.diagnosis.rules.trial_stalled import StallEvidence
-from otel_tune.model.events import Acted, Kind, Scalar, Status
+from otel_tune.model.events import Acted, Kind, Status
 from otel_tune.model.evidence import Worker
 from otel_tune.model.ids import experiment_root, trial_root
 from otel_tune.model.nested import Role
@@ -23,7 +23,13 @@ from otel_tune.report.page_config import PageConfigs
 from otel_tune.report.page_estimates import estimates_data, goodput_data
 from otel_tune.report.page_objective import PageObjective
 from otel_tune.report.page_profile import PageProfiles
-from otel_tune.report.page_tree import chain_links, rank_place, tree_row
+from otel_tune.report.page_tree import (
+    chain_links,
+    described_first,
+    rank_place,
+    stack_owner,
+    tree_row,
+)
 from otel_tune.report.process_tree import ProcessRow, most_telling, process_rows
 from otel_tune.timeline.phases import Phase
 from otel_tune.timeline.trial import Trial
@@ -79,7 +85,9 @@ class _Page:
         self.timeline = timeline = history.timeline
         self.findings = findings
         self.held_up_by = {
-            f.key: f.evidence.held_up_by for f in findings if isinstance(f.evidence, StallEvidence)
+            f.key: stack_owner(f.evidence.as_json())
+            for f in findings
+            if isinstance(f.evidence, StallEvidence)
         }
         self.now = timeline.now
         self.usage = overview.usage(timeline, findings)
@@ -156,12 +164,12 @@ class _Page:
             "summary": finding.summary,
             "advice": finding.advice,
             "lost": finding.lost_seconds,
-            "trials": finding.trials,
+            "trials": described_first(finding.trials, stall) if stall else finding.trials,
             "stack": as_json(finding.stack),
             "standsStill": finding.since is not None,
             "isPast": finding.is_past,
             "children": evidence.get("children", []),
-            "heldUpBy": evidence.get("held_up_by"),
+            "heldUpBy": stack_owner(evidence),
             "chain": list(chain_links(stall)) if stall else [],
             "ranks": [rank_place(place) for place in stall.ranks or ()] if stall else [],
             "stretch": {"start": start, "end": end},
@@ -290,11 +298,11 @@ class _Page:
                 "native": inspection.native if inspection else (),
             }
 
-    def _held_up_by(self, trial: Trial, still: time_uses.Standstill) -> Scalar:
+    def _held_up_by(self, trial: Trial, still: time_uses.Standstill) -> str | None:
         """The worker at the end of the trial's wait, whose stack the standstill has."""
         for stall in reversed(trial.stalls):
             if stall.alert.key == still.key and stall.alert.stack is still.stack:
-                return stall.alert.details.get("held_up_by")
+                return stack_owner(stall.alert.details)
         return self.held_up_by.get(still.key)
 
     def _nodes(self) -> Json:

@@ -1,12 +1,13 @@
 """The HTML report's data on nested work: a trial's processes, and the chain of a stall."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from otel_tune.diagnosis.evidence import as_json
 from otel_tune.diagnosis.finding import location_in
 from otel_tune.diagnosis.process_names import address_of, title_of
 from otel_tune.diagnosis.rules.trial_stalled import RankPlace, StallEvidence
+from otel_tune.diagnosis.standstill import Cause
 from otel_tune.model.evidence import Stack
 from otel_tune.model.nested import Role
 from otel_tune.model.profile import Scope
@@ -44,6 +45,20 @@ def chain_links(stall: StallEvidence) -> Iterator[dict[str, Any]]:
     if stall.chain:
         yield _link("the trial", stall.host, stall.pid, stall.stack)
         yield from (_link(title_of(link), link.host, link.pid, link.stack) for link in stall.chain)
+
+
+def described_first(trials: Sequence[str], stall: StallEvidence) -> list[str]:
+    """A finding on several trials has the chain of one. The page takes that to be the first."""
+    own = {each.trial for each in stall.workers if (each.host, each.pid) == (stall.host, stall.pid)}
+    return sorted(trials, key=lambda trial: trial not in own)
+
+
+def stack_owner(evidence: Mapping[str, Any]) -> str | None:
+    """The worker whose stack a stall has. Where that worker gave none, it has the trial's own."""
+    # A recorded alert has the cause, but no chain.
+    chain = evidence.get("chain")
+    has_stack = chain[-1]["stack"] if chain else evidence.get("cause") != Cause.UNWATCHED_ACTOR
+    return evidence.get("held_up_by") if has_stack else None
 
 
 def rank_place(place: RankPlace) -> dict[str, str]:

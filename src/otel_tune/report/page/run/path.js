@@ -5,7 +5,7 @@ import { duration, fromTo, located, plural } from "../kit/format.js";
 import { overlap } from "../kit/numbers.js";
 import { lineOf } from "../kit/stacks.js";
 import { whereSampled } from "../profile/samples.js";
-import { attemptAt, processesOf, processId } from "../trial/tree.js";
+import { attemptAt, isStall, processesOf, processId } from "../trial/tree.js";
 import { timeText } from "./address.js";
 
 /**
@@ -114,7 +114,7 @@ function momentOf(finding, trial) {
 
 /** @param {Run} run @param {Finding} finding @param {Trial} trial */
 function blamedProcess(run, finding, trial) {
-  if (!(finding.standsStill || finding.isPast) || finding.kind === "driver_backlog") return;
+  if (!isStall(finding)) return;
   const processes = processesOf(run, trial);
   // The chain is the first trial's. The others' have the same shape, in processes of their own.
   const last = trial.id === finding.trials[0] ? finding.chain.at(-1) : undefined;

@@ -6,6 +6,9 @@ export const processId = ({ pid, host }) => `${pid}@${host}`;
 /** @param {Trial} trial @param {number} time The latest attempt to have begun before it. */
 export const attemptAt = ({ attempts }, time) => attempts.findLast(({ start }) => start < time);
 
+/** @param {Finding} finding Whether a trial's own processes stand still, and not the run around it. */
+export const isStall = ({ kind }) => kind === "trial_stalled" || kind === "nested_starvation";
+
 /** @param {Store} store */
 export const chosenProcess = ({ run, trial, state }) =>
   trial && processesOf(run, trial).find((process) => processId(process) === state.process);
@@ -50,7 +53,12 @@ export function processesOf(run, trial) {
     if (holder && !holder.stack) holder.stack = stall.stack;
     mergeChildren(stall.children, holder?.host ?? attempt?.host ?? "");
   }
-  for (const { chain, children } of run.findings.filter(({ trials }) => trials[0] === trial.id)) {
+  for (const finding of run.findings.filter(({ trials }) => trials[0] === trial.id)) {
+    const { chain, children, heldUpBy, stack, stretch } = finding;
+    // A teardown that hangs after a pause is not among the stalls: its trial no longer holds it.
+    if (isStall(finding) && !heldUpBy && !trial.stalls.length) {
+      mergeOwn(attemptAt(trial, stretch.start), stack);
+    }
     chain.forEach((link, depth) => {
       merge({ ...link, depth, isStill: true });
     });
