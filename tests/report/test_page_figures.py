@@ -46,7 +46,7 @@ def test_settings_that_do_not_matter_seldom_stand_out(in_module):
     draw = random.Random(0)
     runs = [
         [
-            {"index": index, "meanStep": draw.lognormvariate(0, 1), "stalls": []}
+            {"index": index, "pace": draw.lognormvariate(0, 1), "stalls": []}
             | {"crashes": [{}] * (draw.random() < 0.2)}
             for index in range(40)
         ]
@@ -59,7 +59,7 @@ def test_settings_that_do_not_matter_seldom_stand_out(in_module):
     alarms = in_module(
         "settings/effects.js",
         """({ effectsIn }, [runs, settings]) => runs.map((trials) => {
-            const byPace = trials.toSorted((a, b) => a.meanStep - b.meanStep);
+            const byPace = trials.toSorted((a, b) => a.pace - b.pace);
             return effectsIn(settings, trials, byPace).length;
         })""",
         [runs, settings],

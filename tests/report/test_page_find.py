@@ -161,6 +161,19 @@ def test_a_row_of_settings_filters_to_the_trials_that_it_counts(tab, key):
         expect_kept(tab, term, int(count))
 
 
+@pytest.mark.parametrize(("stopped", "said"), [(10, "are left out"), (30, "Only first steps")])
+def test_a_setting_that_gets_trials_stopped_early_is_not_called_slow(page, show, stopped, said):
+    story = Story([{"CPU": 40.0}])
+    for number in range(40):
+        is_bad = number < stopped
+        trial = story.trial(lr=1.0 if is_bad else 0.1, name=f"run {number}").begin()
+        trial.steps(1, 10.0).steps(0 if is_bad else 4, 1.0).end()
+    show(story, address="#setting=name")
+    expect(page.locator("#effects")).to_contain_text("no setting taken alone stands out")
+    expect(page.locator("#settings")).to_contain_text(said)
+    expect(page.locator("#settings")).to_contain_text("In no row: 28 trials")
+
+
 def test_the_csv_has_every_row_that_is_kept_with_values_in_full(tab, trials):
     tab.get_by_label("Filter trials").fill("optimizer=adam")
     rows = exported(tab)

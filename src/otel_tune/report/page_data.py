@@ -98,6 +98,11 @@ class _Page:
         self.process_stacks = 0
         self.profiles = PageProfiles(timeline, findings, TICKS)
         self.objective = PageObjective(timeline, in_a_hurry=in_a_hurry)
+        trials = timeline.trials.values()
+        stepped = sum(bool(trial.history.steps) for trial in trials)
+        went_on = sum(bool(trial.history.by_phase[Phase.TRAINING].count) for trial in trials)
+        self.compares_first_steps = 2 * went_on < stepped
+        """First steps warm up, so mixing them in would make any trial that stops early slow."""
         self.tracebacks = 0
         self.lacks_attempts = False
         self.workers: dict[str, Worker] = {}
@@ -128,6 +133,7 @@ class _Page:
             "phases": PHASES,
             "ticks": TICKS,
             "statuses": list(Status),
+            "comparesFirstSteps": self.compares_first_steps,
             "configKeys": self.configs.keys,
             "sharedConfig": self.configs.shared,
             "nodes": self._nodes(),
@@ -202,6 +208,7 @@ class _Page:
         run_id = self.timeline.start.run_id
         paces = trial.history.first_steps, trial.history.by_phase[Phase.TRAINING]
         steps = sum(pace.count for pace in paces)
+        compared = trial.history.of(Phase.TRAINING, self.compares_first_steps)
         stalls = list(self._stalls(trial))
         tree, profile = self._tree(trial), self.profiles.trial(trial.number)
         return {
@@ -213,6 +220,7 @@ class _Page:
             "config": self.configs.values(trial),
             "seconds": [round(spent, 6) for spent in trial.seconds(self.now).values()],
             "meanStep": round(sum(pace.total for pace in paces) / steps, 6) if steps else None,
+            "pace": round(compared.mean, 6) if compared.count else None,
             "longestStep": round(max(pace.longest for pace in paces), 6),
             "blocks": list(self._blocks(trial)),
             "attempts": list(self._attempts(trial)),

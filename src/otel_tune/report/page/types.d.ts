@@ -40,6 +40,8 @@ interface Run {
   /** How many to a second, where times are packed as integers. */
   ticks: number;
   /** The keys whose values differ between trials. */
+  /** Whether `Trial.pace` is of first steps, as it is where most trials took no other. */
+  comparesFirstSteps: boolean;
   configKeys: string[];
   sharedConfig: [key: string, value: string][];
   nodes: Record<string, { host: string; name: string }>;
@@ -153,6 +155,8 @@ interface Trial {
   /** Those seconds with the stalled ones apart. Null if it never stalled. */
   uses: Record<string, number> | null;
   meanStep: number | null;
+  /** The mean of the steps that trials are compared by: first ones, or all others. */
+  pace: number | null;
   longestStep: number;
   blocks: Block[];
   attempts: Attempt[];

@@ -23,7 +23,7 @@ export const TROUBLES = [
 ];
 
 /** @param {Trial[]} byPace Not empty, and sorted by it. */
-export const medianStep = (byPace) => median(byPace.map((trial) => trial.meanStep ?? 0));
+export const medianStep = (byPace) => median(byPace.map((trial) => trial.pace ?? 0));
 
 /**
  * For each setting and outcome, the group that stands out most, if any does. The surest first.
@@ -66,7 +66,7 @@ function slow(setting, byPace, paced, limit) {
     if (!size || size === paced.length) return [];
     let first = paced.length - size;
     // Ties with the quickest of the slow count as slow too.
-    while (byPace[first - 1]?.meanStep === byPace[first].meanStep) first--;
+    while (byPace[first - 1]?.pace === byPace[first].pace) first--;
     const hits = sizes(setting, paced.slice(first))[group];
     const chance = chanceOf(hits, size, paced.length - first, paced.length);
     if (chance >= limit) return [];

@@ -19,8 +19,8 @@ export function showSettings(store) {
   if (!fields.varying.length) return;
   const settings = fields.varying.map((field) => settingOf(field, run.trials));
   const allByPace = run.trials
-    .filter((trial) => trial.meanStep !== null)
-    .sort((a, b) => Number(a.meanStep) - Number(b.meanStep));
+    .filter((trial) => trial.pace !== null)
+    .sort((a, b) => Number(a.pace) - Number(b.pace));
   const select = /** @type {HTMLSelectElement} */ (byId("setting"));
   fill(
     select,
@@ -28,7 +28,14 @@ export function showSettings(store) {
   );
   select.onchange = () => store.go({ setting: fields.varying[select.selectedIndex].name });
   const table = new Table(columnsOf(store), "", Infinity);
-  byId("settings").append(table.element);
+  const unlisted = element("span", {});
+  const steps = run.comparesFirstSteps
+    ? "Only first steps are compared, since most trials took no other. "
+    : "First steps are left out, since they warm up. ";
+  byId("settings").append(
+    table.element,
+    element("p.aside", {}, allByPace.length > 0 && steps, unlisted),
+  );
   byId("settings").hidden = false;
 
   function draw() {
@@ -40,7 +47,13 @@ export function showSettings(store) {
     const named = settings.find(({ field }) => field.name === store.state.setting);
     const setting = named ?? effects[0]?.setting ?? settings[0];
     select.selectedIndex = settings.indexOf(setting);
-    table.show(rowsOf(setting, started, byPace));
+    const rows = rowsOf(setting, started, byPace);
+    table.show(rows);
+    const others = started.length - sum(rows.map(({ trials }) => trials.length));
+    fill(
+      unlisted,
+      others > 0 && `In no row: ${plural(others, "trial")} with a rarer value, or none.`,
+    );
   }
   store.watch(["filter", "finding", "setting"], draw, "settings");
 }
