@@ -90,6 +90,19 @@ def test_a_value_finds_its_trial_as_the_page_shows_it(tab, title):
     expect(tab.locator("#remarks")).to_be_empty()
 
 
+def test_over_a_thousand_steps_are_found_as_the_page_shows_them(page, show):
+    story = Story(beat=100.0)
+    for steps in (1001, 1):
+        story.trial().begin().steps(steps, 0.1).end()
+    show(story)
+    page.get_by_label("Filter trials").fill(f"steps={column(page, 'steps').first.inner_text()}")
+    expect(column(page, "trial")).to_have_text(["t00000"])
+
+
+def test_the_objective_says_how_many_curves_it_draws(tab):
+    expect(tab.locator("#objective .legend")).to_contain_text("101 of 1,000 curves are drawn")
+
+
 MISTAKES = {
     "layer=1": "is named “layer”. Did you mean layers?",
     "depth=1": "is named “depth”. The config has layers, optimizer, lr,",

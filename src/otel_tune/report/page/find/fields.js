@@ -1,7 +1,7 @@
 // What is known of each trial, by name. The filter, the table and the CSV all read these, so a
 // value that one of them shows is a value that the others know.
 
-import { duration, measure, number } from "../kit/format.js";
+import { duration, measure } from "../kit/format.js";
 
 /** @type {Record<string, (trial: Trial, run: Run) => unknown>} The values of the field `is`. */
 export const MARKS = {
@@ -33,7 +33,8 @@ export class Fields {
       node: textField("node", (trial) => trial.attempts.map((attempt) => attempt.node)),
       error: textField("error", (trial) => trial.crashes.map((crash) => crash.type)),
       message: textField("message", (trial) => trial.crashes.map((crash) => crash.message)),
-      steps: numberField("steps", "number", (trial) => trial.iterations, number),
+      // Shown without a comma after the thousands, which the filter would read as "or".
+      steps: numberField("steps", "number", (trial) => trial.iterations, String),
       objective: numberField("objective", "number", (trial) => trial.objective, measure),
       duration: numberField("duration", "duration", (trial) => trial.held, duration),
       stepTime: numberField("step_time", "duration", (trial) => trial.meanStep, duration),

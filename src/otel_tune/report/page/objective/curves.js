@@ -6,7 +6,7 @@ import { evenly, largest, smallest } from "../kit/numbers.js";
 /** @import { Axis, Chart, Line } from "../kit/plot.js" */
 
 // More are a smear, and slow to draw on each key that is typed into the filter.
-export const MAX_CURVES = 100;
+const MAX_CURVES = 100;
 const MAX_DIVERGED_CURVES = 25;
 // Positive values that span more than this are drawn on a log scale.
 const MAX_LINEAR_RATIO = 100;

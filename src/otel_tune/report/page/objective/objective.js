@@ -6,8 +6,8 @@ import { duration, measure, number, percent } from "../kit/format.js";
 import { legendEntry } from "../kit/parts.js";
 import { Plot } from "../kit/plot.js";
 import { toTrial } from "../run/path.js";
-import { curvesChart, hasCurve, MAX_CURVES } from "./curves.js";
-import { progressChart, recordsIn, resultsOf, totalCompute } from "./progress.js";
+import { curvesChart, hasCurve } from "./curves.js";
+import { MAX_DOTS, progressChart, recordsIn, resultsOf, totalCompute } from "./progress.js";
 
 /** @param {Store} store */
 export function showObjective(store) {
@@ -30,7 +30,8 @@ export function showObjective(store) {
     const withCurves = store.shown.filter(hasCurve);
     // Of trials that tie, the report names one.
     const best = results.find(({ trial }) => trial.id === run.objective.best) ?? records.at(-1);
-    curves.draw(curvesChart(store, withCurves, best?.trial, open));
+    const chart = curvesChart(store, withCurves, best?.trial, open);
+    curves.draw(chart);
     if (mode) {
       byTime.draw(progressChart(run, { results, records }, "time", run.seconds, open));
       byCompute.draw(progressChart(run, { results, records }, "compute", compute, open));
@@ -48,8 +49,14 @@ export function showObjective(store) {
       withCurves.some((trial) => trial.diverged) &&
         element("li", {}, element("span.DIVERGED", {}, "◆"), " diverged"),
       mode && element("li", {}, "A dot is a trial's latest value."),
-      withCurves.length > MAX_CURVES + 2 &&
-        element("li", {}, `An even sample of ${number(withCurves.length)} trials is drawn.`),
+      chart.lines.length < withCurves.length &&
+        element(
+          "li",
+          {},
+          `${chart.lines.length} of ${number(withCurves.length)} curves are drawn, as an even sample.`,
+        ),
+      results.length > MAX_DOTS &&
+        element("li", {}, `${MAX_DOTS} of ${number(results.length)} grey dots are drawn.`),
     );
   }
   store.watch(["filter", "finding", "trial"], draw, "objective");

@@ -11,7 +11,7 @@ import { valueAxis } from "./curves.js";
 /** @import { Chart } from "../kit/plot.js" */
 /** @typedef {{trial: Trial, value: number, time: number, compute: number}} Result */
 
-const MAX_DOTS = 400;
+export const MAX_DOTS = 400;
 
 /** @param {Run} run @returns {Result[]} In the order in which they came. */
 export function resultsOf(run) {
