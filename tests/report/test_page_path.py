@@ -125,6 +125,19 @@ def test_reload_brings_back_the_view_and_back_undoes_each_step(page, show):
         assert in_sight(page) == view
 
 
+def test_back_returns_to_the_filter_before_and_a_pasted_link_scrolls(page, show):
+    show("healthy_asha")
+    box = page.get_by_label("Filter trials")
+    for text in ("lr<0.1", "lr>0.1"):
+        box.fill(text)
+        box.press("Enter")
+    page.go_back()
+    expect(box).to_have_value("lr<0.1")
+    page.evaluate("location.hash = 'filter=is%3Dbest&at=trials'")
+    expect(column(page, "is")).to_have_text(["best"])
+    expect(page.locator("#trials table")).to_be_in_viewport()
+
+
 def test_users_text_goes_through_the_address_as_text(page, show):
     show(hostile(), 100)
     page.locator("#trials td button").first.click()

@@ -10,6 +10,8 @@ const MAX_EXAMPLE_LENGTH = 28;
 export function showFilter(store) {
   const input = /** @type {HTMLInputElement} */ (byId("filter"));
   input.oninput = () => store.go({ filter: input.value }, "typing");
+  // After Enter, or a click elsewhere, the next filter is a step of its own for Back.
+  input.onchange = () => store.endGesture();
   // The moment before the first key is time enough to gather what a bare word is sought in.
   input.onfocus = () => {
     for (const trial of store.run.trials) store.fields.searchText(trial);

@@ -9,6 +9,7 @@ import { hashOf, KEYS, stateFrom } from "./address.js";
 
 // Browsers refuse to rewrite an address more often than a few times a second.
 const REWRITE_EVERY_MS = 350;
+const VISITED = "visited";
 
 export class Store {
   /** @type {{keys: (keyof State)[], listener: () => void, part?: string}[]} */
@@ -25,11 +26,15 @@ export class Store {
     this.filtered = applyFilter(this.fields, run.trials, this.state.filter);
     /** The trials that the filter and the finding both leave. */
     this.shown = this.#narrowed();
-    addEventListener("popstate", () => {
+    addEventListener("popstate", ({ state: mark }) => {
       this.#cancelRewrite();
-      this.#gesture = "";
+      this.endGesture();
       this.#become(stateFrom(location.hash));
+      // The browser scrolls back to where the reader has been, but not to where a pasted link leads.
+      if (mark !== VISITED) reveal(this.state.at);
+      markVisited();
     });
+    markVisited();
   }
 
   get finding() {
@@ -71,6 +76,10 @@ export class Store {
     if (changes.at) reveal(changes.at);
   }
 
+  endGesture() {
+    this.#gesture = "";
+  }
+
   /** @param {State} state */
   #become(state) {
     const changed = KEYS.filter((key) => state[key] !== this.state[key]);
@@ -101,7 +110,7 @@ export class Store {
   #push(state) {
     if (!hasAddress()) return;
     if (this.#rewrite) this.#rewriteNow();
-    history.pushState(null, "", hashOf(state));
+    history.pushState(VISITED, "", hashOf(state));
   }
 
   #rewriteSoon() {
@@ -110,7 +119,7 @@ export class Store {
 
   #rewriteNow() {
     this.#cancelRewrite();
-    history.replaceState(null, "", hashOf(this.state));
+    history.replaceState(VISITED, "", hashOf(this.state));
   }
 
   #cancelRewrite() {
@@ -121,6 +130,8 @@ export class Store {
 
 /** A notebook's frame has none, and its history is the notebook's. */
 const hasAddress = () => location.protocol !== "about:";
+
+const markVisited = () => hasAddress() && history.replaceState(VISITED, "");
 
 function partInSight() {
   const parts = [...document.querySelectorAll("main section:not([hidden])")];
