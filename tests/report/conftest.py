@@ -14,35 +14,55 @@ from tests.support.scenarios import recording_of
 
 expect.set_options(timeout=60_000)
 
+WINDOW = {"width": 1280, "height": 800}
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture(scope="package")
 def browser():
     with chromium() as launched:
         yield launched
 
 
+@pytest.fixture(scope="package")
+def only_tab(browser):
+    """A new tab is a new process, which takes longer to start than most tests do to run."""
+    with browser.new_page(viewport=WINDOW) as tab:
+        yield tab
+
+
 @contextlib.contextmanager
-def watched_tab(browser):
-    tab, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    tab.on("console", lambda message: faults.append(message.text))
-    tab.on("pageerror", faults.append)
-    tab.on("dialog", faults.append)
-    tab.on("request", lambda request: request.is_navigation_request() or faults.append(request))
+def watched(tab):
+    faults = []
+    listeners = {
+        "console": lambda message: faults.append(message.text),
+        "pageerror": lambda error: faults.append(error),
+        "dialog": lambda dialog: (faults.append(dialog), dialog.dismiss()),
+        "request": lambda request: request.is_navigation_request() or faults.append(request),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
     yield tab
-    tab.close()
+    tab.goto("about:blank")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert not faults
 
 
 @pytest.fixture
-def page(browser):
-    with watched_tab(browser) as tab:
+def page(only_tab):
+    if only_tab.viewport_size != WINDOW:
+        only_tab.set_viewport_size(WINDOW)
+    only_tab.emulate_media(color_scheme="light")
+    only_tab.keyboard.up("Control")
+    only_tab.mouse.move(0, 0)
+    with watched(only_tab) as tab:
         yield tab
 
 
 @pytest.fixture(scope="module")
 def shared_page(browser):
     """For many quick tests of one report."""
-    with watched_tab(browser) as tab:
+    with browser.new_page(viewport=WINDOW) as tab, watched(tab):
         yield tab
 
 

@@ -13,17 +13,27 @@ from otel_tune.util.settings import read_settings
 # Parts that are out of sight catch up after typing.
 READY = "main[aria-busy=false]:not(:has([aria-busy=true]))"
 
+# A thread can run only one Playwright at a time.
+_running = []
+
 
 @contextlib.contextmanager
 def chromium():
-    """The system's if there is one, or else the one from `playwright install chromium`."""
+    """The system's, or else the one from `playwright install chromium`. Nested uses share it."""
+    if _running:
+        yield _running[0]
+        return
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"),
             args=["--host-resolver-rules=MAP * ~NOTFOUND"],
         )
-        with contextlib.closing(browser):
+        _running.append(browser)
+        try:
             yield browser
+        finally:
+            _running.clear()
+            browser.close()
 
 
 def open_story(tab, story, folder):
