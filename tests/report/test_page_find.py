@@ -113,6 +113,8 @@ MISTAKES = {
     "duration>5y": "“duration” needs a time such as 90s",
     "optimizer>1": "“optimizer” holds no numbers",
     "layers=10..2": "Put its lower end first.",
+    "steps>1,000": "“steps>” takes one number, with no comma in it.",
+    "layers=1 and lr<1": "There is no “and”. Every term must hold",
     "layers=2..": "A range has two ends",
     "status=failed": "“status” can't be “failed”, only PENDING, RUNNING",
     'note="warm': "A quotation mark is not closed.",

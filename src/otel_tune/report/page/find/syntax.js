@@ -43,6 +43,13 @@ function termFrom(match) {
   }
   if (operator && !name) throw new FilterError(`“${operator}” needs a name before it.`);
   if (operator && !values.length) throw new FilterError(`“${name}${operator}” needs a value.`);
+  if (/[<>]/.test(operator) && values.length > 1) {
+    throw new FilterError(`“${name}${operator}” takes one number, with no comma in it.`);
+  }
+  if (!operator && /^(and|or)$/i.test(name)) {
+    const hint = "Every term must hold, and a comma separates values of which any may.";
+    throw new FilterError(`There is no “${name}”. ${hint} To seek the word, quote it.`);
+  }
   return {
     isNegated: Boolean(not) !== (operator === "!="),
     name: unquoted(name),
