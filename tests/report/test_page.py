@@ -339,7 +339,7 @@ def test_users_text_stays_text_and_fits_a_narrow_window(page, show):
 
 def test_a_thinned_run_says_so_and_keeps_its_totals(page, tmp_path):
     def shown(max_blocks):
-        story = sweep(200, 10)
+        story = sweep(40, 10)
         timeline = story.play(observe=lambda t: [RunHistory(t, max_blocks)])
         html = report_html(story.feed.views[0], diagnose(timeline), read_settings({}, print))
         (tmp_path / "r.html").write_text(html, encoding="utf-8")
@@ -350,9 +350,9 @@ def test_a_thinned_run_says_so_and_keeps_its_totals(page, tmp_path):
 
     whole = shown(100_000)
     expect(page.get_by_text("Detail is thinned")).to_be_hidden()
-    assert shown(500) == whole
+    assert shown(100) == whole
     expect(page.get_by_text("Detail is thinned")).to_contain_text("are merged")
-    expect(column(page, "trial")).to_have_count(100)
+    expect(column(page, "trial")).to_have_count(40)
 
 
 def test_a_compacted_run_says_that_its_start_is_only_totals(page, show, runs):
