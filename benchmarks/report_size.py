@@ -19,7 +19,7 @@ from otel_tune.model import events as e
 from otel_tune.report.as_html import report_html
 from otel_tune.report.history import RunHistory
 from otel_tune.util.settings import read_settings
-from tests.support.browser import READY, chromium
+from tests.support.browser import LIGHTEST_FIRST, READY, chromium
 from tests.support.stories import sweep
 
 OPENINGS = 5
@@ -68,7 +68,8 @@ def main(trials: int = 10_000, steps: int = 20) -> None:
         print(f"written by {by} in {time.perf_counter() - began:.1f} s")
 
     opened_in, filtered_in = [], defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+    # The whole browser if there is one, as a reader has.
+    with tempfile.TemporaryDirectory() as folder, chromium(LIGHTEST_FIRST[::-1]) as browser:
         path = Path(folder, "report.html")
         path.write_text(page, encoding="utf-8")
         print(f"{path.stat().st_size / 1e6:.1f} MB")

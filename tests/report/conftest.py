@@ -42,7 +42,6 @@ def watched(tab):
     for event, listener in listeners.items():
         tab.on(event, listener)
     yield tab
-    tab.goto("about:blank")
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert not faults

@@ -366,6 +366,7 @@ def test_a_run_that_has_only_just_begun_opens(page, show):
 
 
 def test_the_report_works_inside_a_notebooks_frame(page, runs):
+    page.goto("about:blank")
     page.set_content(otel_tune.load(hostile().write(runs, 100))._repr_html_())
     frame = page.frame_locator("iframe")
     frame.locator("#trials td button").first.click()

@@ -260,6 +260,7 @@ def test_the_stack_of_a_slow_place_is_not_called_a_standstill(page):
     story, stack = profiled_search(), stack_of("train:32 validate:26 time.sleep")
     story.play(observe=lambda timeline: [RunHistory(timeline)])
     finding = Finding(e.Kind.STRAGGLER, e.Severity.WARNING, "Slow.", "Hurry.", stack=stack)
+    page.goto("about:blank")
     page.set_content(report_html(story.feed.views[0], [finding], read_settings({}, print)))
     page.wait_for_selector(READY)
     expect(page.locator(".finding figcaption")).to_have_text("Where the time goes")
