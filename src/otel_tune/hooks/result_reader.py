@@ -45,12 +45,13 @@ class ResultReader:
         values = result.values()
         # Every result comes this way, so the usual case is settled in C.
         floats = compress(values, map(isinstance, values, self._floats))
-        lacks_objective = objective is None and self._metric
-        if metrics.followed or lacks_objective or not all(map(math.isfinite, floats)):
+        is_odd = objective is None and self._metric and value_of(result, self._metric) is not None
+        if metrics.followed or is_odd or not all(map(math.isfinite, floats)):
             self._note_changes(now, trial, result, metrics)
-        if not result.keys() <= metrics.known and len(metrics.known) < MAX_KEYS:
-            new = result.keys() - metrics.known
-            metrics.known.update(key for key in new if _reading(result[key]) is e.Reading.FINITE)
+        for key in result.keys() - metrics.known:
+            is_new = result[key] is not None and len(metrics.known) < MAX_KEYS
+            if is_new and _reading(result[key]) is e.Reading.FINITE:
+                metrics.known.add(key)
         if objective is not None:
             metrics.known.add(self._metric)
 
@@ -101,7 +102,8 @@ def value_of(result: dict[str, Any], key: str) -> object:
 
 
 def objective_of(result: dict[str, Any], metric: str | None) -> float | None:
-    return None if metric is None else finite(value_of(result, metric))
+    value = None if metric is None else value_of(result, metric)
+    return None if value is None else finite(value)
 
 
 def own_count(before: dict[str, Any], result: dict[str, Any]) -> tuple[int, int] | None:

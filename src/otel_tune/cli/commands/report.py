@@ -54,6 +54,8 @@ def report(
     """
     import json
 
+    import msgspec
+
     from otel_tune.diagnosis.diagnose import diagnose
     from otel_tune.model.events import Severity
     from otel_tune.report.as_html import report_html
@@ -78,7 +80,8 @@ def report(
         if browse:
             _browse(path)
     if as_json:
-        click.echo(json.dumps(report_data(timeline, findings), indent=2))
+        # With `indent`, `json` encodes in Python, at a fifth of the speed.
+        click.echo(msgspec.json.format(json.dumps(report_data(timeline, findings))))
     elif markdown:
         show(report_markdown(timeline, findings))
     elif not history:
