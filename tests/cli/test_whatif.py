@@ -121,7 +121,7 @@ def test_the_report_gives_the_objective_and_goodput(cli, recorded):
         )
         assert (
             "Goodput is 56% of the reserved CPU time. The rest went on steps after diverging "
-            "(42%) and starting (2%)." in said
+            "(41%) and starting (2%)." in said
         )
 
 

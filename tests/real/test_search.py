@@ -95,3 +95,55 @@ def test_only_the_function_that_does_not_ask_for_its_checkpoint_takes_steps_agai
     loads, ignores = Recording(find_journal(ran[0].runs, "paused")).catch_up().trials.values()
     assert loads.redoing.redone == []
     assert [(each.lapse, each.steps) for each in ignores.redoing.redone] == [("never_loaded", 3)]
+
+
+RESTORED = """
+    import pathlib
+    import ray
+    from ray import train, tune
+
+    api = tune if hasattr(tune, "Checkpoint") else train
+
+    class Model(tune.Trainable):
+        def step(self):
+            return {"loss": 1 / (self.iteration + 1), "done": self.iteration == 11}
+
+        def save_checkpoint(self, folder):
+            pathlib.Path(folder, "weights").touch()
+
+        def load_checkpoint(self, folder):
+            pass
+
+    class Breaks(tune.Callback):
+        def on_trial_result(self, iteration, trials, trial, result, **info):
+            if result["training_iteration"] == 8 and not pathlib.Path("broke").exists():
+                pathlib.Path("broke").touch()
+                raise OSError("the tracker is down")
+
+    ray.init(num_cpus=1, include_dashboard=False)
+    results = pathlib.Path("results").resolve()
+    if pathlib.Path("broke").exists():
+        tune.Tuner.restore(str(results / "twice"), Model, resume_errored=True).fit()
+    else:
+        saves = api.CheckpointConfig(checkpoint_frequency=5)
+        run = api.RunConfig("twice", str(results), checkpoint_config=saves, callbacks=[Breaks()])
+        objective = tune.TuneConfig(metric="loss", mode="min")
+        try:
+            tune.Tuner(Model, tune_config=objective, run_config=run).fit()
+        except Exception:
+            pass
+"""
+
+
+@pytest.mark.thorough
+def test_a_run_that_tune_restores_is_joined_to_the_one_before(workspace):
+    workspace.run(RESTORED)
+    workspace.run(RESTORED)
+    report = workspace.report()
+    experiment, (trial,) = report["experiment"], report["trials"]
+    assert [run["status"] for run in experiment["earlier_runs"]] == ["failed"]
+    assert [point["iteration"] for point in trial["curve"]] == [*range(1, 9), *range(6, 13)]
+    assert experiment["best"]["value"] == 1 / 12
+    timeline = Recording(find_journal(workspace.runs, None)).catch_up()
+    (redone,) = timeline.trials[0].redoing.redone
+    assert (redone.setback, redone.lapse, redone.steps) == ("restore", "too_few", 3)

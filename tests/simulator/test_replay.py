@@ -56,6 +56,17 @@ def test_more_trials_on_the_same_real_cores_start_no_sooner():
     assert seconds(story, cluster={"CPU": 8}) == pytest.approx(12)
 
 
+@pytest.mark.parametrize(("busy", "expected"), [(0.05, 18), (1.0, 12)], ids=["idle", "computing"])
+def test_a_larger_machine_has_more_real_cores_only_if_the_steps_need_them(busy, expected):
+    story = eight_trials()
+    story.trials[-1].stats(ProcessStats({}, 0, 0, 0, cores=2.0))
+    simulator = Simulator(story.play())
+    simulator.workload.work_cores = busy
+    estimate = simulator.estimate(Change(cluster={"CPU": 8}))
+    assert estimate.seconds == pytest.approx(expected)
+    assert any("taken to keep those" in caveat for caveat in estimate.caveats) == (busy < 1)
+
+
 def test_a_larger_cluster_gains_only_what_the_driver_can_keep_up_with():
     story = eight_trials()
     for at in range(48):

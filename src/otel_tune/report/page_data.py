@@ -336,6 +336,7 @@ class _Page:
                     "calls": c.calls,
                     "seconds": c.seconds,
                     "longest": c.longest,
+                    "estimated": c.is_estimate,
                 }
                 for c in driver.totals()
             ],

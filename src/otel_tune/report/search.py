@@ -9,7 +9,7 @@ from otel_tune.diagnosis.objective import best_of, diverged_trials
 from otel_tune.diagnosis.remaining import is_stuck, remaining
 from otel_tune.model.events import Mode, RunStatus
 from otel_tune.timeline.timeline import Timeline
-from otel_tune.util.text import duration, plural, some
+from otel_tune.util.text import duration, percent, plural, some
 
 LOSSES = {
     Use.STARTING: "starting",
@@ -60,11 +60,8 @@ def best_line(timeline: Timeline) -> str | None:
 
 
 def whole_percents(goodput: Goodput) -> dict[Use, int]:
-    """Rounded so that they add up to 100."""
-    exact = {use: 100 * seconds / goodput.reserved for use, seconds in goodput.seconds.items()}
-    whole = {use: int(share) for use, share in exact.items()}
-    by_remainder = sorted(exact, key=lambda use: whole[use] - exact[use])
-    return whole | {use: whole[use] + 1 for use in by_remainder[: 100 - sum(whole.values())]}
+    """Each is rounded as it is everywhere else, though their sum may then miss 100."""
+    return {use: round(spent / goodput.reserved * 100) for use, spent in goodput.seconds.items()}
 
 
 def goodput_line(goodput: Goodput) -> str:
@@ -74,7 +71,7 @@ def goodput_line(goodput: Goodput) -> str:
     uses = some(losses, len(LOSSES))
     if not goodput.share:
         return f"There is no goodput: {whole} went on {uses}."
-    useful = f"{shares[Use.USEFUL]}%" if shares[Use.USEFUL] else "under 1%"
+    useful = percent(goodput.share)
     return f"Goodput is {useful} of {whole}." + f" The rest went on {uses}." * bool(losses)
 
 

@@ -25,18 +25,29 @@ def stages_by_limit(plan: Plan) -> bool:
     return not is_default and plan.max_pending == (plan.max_concurrent or 1)
 
 
+def keeps_its_cores(workload: Workload, change: Change) -> bool:
+    """One machine whose steps leave cores idle needs no more for more trials, only `num_cpus`."""
+    growth, busy = _growth(workload, change), workload.work_cores
+    fits = 0 < busy * workload.timeline.peak_concurrency * growth <= workload.cores
+    return growth > 1 and fits and len(workload.timeline.cluster.nodes) == 1
+
+
+def _growth(workload: Workload, change: Change) -> float:
+    had, has = workload.total.get("CPU"), change.cluster.get("CPU")
+    return has / had if had and has else 1.0
+
+
 def conditions_of(workload: Workload, change: Change) -> Conditions:
     plan = workload.timeline.plan
     limit = plan.max_concurrent if change.max_concurrent is None else change.max_concurrent
     pending = change.max_pending or (limit or 1 if stages_by_limit(plan) else plan.max_pending)
-    had, has = workload.total.get("CPU"), change.cluster.get("CPU")
     reuses = plan.reuse_actors if change.reuse_actors is None else change.reuse_actors
     return Conditions(
         limit or math.inf,
         pending or math.inf,
         reuses,
         workload.handover * (reuses == plan.reuse_actors),
-        workload.cores * (has / had if had and has else 1.0),
+        workload.cores * (1.0 if keeps_its_cores(workload, change) else _growth(workload, change)),
         workload.start_cores,
         workload.work_cores,
     )

@@ -8,7 +8,13 @@ from otel_tune.model.events import Resources, RunStatus
 from otel_tune.simulator.change import Change, Refusal
 from otel_tune.simulator.early_stopping import AshaReplay
 from otel_tune.simulator.engine import Outcome, run_jobs
-from otel_tune.simulator.jobs import conditions_of, jobs_of, spared_share, stages_by_limit
+from otel_tune.simulator.jobs import (
+    conditions_of,
+    jobs_of,
+    keeps_its_cores,
+    spared_share,
+    stages_by_limit,
+)
 from otel_tune.simulator.workload import Workload
 from otel_tune.timeline.curve import Point
 from otel_tune.timeline.timeline import Timeline
@@ -120,7 +126,12 @@ class Simulator:
                 f"Trials waited for a core for {percent(self._waited_for_cores)} of their time, "
                 "which is kept in their steps."
             )
-        if outcome.is_core_bound:
+        if outcome.is_core_bound and keeps_its_cores(workload, change):
+            yield (
+                f"Steps need no more than the machine's {workload.cores:g} real cores, so it is "
+                "taken to keep those. With more, trials would start sooner and it would be quicker."
+            )
+        elif outcome.is_core_bound:
             yield "There are too few real cores for that many trials, which is allowed for."
         if outcome.is_driver_bound:
             yield "The driver can't keep up with that many trials, which is allowed for."

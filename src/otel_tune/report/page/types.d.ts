@@ -122,6 +122,7 @@ interface Culprit {
   calls: number;
   seconds: number;
   longest: number;
+  estimated: boolean;
 }
 
 interface Moment extends Stretch {

@@ -6,12 +6,15 @@ import { numberColumn, Table, timeColumn } from "../kit/table.js";
 
 const ROWS_AT_FIRST = 8;
 
+/** @param {Culprit} culprit */
+const label = ({ name, estimated }) => (estimated ? `${name} (estimated)` : name);
+
 /** @param {Run} run */
 export function showDriver({ driver, seconds }) {
   /** @type {import("../kit/table.js").Column<Culprit>[]} */
   const columns = [
     timeColumn("time", (culprit) => culprit.seconds),
-    { title: "in", kind: "long", value: (culprit) => culprit.name, cell: breakable },
+    { title: "in", kind: "long", value: label, cell: breakable },
     numberColumn("of the run", (culprit) => culprit.seconds / seconds, percent),
     numberColumn("calls", (culprit) => culprit.calls, number),
     timeColumn("mean", (culprit) => culprit.seconds / culprit.calls),
@@ -25,4 +28,4 @@ export function showDriver({ driver, seconds }) {
 }
 
 /** @param {Culprit} culprit In a narrow window, its method goes on the line below its class. */
-const breakable = ({ name }) => name.split(/(?=\.)/).map((part) => [part, element("wbr", {})]);
+const breakable = (culprit) => label(culprit).split(/(?=\.)/).map((part) => [part, element("wbr", {})]);
