@@ -28,4 +28,7 @@ export function showDriver({ driver, seconds }) {
 }
 
 /** @param {Culprit} culprit In a narrow window, its method goes on the line below its class. */
-const breakable = (culprit) => label(culprit).split(/(?=\.)/).map((part) => [part, element("wbr", {})]);
+const breakable = (culprit) =>
+  label(culprit)
+    .split(/(?=\.)/)
+    .map((part) => [part, element("wbr", {})]);
