@@ -137,8 +137,8 @@ RESTORED = """
 
 @pytest.mark.thorough
 def test_a_run_that_tune_restores_is_joined_to_the_one_before(workspace):
-    workspace.run(RESTORED)
-    workspace.run(RESTORED)
+    for _ in range(2):
+        workspace.run(RESTORED, TUNE_GLOBAL_CHECKPOINT_S="0")
     report = workspace.report()
     experiment, (trial,) = report["experiment"], report["trials"]
     assert [run["status"] for run in experiment["earlier_runs"]] == ["failed"]
@@ -146,4 +146,5 @@ def test_a_run_that_tune_restores_is_joined_to_the_one_before(workspace):
     assert experiment["best"]["value"] == 1 / 12
     timeline = Recording(find_journal(workspace.runs, None)).catch_up()
     (redone,) = timeline.trials[0].redoing.redone
-    assert (redone.setback, redone.lapse, redone.steps) == ("restore", "too_few", 3)
+    # Tune never took in the result at which the callback raised.
+    assert (redone.setback, redone.lapse, redone.steps) == ("restore", "too_few", 2)

@@ -82,6 +82,11 @@ def _gets_nowhere(trial: Trial) -> bool:
 
 def _advice(run: Run, lapse: Lapse, setbacks: list[Setback]) -> str:
     plan = run.plan
+    if lapse is Lapse.TOO_FEW and setbacks == [Setback.RESTORE]:
+        return (
+            "Tune restores the checkpoints that its last snapshot knew of. Save more often, or "
+            "take snapshots more often with a lower TUNE_GLOBAL_CHECKPOINT_S."
+        )
     if not plan.is_function:
         if lapse is Lapse.NEVER_LOADED:
             return "Make load_checkpoint() bring back all that save_checkpoint() wrote."
@@ -89,11 +94,6 @@ def _advice(run: Run, lapse: Lapse, setbacks: list[Setback]) -> str:
             return f"Lower CheckpointConfig(checkpoint_frequency={plan.checkpoint_frequency})."
     if lapse is Lapse.NEVER_LOADED:
         return _LOAD
-    if lapse is Lapse.TOO_FEW and setbacks == [Setback.RESTORE]:
-        return (
-            "Tune restores the checkpoints that its last snapshot knew of. Save more often, or "
-            "take snapshots more often with a lower TUNE_GLOBAL_CHECKPOINT_S."
-        )
     if not plan.is_function:
         return (
             "Write save_checkpoint() and load_checkpoint(), and set "
