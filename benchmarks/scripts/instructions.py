@@ -9,7 +9,11 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-SKIPPED, COUNTED = 200, 200
+from otel_tune.hooks import sampling
+
+# One cycle of timed and untimed turns, which must go on though counting slows the loop.
+SKIPPED, COUNTED = sampling.FIRST_TURNS, sampling.TIMED_TURNS + sampling.UNTIMED_TURNS
+sampling.FAST = 0.0
 counts, results = Counter(), 0
 
 
@@ -18,7 +22,9 @@ def count(frame, event, _):
     code = frame.f_code
     frame.f_trace_opcodes = True
     results += event == "call" and code.co_name == "_process_trial_result"
-    if event == "opcode" and SKIPPED < results <= SKIPPED + COUNTED:
+    if results <= SKIPPED:
+        return None
+    if event == "opcode" and results <= SKIPPED + COUNTED:
         _, ours, module = code.co_filename.rpartition("/otel_tune/")
         counts[module if ours else "Tune and its libraries"] += 1 / COUNTED
     return count
