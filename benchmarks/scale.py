@@ -1,6 +1,6 @@
 """Feed huge generated runs through the real recorder, with export on, then report on them.
 
-python -m benchmarks.scale [TRIALSxRESULTS_EACH | pbt | retries | capped]...
+python -m benchmarks.scale [TRIALSxRESULTS_EACH | eventful | pbt | retries | capped]...
 """
 
 import json
@@ -46,9 +46,10 @@ def report_cost(workspace: Workspace) -> list[float]:
     return list(map(float, subprocess.check_output(command, env=workspace.environ).split()))
 
 
-def measure(trials: int, results: int) -> None:
+def measure(trials: int, results: int, *, eventful: bool = False) -> None:
     count = trials * results
-    with running("generated_run.py", TRIALS=str(trials), RESULTS=str(results)) as run:
+    shape = {"TRIALS": str(trials), "RESULTS": str(results), "EVENTFUL": "1" * eventful}
+    with running("generated_run.py", **shape) as run:
         ((cpu, memory, ending),) = run.figures()
         (journal,) = run.workspace.runs.glob("*/journal.jsonl")
         traces = Counter(
@@ -60,7 +61,7 @@ def measure(trials: int, results: int) -> None:
         steps = max(p.count for _, labels, p in points if "training" in labels.values())
         least, middle, most = sorted(report_cost(run.workspace) for _ in range(3))
         print(
-            f"{trials:,} trials, {count:,} results",
+            f"{trials:,} trials, {count:,} results{', checkpoints and pauses' * eventful}",
             f"Our threads' CPU: {cpu:.1f} s, {cpu / count * 1e6:.0f} µs a result",
             f"Driver memory: {memory / 1e6:.0f} MB at its peak",
             f"Ending the run: {ending:.1f} s",
@@ -92,8 +93,10 @@ def measure_week(name: str) -> None:
 
 
 if __name__ == "__main__":
-    for case in sys.argv[1:] or (*SIZES, *WEEKS):
+    for case in sys.argv[1:] or (*SIZES, "eventful", *WEEKS):
         if case in WEEKS:
             measure_week(case)
+        elif case == "eventful":
+            measure(10_000, 100, eventful=True)
         else:
             measure(*map(int, case.split("x")))

@@ -9,11 +9,11 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-from otel_tune.hooks import sampling
+from otel_tune.hooks import driver_clock, sampling
 
 # One cycle of timed and untimed turns, which must go on though counting slows the loop.
 SKIPPED, COUNTED = sampling.FIRST_TURNS, sampling.TIMED_TURNS + sampling.UNTIMED_TURNS
-sampling.FAST = 0.0
+sampling.FAST, driver_clock.NEVER_AGAIN = 0.0, 1e9
 counts, results = Counter(), 0
 
 

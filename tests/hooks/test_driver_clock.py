@@ -26,6 +26,11 @@ class Loop:
         self.now += seconds
         self.stopped_for += seconds
 
+    def turn(self, spins):
+        self.clock.turns += 1
+        if self.clock.turns >= self.clock.next_check:
+            self.clock.check(spins)
+
     def enter(self, culprit, trial=None, is_span=True):
         account = self.clock.account(culprit, Work.CALLBACK, is_span)
         self.clock.log.extend((account, trial, self.now))
@@ -87,7 +92,7 @@ def test_a_call_that_has_not_returned_is_charged_as_it_goes_and_only_once(loop):
 
 
 def test_quick_calls_of_a_spinning_loop_are_idle_time(loop):
-    loop.clock.turn(spins=True)
+    loop.turn(spins=True)
     for seconds in (0.01, 0.01, 2.0):
         loop.enter("suggest")
         loop.leave(seconds)
@@ -100,7 +105,7 @@ def test_the_log_is_bounded_when_nothing_reads_it(loop, monkeypatch):
     monkeypatch.setattr(clock_module, "MAX_LOGGED", 100)
     for _ in range(1000):
         loop.result(0.004)
-        loop.clock.turn(spins=False)
+        loop.turn(spins=False)
         assert len(loop.clock.log) <= 100
     assert loop.busy()["upload"] == (1000, 4.0)
 
@@ -146,7 +151,7 @@ class FastLoop:
     def turns(self, count, logging):
         loop, beat_at = self.loop, self.loop.now
         for _ in range(count):
-            loop.clock.turn(spins=False)
+            loop.turn(spins=False)
             loop.enter("result")
             if self.is_lifted:
                 loop.now += logging

@@ -23,6 +23,8 @@ WORTH_WRITING = 0.02
 WRITE_ALL_EVERY = 15.0
 OPEN_CALL_AFTER = 1.0
 SPINNING_CALL = 0.1
+# Turns, in a loop so fast that it is sampled.
+CHECK_EVERY = 25
 # These two bound memory even if the recorder's thread has died.
 MAX_LOGGED = 100_000
 MAX_CALLS_WAITING = 50_000
@@ -57,6 +59,7 @@ class DriverClock:
         self._accounts: dict[str, TimeAccount] = {}
         self._loop = self.account("TuneController.step", Work.LOOP, is_span=False)
         self._spins = False
+        self.turns = self.next_check = 0
         self.sampler = Sampler()
 
         self._settling = threading.Lock()
@@ -79,14 +82,16 @@ class DriverClock:
         self._settle()
         return len(self._open) > 1
 
-    def turn(self, spins: bool) -> None:
-        """Count a loop iteration. With no actors Tune busy-loops, and its quick calls are idle."""
-        self._loop.calls += 1
+    def check(self, spins: bool) -> None:
+        """When `turns` reaches `next_check`. With no actors Tune spins: quick calls are idle."""
+        sampler = self.sampler
         if spins is not self._spins:
             self._spins = spins
             self.log.append(spins)
-        if self._loop.calls >= self.sampler.next_switch:
-            self.log.append(self.sampler.switch(self._loop.calls, spins))
+        if self.turns >= sampler.next_switch:
+            self.log.append(sampler.switch(self.turns, spins))
+        if not sampler.is_timing:
+            self.next_check = min(sampler.next_switch, self.turns + CHECK_EVERY)
         if len(self.log) > MAX_LOGGED:
             self._settle()
 
@@ -99,8 +104,9 @@ class DriverClock:
 
     def heartbeat(self, last: bool) -> Heartbeat:
         now = self._clock.now()
-        turn = self._loop.calls
-        self.sampler.check_pace(turn)
+        turn = self._loop.calls = self.turns
+        if self.sampler.has_slowed(turn):
+            self.sampler.next_switch = self.next_check = 0
         self._settle()
         with self._settling:
             self._estimator.catch_up(turn)
@@ -164,7 +170,7 @@ class DriverClock:
         self, account: TimeAccount, trial: object, began: float, ended: float
     ) -> None:
         note = self._notes.pop(len(self._open), _NO_NOTE)
-        if ended - began >= NEVER_AGAIN:
+        if ended - began >= NEVER_AGAIN and account.calls > FIRST_CALLS:  # Those open files.
             account.may_be_sampled = False
         worth_it = note.notable or ended - began >= SLOW_CALL or account.calls <= FIRST_CALLS
         if not (account.is_span and worth_it):

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import time
-from typing import Any
+from typing import Any, ClassVar
 
 import ray
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from otel_tune.hooks import reading
 from otel_tune.hooks.driver_clock import DriverClock
 from otel_tune.hooks.killer import Killer
 from otel_tune.hooks.plugins import PluginTimers
-from otel_tune.hooks.result_reader import ResultReader, objective_of, own_count
+from otel_tune.hooks.result_reader import ResultReader, Usual, objective_of, own_count
 from otel_tune.hooks.sink import Sink
 from otel_tune.hooks.time_account import TimeAccount
 from otel_tune.hooks.weighing import heaviest_in_result
@@ -45,6 +45,8 @@ _ENDED = ("TERMINATED", "ERROR")
 class TracedExperiment:
     """The hooks' state for one running `TuneController`."""
 
+    awaiting_placement: ClassVar[set["TracedExperiment"]] = set()
+
     def __init__(self, sink: Sink, controller: Controller, plan: e.Plan) -> None:
         self.sink = sink
         self.controller = controller
@@ -52,7 +54,10 @@ class TracedExperiment:
         self.clock = DriverClock(sink.clock, self.numbers)
         self.accounts: dict[Capability, TimeAccount] = {}
         """The account that each timed patch charges, by the patch's target."""
-        self._emit, self._now = sink.emit, sink.now
+        self.usual_results: dict[Any, Usual] = {}
+        """By trial. Such a result needs no more than its `StepDone`."""
+        self.emit, self.log = sink.emit, self.clock.log.extend
+        self._now = sink.now
         self._metric, self._is_function = plan.metric, plan.is_function
         self._probing = capabilities.PROBE.is_available
         self._plugins = PluginTimers(sink, self.clock, self.numbers)
@@ -97,12 +102,16 @@ class TracedExperiment:
             self.ending = (e.RunStatus.FAILED, reading.failure_of(error))
 
     def finish(self) -> None:
+        self.awaiting_placement.discard(self)
         self._plugins.release()
         self._killer.errands.close()
         self.sink.finish(*self.ending)
 
-    def loop_iterates(self, *_: Any, **__: Any) -> None:
-        self.clock.turn(spins=not self.controller.has_actors)
+    def check_on_loop(self) -> None:
+        """In every turn, or every few in a fast loop."""
+        self.clock.check(spins=not self.controller.has_actors)
+        if not self._unplaced:
+            self.awaiting_placement.discard(self)
         if self._killer.errands.waiting:
             self._killer.errands.run()
 
@@ -116,7 +125,7 @@ class TracedExperiment:
             trial.status,
             hash(repr(config)),
         )
-        self._emit(
+        self.emit(
             e.TrialAdded(
                 self._now(),
                 number,
@@ -132,7 +141,7 @@ class TracedExperiment:
     def queue_updated(self, *_: Any, **__: Any) -> None:
         if not self._search_finished and self.controller.search_is_finished:
             self._search_finished = True
-            self._emit(e.SearchFinished(self._now()))
+            self.emit(e.SearchFinished(self._now()))
 
     def status_set(self, _: None, trial: Any, status: str) -> None:
         if trial is self._passing_through and status in _ENDED:
@@ -145,7 +154,7 @@ class TracedExperiment:
         number = self.numbers[trial.trial_id]
         if self._emitted_status[number] != status:
             self._emitted_status[number] = status
-            self._emit(e.StatusChanged(self._now(), number, e.Status(status)))
+            self.emit(e.StatusChanged(self._now(), number, e.Status(status)))
 
     def passing_through(self, trial: Any, *_: Any, **__: Any) -> None:
         """A pause passes through TERMINATED, and a retry through ERROR."""
@@ -165,7 +174,7 @@ class TracedExperiment:
             self._last_error = id(exception)
             learn_config(trial.config)  # In a long search, its secrets may have been forgotten.
             failure = reading.failure_of(exception)
-            self._emit(e.TrialFailed(self._now(), self.numbers[trial.trial_id], failure))
+            self.emit(e.TrialFailed(self._now(), self.numbers[trial.trial_id], failure))
 
     def stopping_trial(self, trial: Any, exception: BaseException | None = None) -> None:
         if exception is not None:
@@ -179,7 +188,7 @@ class TracedExperiment:
         if self.controller.is_stopping(actor):
             self._stopping[actor] = trial
             sent_at = self._stop_sent_at or self._now()
-            self._emit(e.CallSent(sent_at, self.numbers[trial.trial_id], e.Call.STOP))
+            self.emit(e.CallSent(sent_at, self.numbers[trial.trial_id], e.Call.STOP))
         elif trial not in self._stopping.values():
             self._trial_ended(trial)
 
@@ -188,9 +197,10 @@ class TracedExperiment:
         reached = reading.iteration_of(result), objective_of(result, self._metric)
         scheduler_time = self._results.trial_ended(number, result)
         self._resuming.pop(number, None)
-        self._emit(e.TrialEnded(self._now(), number, *reached, scheduler_time))
+        self.usual_results.pop(trial, None)
+        self.emit(e.TrialEnded(self._now(), number, *reached, scheduler_time))
         if heavy := heaviest_in_result(result):
-            self._emit(e.ResultWeighed(self._now(), clean_text(heavy[0], 100), heavy[1]))
+            self.emit(e.ResultWeighed(self._now(), clean_text(heavy[0], 100), heavy[1]))
 
     def _config_of(self, trial: Any) -> e.Config:
         learn_config(trial.config)
@@ -200,7 +210,7 @@ class TracedExperiment:
         number, config = self.numbers[trial.trial_id], self._config_of(trial)
         if self._emitted_config[number] != (digest := hash(repr(config))):
             self._emitted_config[number] = digest
-            self._emit(e.ConfigChanged(self._now(), number, config))
+            self.emit(e.ConfigChanged(self._now(), number, config))
 
     # Actors
 
@@ -211,15 +221,13 @@ class TracedExperiment:
         self._actor_numbers[actor] = self._actors_seen
         self._actors_seen += 1
         self._unplaced.add(actor)
+        self.awaiting_placement.add(self)
         request = reading.request_of(resource_request)
-        self._emit(e.PlacementRequested(self._now(), self.numbers[info.trial_id], request))
+        self.emit(e.PlacementRequested(self._now(), self.numbers[info.trial_id], request))
         self._plugins.attach()  # Tune has just unpickled the trainable.
         if self._probing:
             install_probe(class_sent_to_workers(cls))
             self._configure_probe(info, actor)
-
-    def awaits_placement(self) -> bool:
-        return bool(self._unplaced)
 
     def actors_placed(self, started: int, *_: Any, **__: Any) -> None:
         if not started:
@@ -243,7 +251,7 @@ class TracedExperiment:
             # The only use of a worker's clock. The timeline drops a lag that can't be true.
             lag = round(time.time() - timing.ended_unix, 6)
             ready = e.ActorReady(ready.at, ready.trial, timing.seconds, lag, timing.worker)
-        self._emit(ready)
+        self.emit(ready)
 
     def removing_actor(self, *_: Any, **__: Any) -> None:
         """Stamped before Tune's call, since the worker may begin to stop before it returns."""
@@ -253,7 +261,7 @@ class TracedExperiment:
         self._unplaced.discard(tracked_actor)
         trial_ends_with_it = tracked_actor is self._leaving and self._passing_through is None
         if self.controller.is_stopping(tracked_actor) and not trial_ends_with_it:
-            self._emit(e.ActorDismissed(self._now(), self._actor_numbers[tracked_actor]))
+            self.emit(e.ActorDismissed(self._now(), self._actor_numbers[tracked_actor]))
 
     def actor_ended(self, tracked_actor: Any) -> None:
         actor = self._actor_numbers.pop(tracked_actor)
@@ -264,17 +272,18 @@ class TracedExperiment:
             if timing and trial:
                 self._note_stats(timing, actor)
                 number = self.numbers[trial.trial_id]
-                self._emit(e.CallDone(self._now(), number, e.Call.STOP, timing.seconds))
+                self.emit(e.CallDone(self._now(), number, e.Call.STOP, timing.seconds))
         if trial:
             self._trial_ended(trial)
-        self._emit(e.ActorEnded(self._now(), actor))
+        self.emit(e.ActorEnded(self._now(), actor))
 
     def _assign(self, trial: Any, actor: Any, *, reused: bool, group_id: str = "") -> None:
         self._note_config(trial)
         number = self.numbers[trial.trial_id]
+        self.usual_results.pop(trial, None)
         if last_result(trial):
             self._resuming[number] = False
-        self._emit(
+        self.emit(
             e.ActorAssigned(self._now(), number, self._actor_numbers[actor], reused, group_id)
         )
 
@@ -286,9 +295,10 @@ class TracedExperiment:
 
     def task_sent(self, trial: Any, method_name: str, args: Any = None, *_: Any, **__: Any) -> None:
         if call := _CALLS.get(method_name):
-            self._emit(e.CallSent(self._now(), self.numbers[trial.trial_id], call))
+            self.emit(e.CallSent(self._now(), self.numbers[trial.trial_id], call))
             if call is e.Call.RESTORE and args and is_anothers(args[0], trial):
                 self._resuming[self.numbers[trial.trial_id]] = True
+                self.usual_results.pop(trial, None)
         elif method_name == "reset":
             actor = self.controller.actor_of(trial)
             self._assign(trial, actor, reused=True)
@@ -318,13 +328,16 @@ class TracedExperiment:
         if iteration is not None:
             try:
                 self._results.read(now, number, result, objective)
+                self.usual_results.pop(trial, None)
+                if type(reply) is float and (usual := self._results.usual(number, result)):
+                    self.usual_results[trial] = usual
                 if number in self._resuming:
                     ignored = timing is not None and timing.ignored_checkpoint
                     counter = own_count(last_result(trial), result)
-                    self._emit(e.Resumed(now, number, self._resuming.pop(number), ignored, counter))
+                    self.emit(e.Resumed(now, number, self._resuming.pop(number), ignored, counter))
             except Exception as fault:  # It must not cost the step.
                 report_fault("reading a result", fault)
-        self._emit(e.StepDone(now, number, seconds, iteration, objective, transfers, more))
+        self.emit(e.StepDone(now, number, seconds, iteration, objective, transfers, more))
 
     def save_came(self, trial: Any, checkpoint_value: Any) -> Any:
         timing = self._heard(trial, getattr(checkpoint_value, "__dict__", {}).pop(REPLY, None))
@@ -333,7 +346,7 @@ class TracedExperiment:
             done = replace(done, seconds=timing.seconds, size=timing.transfers[-1].size)
         elif timing:  # A function trainable saved during its step, and only returns the path.
             done = replace(done, seconds=0.0)
-        self._emit(done)
+        self.emit(done)
         return trial
 
     def restore_came(self, trial: Any, result: Any) -> None:
@@ -342,13 +355,13 @@ class TracedExperiment:
             done = replace(done, seconds=0.0)  # It only gets a path, and reads it during a step.
         elif timing:
             done = replace(done, seconds=timing.seconds, size=result[2])
-        self._emit(done)
+        self.emit(done)
 
     def reset_came(self, trial: Any, success: Any) -> None:
         if success:
             timing = self._heard(trial, success)
             number = self.numbers[trial.trial_id]
-            self._emit(e.ActorReady(self._now(), number, timing.seconds if timing else None))
+            self.emit(e.ActorReady(self._now(), number, timing.seconds if timing else None))
 
     def _heard(self, trial: Any, reply: object, now: float | None = None) -> Timing | None:
         timing = reading.timing_of(reply)
@@ -362,15 +375,15 @@ class TracedExperiment:
 
     def _note_inside(self, timing: Timing, trial: Any, now: float) -> None:
         if timing.inside:
-            self._emit(e.CallProfiled(now, self.numbers[trial.trial_id], timing.inside))
+            self.emit(e.CallProfiled(now, self.numbers[trial.trial_id], timing.inside))
 
     def _note_profiles(self, timing: Timing) -> None:
         for post in timing.posts:
-            self._emit(e.Profiled(self._now(), post.sponsor.trial, post.profile))
+            self.emit(e.Profiled(self._now(), post.sponsor.trial, post.profile))
 
     def _note_stats(self, timing: Timing, actor: int) -> None:
         if timing.stats:
-            self._emit(e.StatsTaken(self._now(), timing.stats, actor))
+            self.emit(e.StatsTaken(self._now(), timing.stats, actor))
 
 
 def _fetch(future: Any) -> object:

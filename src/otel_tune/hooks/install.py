@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from functools import partial, wraps
 from threading import get_ident
-from time import monotonic
 from typing import Any
 
 import ray
@@ -21,14 +20,12 @@ from otel_tune.hooks.shipping import ship_by_value
 from otel_tune.hooks.sink import OpenSink
 from otel_tune.hooks.time_account import TimeAccount
 from otel_tune.hooks.weighing import heaviest_captured
+from otel_tune.hooks.wrappers import Args, Wrapper, this_thread, wrapper_of
 from otel_tune.ray_compat import capabilities
 from otel_tune.ray_compat.controller import Controller
 from otel_tune.ray_compat.plan import plan_of
 from otel_tune.util.capability import Capability, declared_in
-from otel_tune.util.guard import guard, report_fault, warn_once
-
-Args = tuple[Any, ...]
-Wrapper = Callable[[Any, Any, Args, dict[str, Any]], Any]
+from otel_tune.util.guard import guard, warn_once
 
 # Each is called early in a function that prepares a run, which is then sampled.
 _PREPARATION_STAGES = (
@@ -60,7 +57,7 @@ def install(open_sink: OpenSink) -> None:
     _wrap(capabilities.STEP, _step)
     _wrap(capabilities.END, _end)
     for patch in PATCHES:
-        _wrap(patch.target, partial(_traced, patch))
+        _wrap(patch.target, wrapper_of(patch, _finish_if_outermost), patch.enabled)
     for entrance in (capabilities.CLIENT_RUN, capabilities.CLIENT_TUNER):
         _wrap(entrance, _under_ray_client)
     for stage in _PREPARATION_STAGES:
@@ -78,42 +75,10 @@ def uninstall() -> None:
         _patcher.undo()
 
 
-def _wrap(target: Capability, wrapper: Wrapper) -> None:
+def _wrap(target: Capability, wrapper: Wrapper, enabled: Callable[[], Any] | None = None) -> None:
     if target.is_available:
-        _patcher.patch(target.names[0], partial(wrapt.FunctionWrapper, wrapper=wrapper))
-
-
-def _traced(patch: Patch, wrapped: Any, _: Any, args: Args, kwargs: dict[str, Any]) -> Any:
-    run = _running.get(get_ident())
-    if run is None or (patch.only_if and not patch.only_if(run)):
-        return wrapped(*args, **kwargs)
-    trial = None
-    # Plain try blocks cost nothing, where `with guard` would cost a microsecond.
-    if patch.before:
-        try:
-            trial = patch.before(run, *args, **kwargs)
-        except Exception as fault:
-            report_fault(f"tracing {patch.name}", fault)
-    if patch.timed is None:
-        value = wrapped(*args, **kwargs)
-    else:
-        log = run.clock.log
-        log.extend((run.accounts[patch.target], trial, monotonic()))
-        try:
-            value = wrapped(*args, **kwargs)
-        except BaseException as error:
-            log.append(monotonic())
-            # Tune skips its clean-up after KeyboardInterrupt or SystemExit, even outside `step`.
-            if not isinstance(error, Exception):
-                _finish_if_outermost(run)
-            raise
-        log.append(monotonic())
-    if patch.after:
-        try:
-            patch.after(run, value, *args, **kwargs)
-        except Exception as fault:
-            report_fault(f"tracing {patch.name}", fault)
-    return value
+        wrap = partial(wrapt.FunctionWrapper, wrapper=wrapper, enabled=enabled)
+        _patcher.patch(target.names[0], wrap)
 
 
 def _preparing(function: Any) -> Any:
@@ -157,7 +122,7 @@ def _start_run(
             _hidden.append(outer)
         else:  # It was left between two steps, by an exception that we did not see.
             _finish(outer)
-    _running[get_ident()] = run
+    _running[get_ident()] = this_thread.run = run
     run.begin()
 
 
@@ -181,7 +146,7 @@ def _end(wrapped: Any, controller: Any, args: Args, kwargs: dict[str, Any]) -> A
         with guard("ending the recording"):
             run.cleaning_up()
     try:
-        value = _traced(END, wrapped, controller, args, kwargs)
+        value = wrapper_of(END, _finish_if_outermost)(wrapped, controller, args, kwargs)
     except BaseException as error:
         _finish_with(error, controller)
         raise
@@ -215,6 +180,7 @@ def _finish(run: TracedExperiment) -> None:
     if outer := next((r for r in reversed(_hidden) if r.clock.thread == run.clock.thread), None):
         _hidden.remove(outer)
         _running[outer.clock.thread] = outer
+    this_thread.run = _running.get(get_ident())
     with guard("ending the recording"):
         run.finish()
     if _open_sink is None and not _running:
@@ -237,5 +203,10 @@ def _finish_all() -> None:
         _finish(next(iter(_running.values())))
 
 
+def _forget_runs() -> None:
+    _running.clear()
+    this_thread.run = None
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_running.clear)
+    os.register_at_fork(after_in_child=_forget_runs)

@@ -33,7 +33,8 @@ class Patch:
     work: Work = Work.LOOP
     culprit: str = ""
     """The name that its time is shown under, if not the target's."""
-    only_if: Callable[[Traced], bool] | None = None
+    enabled: Callable[[], object] | None = None
+    """While it gives a false value, wrapt calls the target directly."""
 
     @property
     def name(self) -> str:
@@ -44,7 +45,7 @@ END = Patch(tune.END, timed=Timed.SPAN, work=Work.CLEANUP)
 
 PATCHES = (
     # The driver's loop
-    Patch(tune.WAITING, Traced.loop_iterates, timed=Timed.WAITING),
+    Patch(tune.WAITING, Traced.check_on_loop, timed=Timed.WAITING),
     Patch(tune.ASKING_THE_SEARCHER, after=Traced.queue_updated, timed=Timed.WAITING),
     Patch(tune.FETCHING, timed=Timed.SUM, work=Work.RESULT),
     Patch(tune.SNAPSHOTS, timed=Timed.SPAN, work=Work.SNAPSHOT, culprit="experiment_snapshot"),
@@ -70,7 +71,7 @@ PATCHES = (
         after=Traced.actors_placed,
         timed=Timed.SUM,
         work=Work.ACTORS,
-        only_if=Traced.awaits_placement,
+        enabled=Traced.awaiting_placement.__len__,
     ),
     Patch(
         tune.SETUP,

@@ -4,9 +4,10 @@ import math
 import sys
 from collections.abc import Callable
 from itertools import compress, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 from otel_tune.model import events as e
+from otel_tune.probe.actor import REPLY
 from otel_tune.util.numbers import as_float, finite, whole
 from otel_tune.util.redaction import clean_text
 
@@ -15,6 +16,18 @@ MAX_FOLLOWED = 8
 # A trial may put its step's number in its keys.
 MAX_KEYS = 500
 _COUNTERS = ("epoch", "epochs", "global_step", "step")
+
+
+class Usual(NamedTuple):
+    """A trial's results that tell `ResultReader` nothing new, provided their floats are finite."""
+
+    trial: int
+    shape: list[object]
+    """The keys and then the values' types, as it arrives: with a bare duration from the probe."""
+    floats: list[bool]
+    """For each value."""
+    metric: str | None
+    """None if it has no objective."""
 
 
 class _Metrics:
@@ -43,7 +56,6 @@ class ResultReader:
             self._note_keys(now, result)
         metrics = self._trials.get(trial) or self._trials.setdefault(trial, _Metrics())
         values = result.values()
-        # Every result comes this way, so the usual case is settled in C.
         floats = compress(values, map(isinstance, values, self._floats))
         is_odd = objective is None and self._metric and value_of(result, self._metric) is not None
         if metrics.followed or is_odd or not all(map(math.isfinite, floats)):
@@ -54,6 +66,20 @@ class ResultReader:
                 metrics.known.add(key)
         if objective is not None:
             metrics.known.add(self._metric)
+
+    def usual(self, trial: int, result: dict[str, Any]) -> Usual | None:
+        """After `read` of that result. None if the next must be read too, however alike."""
+        metric, floats = self._metric, next(self._floats)
+        objective = None if metric is None else result.get(metric)
+        is_nested = objective is None and "/" in (metric or "")
+        if self._seeks_keys or self._trials[trial].followed or is_nested:
+            return None
+        is_plain = objective is None or isinstance(objective, (*floats, int))
+        if not is_plain or type(result.get("training_iteration")) is not int:
+            return None
+        shape = [*result, REPLY, *map(type, result.values()), float]
+        are_floats = [*map(isinstance, result.values(), self._floats)]
+        return Usual(trial, shape, are_floats, None if objective is None else metric)
 
     def trial_ended(self, trial: int, last: dict[str, Any]) -> float | None:
         """Returns how far it got by its scheduler's measure."""

@@ -14,8 +14,8 @@ FAST = 50.0
 # A run with fewer turns has exact totals.
 FIRST_TURNS = 1000
 # Primes, so that work which comes every so many results is not always seen, or always missed.
-TIMED_TURNS = 31
-UNTIMED_TURNS = 467
+TIMED_TURNS = 19
+UNTIMED_TURNS = 601
 # A method that has once taken this long is always timed, so that it gets its own blame.
 NEVER_AGAIN = 0.1
 
@@ -36,24 +36,23 @@ class Sampler:
         self.lift_timers: Callable[[], tuple[TimeAccount, ...]] = tuple
         """Gives the accounts of those that it lifted."""
         self.replace_timers: Callable[[], None] = lambda: None
-        self._is_timing = True
+        self.is_timing = True
         self._switched = self._checked = (0, monotonic())
 
     def switch(self, turn: int, spins: bool) -> Switch:
         untimed: tuple[TimeAccount, ...] = ()
-        if not self._is_timing:
+        if not self.is_timing:
             self.replace_timers()
         elif not spins and _is_fast(self._switched, turn):
             untimed = self.lift_timers()
-        self._is_timing, self._switched = not untimed, (turn, monotonic())
+        self.is_timing, self._switched = not untimed, (turn, monotonic())
         self.next_switch = turn + (UNTIMED_TURNS if untimed else TIMED_TURNS)
         return Switch(turn, untimed)
 
-    def check_pace(self, turn: int) -> None:
+    def has_slowed(self, turn: int) -> bool:
         """On another thread. A loop that has slowed down would take long to reach its switch."""
-        if not self._is_timing and not _is_fast(self._checked, turn):
-            self.next_switch = 0
-        self._checked = (turn, monotonic())
+        checked, self._checked = self._checked, (turn, monotonic())
+        return not self.is_timing and not _is_fast(checked, turn)
 
 
 def _is_fast(since: tuple[int, float], turn: int) -> bool:

@@ -16,7 +16,7 @@ def ship_by_value() -> None:
     for module in (probe, evidence, libraries, nested, profile, tally, import_hook):
         ray.cloudpickle.register_pickle_by_value(module)
     # msgspec keeps a cache on each class that it decodes, which can't be pickled with the class.
-    msgspec.json.Decoder(evidence.ProbeSample)
+    msgspec.json.Decoder(tuple[evidence.ProbeSample, evidence.Timing])
     for kind in {type(cache) for _, _, cache in _msgspec_caches()}:
         copyreg.pickle(kind, _leave_behind)
 

@@ -10,6 +10,8 @@ from otel_tune.probe.probe import ProbeConfig
 from otel_tune.util.run_clock import RunClock
 from otel_tune.util.settings import Settings
 
+Unstamped = tuple[Any, ...]
+"""An event's type, `time.monotonic()`, and its other fields. The recorder makes the event."""
 HeartbeatSource = Callable[[bool], Heartbeat]
 """Gives the driver's time since it was last asked. Its argument says that this is the last."""
 LocalPosts = Callable[[int], ProbeSample | None]
@@ -21,7 +23,7 @@ class Sink(Protocol):
     progress_levels: dict[str, float]
     settings: Settings
     clock: RunClock
-    emit: Callable[[Event], None]
+    emit: Callable[[Event | Unstamped], None]
     now: Callable[[], float]
 
     def probe_config(self, trial_id: str, trial: int, actor: int) -> ProbeConfig: ...

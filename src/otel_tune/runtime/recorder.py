@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from otel_tune.diagnosis.progress import PROGRESS_LEVELS, has_moved
 from otel_tune.diagnosis.run import Run
 from otel_tune.hooks.killer import Killer
-from otel_tune.hooks.sink import HeartbeatSource, LocalPosts
+from otel_tune.hooks.sink import HeartbeatSource, LocalPosts, Unstamped
 from otel_tune.inspector.call_monitor import with_source
 from otel_tune.inspector.inspector import Inspector
 from otel_tune.model import events as e
@@ -62,8 +62,8 @@ class Recorder:
         self.run_id = secrets.token_hex(6)
         self.settings = settings = read_settings(os.environ, warn_once)
         # Bounded, in case the thread that drains it has died.
-        self._events: deque[e.Event] = deque(maxlen=MAX_WAITING_EVENTS)
-        self.emit: Callable[[e.Event], None] = self._events.append
+        self._events: deque[e.Event | Unstamped] = deque(maxlen=MAX_WAITING_EVENTS)
+        self.emit: Callable[[e.Event | Unstamped], None] = self._events.append
         self.clock = RunClock(self.emit, lead)
         self.now = self.clock.now
         start = run_started(self.run_id, self.clock.started_unix, plan, settings)
@@ -234,7 +234,12 @@ class Recorder:
             remember_for_later_runs(stats)
 
     def _drain(self) -> None:
-        events = [self._events.popleft() for _ in range(len(self._events))]
+        waiting = [self._events.popleft() for _ in range(len(self._events))]
+        run_time = self.clock.converter()
+        events: list[e.Event] = [
+            x[0](int(run_time(x[1]) * 1e6 + 0.5) / 1e6, *x[2:]) if isinstance(x, tuple) else x
+            for x in waiting
+        ]
         # Merge the driver's calls in by time, so that each precedes the wait that it caused.
         index = 0
         with guard("timing the driver"):

@@ -40,8 +40,9 @@ class LiveRun(Protocol):
     """What the recorder offers to other threads."""
 
     settings: Settings
-    emit: Callable[[e.Event], None]
     now: Callable[[], float]
+
+    def emit(self, event: e.Event, /) -> None: ...
 
     def look(self, question: Callable[[Run], T]) -> T: ...
 
