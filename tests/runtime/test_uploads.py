@@ -30,7 +30,7 @@ def started(journal, path, filesystem):
 
 
 def finish(keeper, has_journal=True):
-    keeper.end(lambda: "the page", has_journal=has_journal)
+    keeper.end(lambda: "the page", None, has_journal=has_journal)
     keeper.wait(60)
 
 
@@ -95,7 +95,7 @@ def test_storage_that_hangs_holds_up_neither_the_end_nor_the_report(runs, tmp_pa
     (folder := tmp_path / "otel_tune" / journal.parent.name).mkdir(parents=True)
     os.mkfifo(folder / journal.name)  # Opening it blocks until somebody reads.
     keeper = started(journal, str(tmp_path), fs.LocalFileSystem())
-    keeper.end(lambda: "the page", has_journal=True)
+    keeper.end(lambda: "the page", None, has_journal=True)
     wait_until(keeper._page_done.is_set, "the report")
     keeper.wait(0.05)
     assert keeper.report.exists()

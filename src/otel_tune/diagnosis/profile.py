@@ -94,12 +94,16 @@ class Profile:
                 by_line[frame] += spent.seconds
             if stack:
                 own[stack[-1].function, stack[-1].file] += spent.seconds
-        busiest = {(f.function, f.file): f for f in sorted(by_line, key=by_line.__getitem__)}
+        # Samples often tie, and the order in which they were added must not decide.
+        lines = sorted(by_line, key=lambda frame: (round(by_line[frame], 6), frame.line))
+        busiest = {(frame.function, frame.file): frame for frame in lines}
         rows = (
             Function(*key, busiest[key].line, busiest[key].is_users, spent, own[key])
             for key, spent in whole.items()
         )
-        return sorted(rows, key=lambda row: (-row.spent.seconds, row.self_seconds, row[:2]))
+        return sorted(
+            rows, key=lambda r: (-round(r.spent.seconds, 6), round(r.self_seconds, 6), r[:2])
+        )
 
     def hotspots(self) -> list[Hotspot]:
         """Largest first. They do not overlap, and each function has one."""

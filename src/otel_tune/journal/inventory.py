@@ -8,11 +8,20 @@ from typing import NamedTuple
 
 from otel_tune.journal.format import FILE_NAME, MAX_RECORD_BYTES, decode_leniently
 from otel_tune.journal.liveness import is_alive, last_heard, ran_here
-from otel_tune.journal.store import PARTIAL, REPORT_NAME, StoredRun, is_own_folder, stored_runs
+from otel_tune.journal.store import (
+    PARTIAL,
+    REPORT_NAME,
+    SUMMARY_NAME,
+    StoredRun,
+    is_own_folder,
+    stored_runs,
+)
 from otel_tune.model.events import RunEnded, RunStarted, RunStatus
 
 # The journal goes last: while it is there, a removal that was cut short can be repeated.
-_OUR_FILES = (REPORT_NAME + PARTIAL, REPORT_NAME, FILE_NAME + PARTIAL, FILE_NAME)
+_OUR_FILES = [
+    name + end for name in (SUMMARY_NAME, REPORT_NAME, FILE_NAME) for end in (PARTIAL, "")
+]
 
 
 class Entry(NamedTuple):

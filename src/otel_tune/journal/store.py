@@ -14,6 +14,7 @@ from otel_tune.model.events import RunStarted
 from otel_tune.util.text import some
 
 REPORT_NAME = "report.html"
+SUMMARY_NAME = "summary.jsonl"
 COPIES = "otel_tune"
 """The folder, inside an experiment's results, that holds copies of its runs' folders."""
 PARTIAL = ".partial"
@@ -44,11 +45,11 @@ def opener(*, shared: bool) -> Callable[[str, int], int]:
     return lambda path, flags: os.open(path, flags, 0o666 if shared else 0o600)
 
 
-def write_whole(path: Path, data: bytes, *, shared: bool) -> None:
+def write_whole(path: Path, data: bytes | Iterable[bytes], *, shared: bool) -> None:
     """Replace a file in a run's folder, so that a reader never finds half of it."""
     partial = path.with_name(path.name + PARTIAL)
     with open(partial, "wb", opener=opener(shared=shared)) as file:
-        file.write(data)
+        file.writelines([data] if isinstance(data, bytes) else data)
     partial.replace(path)
 
 

@@ -35,6 +35,8 @@ class Place(NamedTuple):
 
 
 class Tally:
+    __slots__ = ("_max_places", "cpu_seconds", "places", "sections")
+
     def __init__(self, max_places: int) -> None:
         """It is pruned to half of `max_places` whenever it passes that."""
         self.places: dict[Place, Spent] = {}

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from otel_tune.diagnosis.finding import Finding
+from otel_tune.journal.format import FILE_NAME
 from otel_tune.journal.store import folder_name, previous_run
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.model.events import Event
 from otel_tune.report.as_html import report_html
 from otel_tune.report.history import RunHistory
+from otel_tune.report.summary_file import write_summary
 from otel_tune.runtime.compaction import Compactor
 from otel_tune.runtime.uploads import Uploader, copy_beside
 from otel_tune.timeline.timeline import Timeline
@@ -52,12 +54,12 @@ class Storage:
     def close(self, findings: Sequence[Finding] | None, timeout: float) -> None:
         """End the journal, and begin the report unless there are no final findings."""
         self.journal.close(timeout)
-        render = (
-            None
-            if findings is None
-            else partial(report_html, self.history, findings, self._settings, in_a_hurry=True)
-        )
-        self._uploader.end(render, has_journal=not self.journal.failed)
+        render = sum_up = None
+        if findings is not None:
+            settings, path = self._settings, self.journal.folder / FILE_NAME
+            render = partial(report_html, self.history, findings, settings, in_a_hurry=True)
+            sum_up = partial(write_summary, self.history.timeline, path, shared=settings.shared)
+        self._uploader.end(render, sum_up, has_journal=not self.journal.failed)
 
     def wait(self, timeout: float) -> Path | None:
         """Gives the report, or failing that the run's folder, or None if nothing was kept."""

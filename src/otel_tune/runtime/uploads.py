@@ -120,6 +120,7 @@ class Uploader:
         self._copy = copy
         self._shared = shared
         self._render: Callable[[], str] | None = None
+        self._sum_up: Callable[[], None] | None = None
         self._has_journal = True
         self._ending = threading.Event()
         self._page: bytes | None = None
@@ -128,14 +129,20 @@ class Uploader:
             target=self._keep_copying, name="otel-tune-copy", daemon=True
         )
 
-    def end(self, render: Callable[[], str] | None, *, has_journal: bool) -> None:
+    def end(
+        self,
+        render: Callable[[], str] | None,
+        sum_up: Callable[[], None] | None,
+        *,
+        has_journal: bool,
+    ) -> None:
         """Begin the closing work. The journal must be complete."""
-        self._render, self._has_journal = render, has_journal
+        self._render, self._sum_up, self._has_journal = render, sum_up, has_journal
         self._ending.set()
 
     def wait(self, timeout: float) -> None:
         self.thread.join(timeout)
-        if self._copy and self.thread.is_alive() and self._page_done.is_set():
+        if self._copy and self._copier.is_alive() and self._page_done.is_set():
             self._complain(self._copy, "the storage is too slow")
 
     def _run(self) -> None:
@@ -148,6 +155,9 @@ class Uploader:
                 self._write_report()
         finally:
             self._page_done.set()
+        if self._sum_up and self._has_journal:
+            with guard("writing the summary"):
+                self._sum_up()
         if self._copy:
             self._copier.join()
 

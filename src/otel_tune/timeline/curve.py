@@ -2,6 +2,8 @@
 
 import math
 from array import array
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from otel_tune.model.events import Reading
@@ -20,6 +22,8 @@ class Point(NamedTuple):
 
 
 _WIDTH = len(Point._fields)
+# As `Point._make`, but all in C: a large report reads half a million points.
+_as_point = partial(tuple.__new__, Point)
 
 
 class Curve:
@@ -45,9 +49,8 @@ class Curve:
 
     @property
     def points(self) -> list[Point]:
-        columns = (self._kept[column::_WIDTH] for column in range(_WIDTH))
-        rows = zip(*columns, strict=True)
-        return [Point(at, int(iteration), value, trained) for at, iteration, value, trained in rows]
+        at, iteration, *rest = (self._kept[column::_WIDTH] for column in range(_WIDTH))
+        return list(map(_as_point, zip(at, map(int, iteration), *rest, strict=True)))
 
     def add(self, at: float, iteration: int, value: float, trained: float) -> None:
         kept, point, latest = self._kept, (at, iteration, value, trained), self._latest_finite
@@ -55,7 +58,7 @@ class Curve:
             kept[-4], kept[-3], kept[-2], kept[-1] = point
         else:
             if len(kept) > _WIDTH * self._capacity:
-                self._kept = array("d", [x for each in self.points[::2] for x in each])
+                self._kept = array("d", chain.from_iterable(self.points[::2]))
                 self._stride *= 2
             self._kept.extend(point)
         self.reports += 1

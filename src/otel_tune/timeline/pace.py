@@ -1,6 +1,8 @@
 """How long a trial's steps have taken as it went on, in a few blocks."""
 
+from array import array
 from collections.abc import Iterable
+from operator import add
 
 MAX_BLOCKS = 16
 
@@ -9,7 +11,7 @@ class Pace:
     __slots__ = ("blocks", "steps", "steps_per_block")
 
     def __init__(self, blocks: Iterable[float] = (), steps: int = 0) -> None:
-        self.blocks = list(blocks)
+        self.blocks = array("d", blocks)
         """The seconds of so many steps each. The last may be short of steps."""
         self.steps = steps
         self.steps_per_block = 1
@@ -21,7 +23,7 @@ class Pace:
             self.blocks[-1] += seconds
         else:
             if len(blocks := self.blocks) == MAX_BLOCKS:
-                self.blocks = [a + b for a, b in zip(blocks[::2], blocks[1::2], strict=True)]
+                self.blocks = array("d", map(add, blocks[::2], blocks[1::2]))
                 self.steps_per_block *= 2
             self.blocks.append(seconds)
         self.steps += 1

@@ -20,21 +20,21 @@ MAX_LEFT_PROCESSES = 200
 MAX_ACTIONS = 10
 
 
-def summarize(timeline: Timeline) -> Iterator[s.Entry]:
-    """All that lies between `Compacted` and the next event."""
+def summarize(timeline: Timeline, *, whole: bool = False) -> Iterator[s.Entry]:
+    """All that lies between `Compacted` and the next event. Unless `whole`, detail is thinned."""
     now = timeline.now
     yield from _standing_facts(timeline)
-    yield from _trials(timeline)
+    yield from _trials(timeline, whole)
     yield from _search(timeline)
     yield from _cluster(timeline)
-    yield from _stalls(timeline)
+    yield from _stalls(timeline, whole)
     yield from _actors(timeline)
     for alert in timeline.alerts.values():
         last = None if alert.last == alert.first else alert.last
         yield s.AlertSummary(now, alert.first, last, alert.cleared_at, alert.results_read)
-    yield from _trees(timeline)
+    yield from _trees(timeline, whole)
     yield from _profiles(timeline)
-    yield from _actions(timeline)
+    yield from _actions(timeline, whole)
     yield _driver(timeline)
     idle = timeline.idle
     by_cause = {cause.value: s.IdleTotal(*astuple(each)) for cause, each in idle.by_cause.items()}
@@ -77,12 +77,13 @@ def _clock_shifts(timeline: Timeline) -> Iterator[e.ClockShifted]:
     yield from kept
 
 
-def _actions(timeline: Timeline) -> Iterator[s.ActionsSummary]:
+def _actions(timeline: Timeline, whole: bool) -> Iterator[s.ActionsSummary]:
     """Only the last keeps its stacks, which are most of its size."""
     actions = timeline.actions
     if actions.latest:
         *earlier, last = list(actions.latest)[-MAX_ACTIONS:]
-        latest = (*(replace(acted, stacks=()) for acted in earlier), last)
+        thinned = (*(replace(acted, stacks=()) for acted in earlier), last)
+        latest = tuple(actions.latest) if whole else thinned
         counts = {action.value: count for action, count in actions.counts.items()}
         yield s.ActionsSummary(timeline.now, latest, counts, actions.streak)
 
@@ -105,7 +106,7 @@ def _cluster(timeline: Timeline) -> Iterator[s.Entry]:
         yield s.HeadroomSummary(now, *room, samples, series.seen)
 
 
-def _trials(timeline: Timeline) -> Iterator[s.TrialSummary]:
+def _trials(timeline: Timeline, whole: bool) -> Iterator[s.TrialSummary]:
     now = timeline.now
     kept = {n: crashes.thinned(trial.crashes, now) for n, trial in timeline.crashed.items()}
     # Tracebacks would be most of the summary, and a finding shows only the latest of its kind.
@@ -115,7 +116,7 @@ def _trials(timeline: Timeline) -> Iterator[s.TrialSummary]:
     traced = set(latest.values())
     for number, trial in timeline.trials.items():
         own = (c if c in traced else crashes.without_traceback(c) for c in kept.get(number, ()))
-        yield _trial(trial, now, tuple(own))
+        yield _trial(trial, now, tuple(trial.crashes if whole else own))
 
 
 def _trial(trial: Trial, now: float, crashes: tuple[s.Crash, ...]) -> s.TrialSummary:
@@ -153,15 +154,15 @@ def _search(timeline: Timeline) -> Iterator[s.SearchSummary]:
             yield s.SearchSummary(timeline.now, number, trial.curve.summary(), *facts)
 
 
-def _stalls(timeline: Timeline) -> Iterator[s.StallsSummary]:
+def _stalls(timeline: Timeline, whole: bool) -> Iterator[s.StallsSummary]:
     """Those that ended alike in one place share the latest alert, since each holds a stack."""
     alerts: dict[Hashable, e.Alerted] = {}
     rows: dict[Hashable, list[s.TrialStall]] = {}
     for number, trial in timeline.trials.items():
-        for stall in stalls.thinned(trial.stalls):
+        for stall in trial.stalls if whole else stalls.thinned(trial.stalls):
             alerted = stall.alert
-            if_open = alerted.at if stall.ended is None else None
-            group = (alerted.key, alerted.severity, stall.recovered, if_open)
+            when = alerted.at if whole or stall.ended is None else None
+            group = (alerted.key, alerted.severity, stall.recovered, when)
             alerts[group] = max(alerted, alerts.get(group, alerted), key=lambda alert: alert.at)
             rows.setdefault(group, []).append(
                 s.TrialStall(
@@ -201,14 +202,15 @@ def _actors(timeline: Timeline) -> Iterator[s.Entry]:
         yield s.CoreUseSummary(now, twelfths, band.use, tuple(band.trials))
 
 
-def _trees(timeline: Timeline) -> Iterator[s.Entry]:
+def _trees(timeline: Timeline, whole: bool) -> Iterator[s.Entry]:
     now, trees = timeline.now, timeline.trees
     left = list(trees.left)
-    for member in (*left[-MAX_LEFT_PROCESSES:], *trees.active.values()):
+    first_kept = 0 if whole else -MAX_LEFT_PROCESSES
+    for member in (*left[first_kept:], *trees.active.values()):
         calls = s.Durations(*astuple(member.calls))
         seen = (member.sample, member.sampled_at, member.silent_since, member.inspection)
         yield s.MemberSummary(now, member.process, member.left_at, calls, *seen)
-    dropped = (member.process.trial for member in left[:-MAX_LEFT_PROCESSES])
+    dropped = (member.process.trial for member in left[:first_kept])
     forgotten = trees.forgotten + Counter(trial for trial in dropped if trial is not None)
     if trees.by_trial or forgotten or trees.strays or trees.stray_counts.samples:
         yield s.TreesSummary(

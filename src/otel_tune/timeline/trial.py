@@ -66,6 +66,17 @@ class Shared(NamedTuple):
 
 
 class Trial:
+    # With so many attributes, a dictionary would be a quarter of what the driver keeps of a trial.
+    __slots__ = (
+        "_changes", "_first_step", "_inside", "_metric", "_peers", "_safe_until", "_totals",
+        "actor", "actor_reused", "added_at", "attempt_began", "attempts", "calls",
+        "checkpoint_bytes", "closed_seconds", "config", "crashes", "curve", "ended_at", "evidence",
+        "history", "id", "iterations", "last_evidence", "marks", "nested_held", "number",
+        "objective", "pace", "pauses", "phase", "redoing", "request", "requested_at", "resuming",
+        "scheduler_time", "since", "stalls", "status", "status_since", "stopped_by_scheduler",
+        "streaks", "was_cut_off", "worker",
+    )  # fmt: skip
+
     def __init__(self, added: e.TrialAdded, shared: Shared) -> None:
         self.number = added.trial
         self.id = added.id

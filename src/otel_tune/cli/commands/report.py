@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from otel_tune.cli.common import open_run, read_through, reading, show
+from otel_tune.cli.common import COLLECT_GARBAGE_EVERY, open_run, read_through, reading, show
 from otel_tune.util.guard import warn_once
 from otel_tune.util.text import printable
 
@@ -52,6 +52,7 @@ def report(
     RUN is a run id, an experiment's name, a unique prefix of either, or the path or URI of a
     recording or of an experiment's results. The default is the newest run, ended or not.
     """
+    import gc
     import json
 
     import msgspec
@@ -62,15 +63,17 @@ def report(
     from otel_tune.report.as_json import report_data
     from otel_tune.report.as_markdown import report_markdown
     from otel_tune.report.history import RunHistory
+    from otel_tune.report.summary_file import read_summary
     from otel_tune.report.terminal import report_text
     from otel_tune.util.settings import read_settings
 
     if as_json and markdown:
         raise click.UsageError("--json and --markdown can't be combined.")
+    gc.set_threshold(COLLECT_GARBAGE_EVERY)
     with reading():
         recording = open_run(run)
         history = recording.attach(RunHistory) if browse or html is not None else None
-        timeline = read_through(recording)
+        timeline = (None if history else read_summary(recording)) or read_through(recording)
     findings = diagnose(timeline)
     if history:
         settings = read_settings(os.environ, warn_once)
@@ -81,7 +84,9 @@ def report(
             _browse(path)
     if as_json:
         # With `indent`, `json` encodes in Python, at a fifth of the speed.
-        click.echo(msgspec.json.format(json.dumps(report_data(timeline, findings))))
+        click.echo(
+            msgspec.json.format(json.dumps(report_data(timeline, findings), check_circular=False))
+        )
     elif markdown:
         show(report_markdown(timeline, findings))
     elif not history:

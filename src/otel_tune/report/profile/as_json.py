@@ -96,7 +96,11 @@ def _size(profile: Profile) -> tuple[int, float]:
 def _functions(profile: Profile, top: int) -> list[FunctionJson]:
     rows = profile.functions()
     users = [row for row in rows if row.is_users]
-    kept = {*rows[:top], *users[:top], *sorted(rows, key=lambda row: -row.self_seconds)[:top]}
+    kept = {
+        *rows[:top],
+        *users[:top],
+        *sorted(rows, key=lambda row: -round(row.self_seconds, 6))[:top],
+    }
     kept.update(row for row in users if profile.share(row.spent.seconds) >= USERS_SHARE)
     return [
         FunctionJson(
