@@ -12,6 +12,8 @@ from tests.support.receiver import Receiver
 from tests.support.scripts import Script, Workspace
 
 SCRIPTS = Path(__file__).with_name("scripts")
+# From one degree of freedom up.
+T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 
 
 class Running(NamedTuple):
@@ -39,3 +41,10 @@ def running(name: str, **variables: str) -> Iterator[Running]:
 def spread(values: Sequence[float], form: str) -> str:
     low, middle, high = statistics.quantiles(values, n=4, method="inclusive")
     return f"{middle:{form}} (quartiles {low:{form}} to {high:{form}}, n={len(values)})"
+
+
+def interval(values: Sequence[float], form: str) -> str:
+    """The mean of independent rounds, with its 95% interval by Student's t."""
+    mean, count = statistics.fmean(values), len(values)
+    margin = T_95[min(count, len(T_95) + 1) - 2] * statistics.stdev(values) / count**0.5
+    return f"{mean:{form}} (95%: {mean - margin:{form}} to {mean + margin:{form}}, n={count})"

@@ -1,6 +1,6 @@
 """Plain Tune, Ray's tracing hook and otel-tune, on two trials that only report. Linux only.
 
-python -m benchmarks.throughput [ROUNDS] [SIDE...]
+python -m benchmarks.throughput [empty | busy] [ROUNDS] [SIDE...]
 
 A shared machine's speed drifts by a tenth within seconds, which hides a difference of a few
 hundredths. So each side has a cluster of its own, and they take turns of a second while the others
@@ -16,21 +16,25 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import cycle, islice, permutations
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from benchmarks.running import Running, running, spread
+from benchmarks.running import Running, interval, running
 
 SIDES = {
     "plain": {},
     "otel-tune": {"OTEL_TUNE": "1"},
-    "ray-hook": {"RAY_HOOK": "1"},
-    # Not run unless asked for. It shows what the method makes of no difference at all.
+    # The control: what the method makes of no difference at all.
     "plain-again": {},
+    # Not run unless asked for.
+    "ray-hook": {"RAY_HOOK": "1"},
 }
-ROUNDS, TURNS, TURN_SECONDS = 5, 30, 1.0
+WORKLOADS = {"empty": {}, "busy": {"BUSY": "1"}}
+ROUNDS, TURNS, TURN_SECONDS = 6, 20, 1.0
+ALONE_SECONDS = 15
 
 
 class Reading(NamedTuple):
@@ -83,21 +87,24 @@ def _last_iteration(log: Path) -> int:
 
 
 @contextlib.contextmanager
-def frozen(name: str) -> Iterator[Side]:
-    with running("empty_steps.py", **SIDES[name]) as run:
+def frozen(name: str, workload: str) -> Iterator[Side]:
+    with running("empty_steps.py", **SIDES[name], **WORKLOADS[workload]) as run:
         yield Side(run)
         assert bool(run.receiver.spans()) == (name == "otel-tune")
 
 
-def take_turns(names: list[str]) -> dict[str, list[Reading]]:
+def take_turns(names: list[str], workload: str) -> dict[str, list[Reading]]:
+    """Under "alone" is a last, long turn of ours, in which periodic work has its true weight."""
     readings = defaultdict(list)
     with contextlib.ExitStack() as stack:
-        sides = {name: stack.enter_context(frozen(name)) for name in names}
+        sides = {name: stack.enter_context(frozen(name, workload)) for name in names}
         for side in sides.values():  # The long freeze leaves work overdue.
             side.turn(TURN_SECONDS)
         for _ in range(TURNS):
             for name, side in sides.items():
                 readings[name].append(side.turn(TURN_SECONDS))
+        if "otel-tune" in sides:
+            readings["alone"].append(sides["otel-tune"].turn(ALONE_SECONDS))
     return readings
 
 
@@ -108,31 +115,29 @@ def whole(turns: list[Reading]) -> Reading:
     return Reading(results, *means)
 
 
-def throughput(rounds: int = ROUNDS, *others: str) -> None:
-    names = ["plain", *(others or ("otel-tune", "ray-hook"))]
-    # Every other round goes backwards, so that no side always follows the same one.
-    played = [take_turns(names[:: -1 if index % 2 else 1]) for index in range(rounds)]
-    print(f"{rounds} rounds of {TURNS} turns each. Figures are over whole rounds.")
+def throughput(workload: str = "empty", rounds: int | str = ROUNDS, *others: str) -> None:
+    names = ["plain", *(others or ("otel-tune", "plain-again"))]
+    # No side always starts first, or follows the same one.
+    orders = islice(cycle(permutations(names)), int(rounds))
+    played = [take_turns(list(order), workload) for order in orders]
+    print(f"{workload}: {rounds} rounds of {TURNS} turns each. Figures are over whole rounds.")
     plains = [whole(each["plain"]) for each in played]
-    print(f"Plain Tune's CPU a result, µs: {spread([p.process * 1e6 for p in plains], '.0f')}")
-    print(f"  On its loop's thread: {spread([p.tunes_thread * 1e6 for p in plains], '.0f')}")
+    print(f"Plain Tune's results a second: {interval([1 / p.wall for p in plains], '.0f')}")
+    print(f"Its CPU a result, µs: {interval([p.process * 1e6 for p in plains], '.0f')}")
     for name in names[1:]:
         pairs = [(whole(each["plain"]), whole(each[name])) for each in played]
-        turns = [pair for each in played for pair in zip(each["plain"], each[name], strict=True)]
-        added = [side.tunes_thread - plain.tunes_thread for plain, side in pairs]
-        ours = [side.our_threads for _, side in pairs]
-        both = [(a + o, plain) for a, o, plain in zip(added, ours, plains, strict=True)]
+        ratios = [plain.wall / side.wall for plain, side in pairs]
+        added = [(side.tunes_thread - plain.tunes_thread) / plain.process for plain, side in pairs]
         print(name)
-        for label, values, form in (
-            ("Results a second, against plain", [p.wall / s.wall for p, s in pairs], ".3f"),
-            ("The same, turn by turn", [p.wall / s.wall for p, s in turns], ".3f"),
-            ("CPU added to Tune's thread, µs", [each * 1e6 for each in added], ".0f"),
-            ("CPU on otel-tune's threads, µs", [each * 1e6 for each in ours], ".0f"),
-            ("Both, against plain Tune's driver", [b / p.process for b, p in both], ".1%"),
-            ("Both, against its loop's thread", [b / p.tunes_thread for b, p in both], ".1%"),
-        ):
-            print(f"  {label}: {spread(values, form)}")
+        print(f"  Results a second, against plain: {interval(ratios, '.3f')}")
+        print(f"  CPU added to Tune's thread, against plain's driver: {interval(added, '.1%')}")
+        if name == "otel-tune":
+            alone = [each["alone"][0] for each in played]
+            ours = [each.our_threads / (each.process - each.our_threads) for each in alone]
+            both = [a + b for a, b in zip(added, ours, strict=True)]
+            print(f"  CPU on our threads, against the rest of the driver: {interval(ours, '.1%')}")
+            print(f"  Both: {interval(both, '.1%')}")
 
 
 if __name__ == "__main__":
-    throughput(*map(int, sys.argv[1:2]), *sys.argv[2:])
+    throughput(*sys.argv[1:])
