@@ -17,11 +17,20 @@ def test_every_kind_of_finding_has_a_section():
     assert sorted(headings) == sorted(Kind)
 
 
+def leads_somewhere(page, link):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    if not anchor:
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+    return anchor in (re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings)
+
+
 def test_links_between_pages_lead_somewhere():
     links = [
         (page, link)
         for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+        for link in re.findall(r"\]\((?!https?:)([^)]+)", page.read_text("utf-8"))
     ]
     assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []
