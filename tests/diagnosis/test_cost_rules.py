@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_tune.diagnosis.diagnose import RULES
+from otel_tune.diagnosis.diagnose import RULES, diagnose
 from otel_tune.model import events as e
 from otel_tune.model.evidence import CheckpointTransfer, Headroom, ProcessStats
 from tests.support.story import ONE_CPU, Story
@@ -42,6 +42,18 @@ def test_a_slow_callback_is_blamed_for_about_the_time_that_it_costs():
     assert finding.evidence.as_json()["culprit"] == "Upload.on_trial_result"
     assert finding.lost_seconds == pytest.approx(150, rel=0.05)
     assert finding.lost_resource_seconds["CPU"] == pytest.approx(600, rel=0.05)
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_a_backlog_says_when_its_figures_are_estimates(sampled):
+    story = in_lanes(Story(), 4, 4, lambda trial: trial.steps(50, 1, wait=3))
+    for call in range(200):
+        story.driver_busy("CSVLoggerCallback.on_trial_result", e.Work.CALLBACK, call, call + 0.99)
+    timeline = story.play()
+    timeline.driver.ranked()[0].is_estimate = sampled
+    finding = only(diagnose(timeline), "driver_backlog")
+    assert finding.evidence.as_json().get("estimated", False) is sampled
+    assert ("over about " in finding.summary) is sampled
 
 
 def backlog_with_one_unread_answer(work):

@@ -139,7 +139,7 @@ class FastLoop:
         self.logger.may_be_sampled = True
         loop.clock.sampler = sampler = sampling.Sampler()
         sampler.lift_timers, sampler.replace_timers = self._lift, self._replace
-        self.rows = []
+        self.rows, self.beat_at = [], loop.now
 
     def _lift(self):
         self.is_lifted = self.logger.may_be_sampled
@@ -149,7 +149,7 @@ class FastLoop:
         self.is_lifted = False
 
     def turns(self, count, logging):
-        loop, beat_at = self.loop, self.loop.now
+        loop = self.loop
         for _ in range(count):
             loop.turn(spins=False)
             loop.enter("result")
@@ -160,9 +160,19 @@ class FastLoop:
                 loop.enter("logger")
                 loop.leave(logging)
             loop.leave(0.002)
-            if loop.now - beat_at >= 1:
-                beat_at = loop.now
-                self.rows += loop.clock.heartbeat(False).busy
+            self._beat_if_due()
+
+    def idle(self, seconds):
+        for _ in range(10 * seconds):
+            self.loop.turn(spins=False)
+            self.loop.clock.log.extend((self.loop.clock.waiting, None, self.loop.now))
+            self.loop.leave(0.1)
+            self._beat_if_due()
+
+    def _beat_if_due(self):
+        if self.loop.now - self.beat_at >= 1:
+            self.beat_at = self.loop.now
+            self.rows += self.loop.clock.heartbeat(False).busy
 
     def total(self, culprit):
         self.rows += self.loop.clock.heartbeat(True).busy
@@ -199,6 +209,21 @@ def test_a_call_that_turns_slow_while_untimed_is_seen_at_once_and_soon_named(fas
     fast.timed = 0
     fast.turns(2000, 0.001)
     assert fast.timed == 2000
+
+
+def test_a_call_that_is_slow_only_now_and_then_gets_its_blame_after_the_first_time(fast):
+    for _ in range(10):
+        fast.turns(1999, 0.001)
+        fast.turns(1, 5.0)
+    assert fast.total("logger")[1] == pytest.approx(20 + 9 * 5, abs=0.1)
+    assert fast.total("result")[1] == pytest.approx(40 + 5, abs=0.1)
+
+
+def test_a_slow_run_whose_trials_report_together_has_exact_totals(fast):
+    for _ in range(100):
+        fast.turns(64, 0.001)
+        fast.idle(10)
+    assert fast.total("logger") == (6400, pytest.approx(6.4), False)
 
 
 def test_an_estimate_takes_no_more_than_its_caller_spent(fast):

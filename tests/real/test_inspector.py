@@ -17,8 +17,16 @@ SCRIPT = """
 
     @ray.remote(num_cpus=1)
     class Cache:
-        def ready(self):
-            pass
+        def wait_until_counted(self):
+            # The autoscaler's view, which the inspector reads, is up to a second behind.
+            from ray.autoscaler.v2.sdk import get_cluster_resource_state
+            from ray.experimental.internal_kv import internal_kv_get_gcs_client
+
+            while True:
+                nodes = get_cluster_resource_state(internal_kv_get_gcs_client()).node_states
+                if any(node.available_resources["CPU"] == 1 for node in nodes):
+                    return
+                time.sleep(0.05)
 
     class Model(tune.Trainable):
         def step(self):
@@ -28,9 +36,7 @@ SCRIPT = """
 
     ray.init(num_cpus=2, object_store_memory=100_000_000, include_dashboard=False)
     cache = Cache.remote()
-    ray.get(cache.ready.remote())
-    while ray.available_resources()["CPU"] > 1:  # The GCS hears of it a moment later.
-        time.sleep(0.05)
+    ray.get(cache.wait_until_counted.remote())
     # Over half of the store, and under the 80% at which Ray would spill it and so empty the store.
     kept = ray.put(bytes(65_000_000))
     settings = tune.TuneConfig(num_samples=2)

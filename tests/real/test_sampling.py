@@ -26,7 +26,21 @@ SCRIPT = f"""
 """
 
 
-def test_rays_loggers_are_estimated_and_the_users_callback_is_counted(workspace):
+TRACKERS = """
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+    from ray.tune.logger import CSVLoggerCallback
+    from otel_tune.hooks.plugins import _is_tunes_own
+
+    assert _is_tunes_own(CSVLoggerCallback())
+    assert not _is_tunes_own(MLflowLoggerCallback())
+"""
+
+
+def test_a_tracker_that_ships_with_ray_is_not_sampled(workspace):
+    assert workspace.run(TRACKERS).process.returncode == 0
+
+
+def test_tunes_loggers_are_estimated_and_the_users_callback_is_counted(workspace):
     workspace.run(SCRIPT)
     report = workspace.report()
     culprits = {culprit["name"]: culprit for culprit in report["driver"]["culprits"]}

@@ -147,11 +147,15 @@ class DriverClock:
             if type(entry) is TimeAccount:
                 trial, now = next(unread), run_time(next(unread))
                 (waiting if now - since < spin_below else current).seconds += now - since
+                if now - since >= NEVER_AGAIN:
+                    self._stop_sampling_inside(current)
                 stack.append((entry, trial, now))
                 entry.caller, current, since = current, entry, now
             elif type(entry) is float:
                 now = run_time(entry)
                 (waiting if now - since < spin_below else current).seconds += now - since
+                if now - since >= NEVER_AGAIN:
+                    self._stop_sampling_inside(current)
                 since = now
                 _, trial, began = stack.pop()
                 current.calls += 1
@@ -165,6 +169,13 @@ class DriverClock:
             else:
                 notes[len(stack) - 1] = entry
         self._since, self._spin_below = since, spin_below
+
+    def _stop_sampling_inside(self, caller: TimeAccount) -> None:
+        """Its time was long, and any of the untimed calls inside it may be why."""
+        for account in self._estimator.untimed_inside(caller):
+            account.may_be_sampled = False
+            if not self.sampler.is_timing:
+                self.sampler.next_switch = self.next_check = 0
 
     def _show_if_worth_it(
         self, account: TimeAccount, trial: object, began: float, ended: float

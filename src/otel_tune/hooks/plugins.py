@@ -36,9 +36,11 @@ _MODULES_OF_NO_OPS = ("ray.tune.callback", "ray.tune.search.search_algorithm")
 _OF_EVERY_TURN = {
     Work.CALLBACK: ("on_step_begin", "on_step_end", "on_trial_result"),
     Work.SCHEDULER: ("choose_trial_to_run",),
-    Work.SEARCHER: ("on_trial_result",),
+    Work.SEARCHER: (),  # It is another library's, which may wait on a database.
     Work.STOPPER: ("__call__", "stop_all"),
 }
+# These may wait on a network.
+_MODULES_OF_TRACKERS = ("ray.air.integrations.", "ray.tune.integration.", "ray.tune.logger.aim")
 _CONTINUED = CallNote(notable=False, decision="CONTINUE")
 
 
@@ -119,7 +121,7 @@ class PluginTimers:
             claim_package_of(layer)
         for name, shown in names.items():
             account = self._clock.account(f"{label}.{shown}", work)
-            account.may_be_sampled = name in _OF_EVERY_TURN[work] and _is_all_rays(target)
+            account.may_be_sampled = name in _OF_EVERY_TURN[work] and _is_tunes_own(target)
             self._timers[CallTimer(target, name, partial(self._timed, name, account))] = account
 
     def _timed(self, name: str, account: TimeAccount, method: Any) -> Callable[..., Any]:
@@ -159,8 +161,10 @@ def _suggested(_: object, trial: object) -> CallNote | None:
     return None if trial is None else CallNote()
 
 
-def _is_all_rays(thing: Any) -> bool:
-    """The user's own code is always timed."""
+def _is_tunes_own(thing: Any) -> bool:
+    """The user's code and other libraries' are always timed."""
+    if type(thing).__module__.startswith(_MODULES_OF_TRACKERS):
+        return False
     holds_others = stoppers_inside(thing) or function_inside(thing)
     return all(map(is_rays, layers(thing))) and not holds_others
 

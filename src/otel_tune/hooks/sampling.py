@@ -11,12 +11,14 @@ from otel_tune.hooks.time_account import TimeAccount
 
 # Turns of the loop a second, each of which reads one result. Below it, timing costs little.
 FAST = 50.0
+# A few quick turns may be only a burst, from trials that report together.
+FAST_HEARTBEATS = 2
 # A run with fewer turns has exact totals.
 FIRST_TURNS = 1000
 # Primes, so that work which comes every so many results is not always seen, or always missed.
 TIMED_TURNS = 19
 UNTIMED_TURNS = 601
-# A method that has once taken this long is always timed, so that it gets its own blame.
+# A method that has, or may have, once taken this long is always timed, so that it gets its blame.
 NEVER_AGAIN = 0.1
 
 
@@ -37,13 +39,16 @@ class Sampler:
         """Gives the accounts of those that it lifted."""
         self.replace_timers: Callable[[], None] = lambda: None
         self.is_timing = True
+        self._fast_heartbeats = FAST_HEARTBEATS
+        """How many in a row."""
         self._switched = self._checked = (0, monotonic())
 
     def switch(self, turn: int, spins: bool) -> Switch:
         untimed: tuple[TimeAccount, ...] = ()
+        is_steady = self._fast_heartbeats >= FAST_HEARTBEATS
         if not self.is_timing:
             self.replace_timers()
-        elif not spins and _is_fast(self._switched, turn):
+        elif not spins and is_steady and _is_fast(self._switched, turn):
             untimed = self.lift_timers()
         self.is_timing, self._switched = not untimed, (turn, monotonic())
         self.next_switch = turn + (UNTIMED_TURNS if untimed else TIMED_TURNS)
@@ -52,7 +57,8 @@ class Sampler:
     def has_slowed(self, turn: int) -> bool:
         """On another thread. A loop that has slowed down would take long to reach its switch."""
         checked, self._checked = self._checked, (turn, monotonic())
-        return not self.is_timing and not _is_fast(checked, turn)
+        self._fast_heartbeats = self._fast_heartbeats + 1 if _is_fast(checked, turn) else 0
+        return not self.is_timing and not self._fast_heartbeats
 
 
 def _is_fast(since: tuple[int, float], turn: int) -> bool:
@@ -88,7 +94,7 @@ class Estimator:
             return
         turns = turn - self._turn
         for caller in filter(None, {account.caller for account in self._each_turn}):
-            inside = {a: usage for a, usage in self._each_turn.items() if a.caller is caller}
+            inside = {account: self._each_turn[account] for account in self.untimed_inside(caller)}
             wanted = turns * sum(usage.seconds for usage in inside.values())
             moved = min(wanted, self._gained(caller).seconds)
             caller.seconds -= moved
@@ -98,6 +104,9 @@ class Estimator:
                 account.seconds += turns * usage.seconds * moved / (wanted or 1.0)
                 account.is_estimate = True
         self._note_totals(turn)
+
+    def untimed_inside(self, caller: TimeAccount) -> list[TimeAccount]:
+        return [account for account in self._each_turn if account.caller is caller]
 
     def _gained(self, account: TimeAccount) -> _Usage:
         calls, seconds = self._then.get(account, (0, 0.0))

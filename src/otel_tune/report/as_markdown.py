@@ -70,7 +70,7 @@ def _driver(timeline: Timeline) -> Iterator[str]:
     if ranked := timeline.driver.totals()[:MAX_CULPRITS]:
         yield from ("| The driver's work | Calls | Time |", "|---|--:|--:|")
         for culprit in ranked:
-            yield f"| {_plain(culprit.name)} | {culprit.calls:,} | {culprit.shown_seconds} |"
+            yield f"| {_plain(culprit.name)} | {culprit.shown_calls} | {culprit.shown_seconds} |"
         yield ""
 
 

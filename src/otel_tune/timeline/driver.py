@@ -28,6 +28,10 @@ class Culprit:
     def shown_seconds(self) -> str:
         return "about " * self.is_estimate + duration(self.seconds)
 
+    @property
+    def shown_calls(self) -> str:
+        return "about " * self.is_estimate + f"{self.calls:,}"
+
 
 class DriverLoad:
     def __init__(self) -> None:

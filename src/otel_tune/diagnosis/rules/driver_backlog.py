@@ -35,6 +35,7 @@ class BacklogEvidence(Evidence):
     calls: Annotated[int | None, "How often it was called."] = None
     driver_busy_share: Annotated[float | None, "Of the whole run."] = None
     stack: StackField | None = None
+    estimated: Annotated[bool | None, "True if `seconds` and `calls` rest on sampled calls."] = None
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -104,6 +105,7 @@ def _slow(run: Run) -> Finding | None:
             top.calls,
             min(1.0, timeline.driver.busy / run.now),
             top.stack or None,
+            top.is_estimate or None,
         ),
         top.name,
         stack=top.stack,
@@ -117,7 +119,7 @@ def _detail(culprit: Culprit) -> str:
         return "".join(f", at {locate(frame)}" for frame in own)
     if culprit.work is Work.SNAPSHOT or not culprit.calls:
         return ""
-    return f" over {plural(culprit.calls, 'call')}"
+    return f" over {'about ' * culprit.is_estimate}{plural(culprit.calls, 'call')}"
 
 
 def _who_waited(run: Run, concurrency: int) -> str:
