@@ -32,7 +32,7 @@ TRACKERS = """
     from otel_tune.hooks.plugins import _is_tunes_own
 
     assert _is_tunes_own(CSVLoggerCallback())
-    assert not _is_tunes_own(MLflowLoggerCallback())
+    assert not _is_tunes_own(object.__new__(MLflowLoggerCallback))  # Needs no MLflow.
 """
 
 

@@ -17,8 +17,8 @@ from otel_tune.hooks.sink import Sink
 from otel_tune.hooks.time_account import TimeAccount
 from otel_tune.hooks.weighing import heaviest_in_result
 from otel_tune.model import events as e
-from otel_tune.model.evidence import CheckpointTransfer, Timing
-from otel_tune.probe.actor import PROBE_CONFIG, REPLY, install_probe
+from otel_tune.model.evidence import REPLY, CheckpointTransfer, Timing
+from otel_tune.probe.actor import PROBE_CONFIG, install_probe
 from otel_tune.ray_compat import capabilities
 from otel_tune.ray_compat.controller import (
     TRIAL_INFO,

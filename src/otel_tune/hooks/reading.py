@@ -9,8 +9,7 @@ import msgspec
 import ray
 
 from otel_tune.model.events import Failure, Request
-from otel_tune.model.evidence import Timing
-from otel_tune.probe.actor import REPLY
+from otel_tune.model.evidence import REPLY, Timing
 from otel_tune.util.guard import report_fault
 from otel_tune.util.numbers import whole
 from otel_tune.util.redaction import clean_end, clean_text, learn_environment

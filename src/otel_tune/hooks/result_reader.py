@@ -7,7 +7,7 @@ from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 from otel_tune.model import events as e
-from otel_tune.probe.actor import REPLY
+from otel_tune.model.evidence import REPLY
 from otel_tune.util.numbers import as_float, finite, whole
 from otel_tune.util.redaction import clean_text
 

@@ -14,7 +14,7 @@ from typing import Any
 from otel_tune.hooks.experiment import TracedExperiment
 from otel_tune.hooks.patches import Patch
 from otel_tune.model.events import CallSent, StepDone
-from otel_tune.probe.actor import REPLY
+from otel_tune.model.evidence import REPLY
 from otel_tune.ray_compat import capabilities
 from otel_tune.util.guard import report_fault
 

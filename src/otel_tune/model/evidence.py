@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 from otel_tune.model.profile import Inside, ProfilePost
 
+REPLY = "__otel_tune__"
+"""The key or attribute under which a timing travels, and the first item of a reply list."""
+
 
 class Worker(NamedTuple):
     host: str

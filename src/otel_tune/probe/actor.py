@@ -15,14 +15,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from otel_tune.model.evidence import REPLY
 from otel_tune.model.profile import Stage
 from otel_tune.probe.checkpoints import checkpoint_bytes
 from otel_tune.probe.ownership import claim_package_of
 from otel_tune.probe.probe import Probe, ProbeConfig
 from otel_tune.probe.stacks import drop_our_frames
 
-REPLY = "__otel_tune__"
-"""The key or attribute under which a timing travels, and the first item of a reply list."""
 PROBE_CONFIG = "_otel_tune_config"
 TRIAL_INFO = "__trial_info__"
 
