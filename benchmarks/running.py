@@ -38,11 +38,6 @@ def running(name: str, **variables: str) -> Iterator[Running]:
         yield Running(workspace.start((SCRIPTS / name).read_text(), **options), workspace, receiver)
 
 
-def spread(values: Sequence[float], form: str) -> str:
-    low, middle, high = statistics.quantiles(values, n=4, method="inclusive")
-    return f"{middle:{form}} (quartiles {low:{form}} to {high:{form}}, n={len(values)})"
-
-
 def interval(values: Sequence[float], form: str) -> str:
     """The mean of independent rounds, with its 95% interval by Student's t."""
     mean, count = statistics.fmean(values), len(values)

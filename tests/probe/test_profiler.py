@@ -86,6 +86,7 @@ def test_python_between_calls_that_release_the_gil_is_seen():
     assert share_of(profile_of(compute, block, samples=300), "compute") > 0.15
 
 
+@pytest.mark.slow
 def test_a_call_that_keeps_the_gil_is_credited_with_the_samples_that_it_held_up():
     def hold():
         sum(range(10_000_000))

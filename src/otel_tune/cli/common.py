@@ -67,12 +67,12 @@ def open_run(run: str | None) -> "Recording":
     from otel_tune.journal.store import find_journal
     from otel_tune.report.recording import Recording
 
+    gc.set_threshold(COLLECT_GARBAGE_EVERY)
     return Recording(find_journal(runs_folder(), run))
 
 
 def read_through(recording: "Recording") -> "Timeline":
     """Catch up, with a progress bar if that takes long and somebody is looking."""
-    gc.set_threshold(COLLECT_GARBAGE_EVERY)
     size = recording.journal.stat().st_size
     if size < SHOW_PROGRESS_FROM_BYTES or not sys.stderr.isatty():
         return recording.catch_up()

@@ -106,7 +106,7 @@ class DriverClock:
         now = self._clock.now()
         turn = self._loop.calls = self.turns
         if self.sampler.has_slowed(turn):
-            self.sampler.next_switch = self.next_check = 0
+            self._resume_timing()
         self._settle()
         with self._settling:
             self._estimator.catch_up(turn)
@@ -174,8 +174,12 @@ class DriverClock:
         """Its time was long, and any of the untimed calls inside it may be why."""
         for account in self._estimator.untimed_inside(caller):
             account.may_be_sampled = False
-            if not self.sampler.is_timing:
-                self.sampler.next_switch = self.next_check = 0
+            self._resume_timing()
+
+    def _resume_timing(self) -> None:
+        """From the driver's next turn, if timers are lifted."""
+        if not self.sampler.is_timing:
+            self.sampler.next_switch = self.next_check = 0
 
     def _show_if_worth_it(
         self, account: TimeAccount, trial: object, began: float, ended: float

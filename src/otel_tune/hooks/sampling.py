@@ -58,7 +58,7 @@ class Sampler:
         """On another thread. A loop that has slowed down would take long to reach its switch."""
         checked, self._checked = self._checked, (turn, monotonic())
         self._fast_heartbeats = self._fast_heartbeats + 1 if _is_fast(checked, turn) else 0
-        return not self.is_timing and not self._fast_heartbeats
+        return not self._fast_heartbeats
 
 
 def _is_fast(since: tuple[int, float], turn: int) -> bool:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from otel_tune.journal.compacted import compaction_of
-from otel_tune.journal.format import HEADER, encode_block
+from otel_tune.journal.compacted import compaction_of, opening
+from otel_tune.journal.format import encode_block
 from otel_tune.journal.reader import RecordingError
 from otel_tune.journal.store import SUMMARY_NAME, write_whole
 from otel_tune.model.summary import Compacted
@@ -31,7 +31,7 @@ def write_summary(timeline: Timeline, journal: Path, *, shared: bool) -> None:
 
 
 def _blocks(timeline: Timeline) -> Iterator[bytes]:
-    yield HEADER + encode_block([timeline.start, Compacted(timeline.now, 1)])
+    yield opening(timeline.start, Compacted(timeline.now, 1))
     entries = summarize(timeline, whole=True)
     while block := list(islice(entries, ENTRIES_A_BLOCK)):
         yield encode_block(block)

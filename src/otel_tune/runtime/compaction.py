@@ -7,7 +7,8 @@ when it is full. So the journal is never read back, and its latest quarter stays
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from otel_tune.journal.format import HEADER, encode_block
+from otel_tune.journal.compacted import opening
+from otel_tune.journal.format import encode_block
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.model.events import Event
 from otel_tune.model.summary import Compacted
@@ -63,9 +64,8 @@ class Compactor:
 
     def _take_head(self) -> Head:
         timeline = self._timeline
-        # The first block is short, because a live reader rereads it to detect a compaction.
-        opening = encode_block([timeline.start, Compacted(timeline.now, self._times + 1)])
-        data = HEADER + opening + encode_block(summarize(timeline))
+        compacted = Compacted(timeline.now, self._times + 1)
+        data = opening(timeline.start, compacted) + encode_block(summarize(timeline))
         self._limit = max(self._max_mb * 1e6, MIN_ROOM * len(data))
         if self._limit > self._max_mb * 1e6 and not self._has_given_way:
             self._has_given_way = True

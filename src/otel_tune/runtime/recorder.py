@@ -237,8 +237,7 @@ class Recorder:
         waiting = [self._events.popleft() for _ in range(len(self._events))]
         run_time = self.clock.converter()
         events: list[e.Event] = [
-            x[0](int(run_time(x[1]) * 1e6 + 0.5) / 1e6, *x[2:]) if isinstance(x, tuple) else x
-            for x in waiting
+            x[0](round(run_time(x[1]), 6), *x[2:]) if isinstance(x, tuple) else x for x in waiting
         ]
         # Merge the driver's calls in by time, so that each precedes the wait that it caused.
         index = 0

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from otel_tune.cli.common import COLLECT_GARBAGE_EVERY, open_run, read_through, reading, show
+from otel_tune.cli.common import open_run, read_through, reading, show
 from otel_tune.util.guard import warn_once
 from otel_tune.util.text import printable
 
@@ -52,7 +52,6 @@ def report(
     RUN is a run id, an experiment's name, a unique prefix of either, or the path or URI of a
     recording or of an experiment's results. The default is the newest run, ended or not.
     """
-    import gc
     import json
 
     import msgspec
@@ -69,7 +68,6 @@ def report(
 
     if as_json and markdown:
         raise click.UsageError("--json and --markdown can't be combined.")
-    gc.set_threshold(COLLECT_GARBAGE_EVERY)
     with reading():
         recording = open_run(run)
         history = recording.attach(RunHistory) if browse or html is not None else None
