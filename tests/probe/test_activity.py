@@ -17,6 +17,7 @@ from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.loops import users_loops
 from otel_tune.probe.stack_dumps import parse_dump
 from otel_tune.probe.stacks import positions, to_stack
+from otel_tune.probe.waits import Step, WaitTracker
 
 pytestmark = pytest.mark.slow
 
@@ -145,6 +146,15 @@ def test_a_wait_is_still_and_a_deadlock_only_if_nobody_will_wake(bodies, deadloc
 def test_work_of_any_sort_is_progress(bodies, signal):
     with running(*bodies) as meter:
         assert advances_by(meter, signal)
+
+
+@linux_only
+def test_a_thread_that_was_sampled_on_its_way_into_a_wait_has_not_been_answered():
+    with running(waits_with_a_timeout) as meter:
+        assert is_still(meter)
+        tracker = WaitTracker(meter.thread.native_id)
+        steps = [tracker.sample(time.monotonic(), meter.call_path, woke=True) for _ in range(2)]
+    assert steps == [Step.NOTHING, Step.NOTHING]
 
 
 def test_a_busy_while_loop_is_spinning_and_not_still():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from otel_tune.model.evidence import Wait
 from otel_tune.probe.loops import Loop, all_loops, names_on_line, users_loops
 from otel_tune.probe.ownership import is_standard, package_of
+from otel_tune.probe.procfs import cpu_of_thread
 from otel_tune.probe.stacks import Position, users_part
 from otel_tune.probe.syscalls import Syscall, current_syscall, tcp_bytes
 
@@ -49,6 +50,8 @@ class _OpenWait(NamedTuple):
     earliest_timeout: float
     transferred: dict[int, int]
     """Bytes by socket, when it was first seen."""
+    ran: float | None
+    """The thread's CPU time by then."""
 
 
 class WaitTracker:
@@ -67,6 +70,9 @@ class WaitTracker:
         before = now - _FIRST_SAMPLE_WITHIN if self._sampled_at is None else self._sampled_at
         self._sampled_at = now
         ended = self._open
+        # `woke` goes by an earlier reading, and may tell of the thread's way into this same wait.
+        if woke and ended and ended.ran is not None:
+            woke = cpu_of_thread(self._thread) != ended.ran
         if ended and not woke and ended.call_path == call_path:
             if ended.call.has_timeout is None:  # It may have been caught on its way to sleep.
                 self._open = self._read_wait(call_path, before, now)
@@ -112,13 +118,16 @@ class WaitTracker:
         return (may_be_sliced and _sliced_wait(self._open.call_path, self._repeating_in)) or wait
 
     def _read_wait(self, call_path: CallPath, began_after: float, now: float) -> _OpenWait:
-        call = current_syscall(self._thread)
+        for _ in range(2):  # Reading gives up the GIL, which the thread may have been waiting for.
+            ran, call = cpu_of_thread(self._thread), current_syscall(self._thread)
+            if cpu_of_thread(self._thread) == ran:
+                break
         on_socket = bool(call.sockets) if call else _is_in(call_path, "socket.py", "ssl.py")
         call = call or _guess_from_code(call_path)
         length = call.timeout if call.timeout is not None else 0.0 if call.has_timeout else math.inf
         earliest = (now if call.is_absolute else began_after) + length
         transferred = {descriptor: tcp_bytes(descriptor) for descriptor in call.sockets}
-        return _OpenWait(call, call_path, on_socket, now, earliest, transferred)
+        return _OpenWait(call, call_path, on_socket, now, earliest, transferred, ran)
 
     def _outcome(self, ended: _OpenWait, now: float) -> Step:
         """A wait that ends before its timeout was given what it waited for."""
