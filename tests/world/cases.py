@@ -28,6 +28,7 @@ def report_matching_tune(workspace, case):
     return report
 
 
-def false_alarms(report):
+def false_alarms(report, true_kind=None):
     alarms = [finding for finding in report["findings"] if finding["severity"] != "note"]
-    return [alarm["summary"] for alarm in alarms if alarm["kind"] not in TRUE_OF_SMOKE_TESTS]
+    true_kinds = {*TRUE_OF_SMOKE_TESTS, true_kind}
+    return [alarm["summary"] for alarm in alarms if alarm["kind"] not in true_kinds]

@@ -27,6 +27,8 @@ EXAMPLES = [
     "xgboost_dynamic_resources_example",
     "xgboost_example",
 ]
+# After each pause it starts a new process, for a few steps that take no time.
+ALSO_TRUE = {"bohb_example": "paused_pileup"}
 
 
 @pytest.fixture(scope="module")
@@ -38,4 +40,4 @@ def workspace(request, tmp_path_factory):
 
 @pytest.mark.parametrize("case", EXAMPLES)
 def test_trials_and_iterations_match_tunes_own_with_no_false_alarm(workspace, case):
-    assert false_alarms(report_matching_tune(workspace, case)) == []
+    assert false_alarms(report_matching_tune(workspace, case), ALSO_TRUE.get(case)) == []

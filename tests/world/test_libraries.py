@@ -16,7 +16,9 @@ def healthy(request, tmp_path_factory):
 
 @pytest.mark.parametrize("case", ["data_loader", "ray_data", "ray_train"])
 def test_a_library_inside_a_trial_raises_no_false_alarm(healthy, case):
-    assert false_alarms(report_matching_tune(healthy, case)) == []
+    # That loader is slow on purpose, so that its trial has to wait for busy workers.
+    true_kind = "slow_input" if case == "data_loader" else None
+    assert false_alarms(report_matching_tune(healthy, case), true_kind) == []
 
 
 def test_a_hung_data_loader_worker_is_found_with_its_own_stack(workspace):
@@ -84,8 +86,9 @@ def test_rllib_is_traced_under_tune_and_by_hand_and_saves_nothing_of_ours(worksp
     workspace.run(RLLIB, OTEL_TUNE_COPY="0")
     tuned, by_hand = workspace.report("tuned"), workspace.report("train")
     assert [(t["status"], t["iterations"]) for t in tuned["trials"]] == [("TERMINATED", 2)]
-    assert [t["iterations"] for t in by_hand["trials"]] == [0, 3]
-    assert min(tuned["trials"][0]["seconds"]["saving"], by_hand["trials"][1]["seconds"]["saving"])
+    # The one that was only loaded from the checkpoint is no trial.
+    assert [t["iterations"] for t in by_hand["trials"]] == [3]
+    assert min(tuned["trials"][0]["seconds"]["saving"], by_hand["trials"][0]["seconds"]["saving"])
     assert false_alarms(tuned) == false_alarms(by_hand) == []
 
     saved = [path for path in (workspace.folder / "saved").rglob("*") if path.is_file()]
