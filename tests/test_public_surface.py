@@ -22,6 +22,7 @@ def evidence_keys():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
 def test_every_name_of_a_release_is_still_there(release):
     released = set(release.read_text().splitlines())

@@ -109,6 +109,7 @@ def test_a_run_with_no_profile_is_told_why_that_may_be(cli, runs):
     assert "has no profile: it had OTEL_TUNE_PROFILE=0" in cli("profile", status=2)
 
 
+@pytest.mark.slow
 def test_binary_goes_into_a_pipe_and_not_to_a_terminal(runs):
     one_trial().write(runs)
     command = [sys.executable, "-m", "otel_tune", "profile", "--format", "pprof"]

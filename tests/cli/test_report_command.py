@@ -51,6 +51,7 @@ def test_bad_arguments_get_a_clear_error(cli, runs, arguments, complaint):
     assert complaint in cli("report", *arguments, status=2)
 
 
+@pytest.mark.slow
 def test_open_hands_the_report_to_the_browser(runs, tmp_path, monkeypatch):
     report = healthy().write(runs).with_name("report.html")
     monkeypatch.setenv("BROWSER", "echo opened %s")
@@ -97,6 +98,7 @@ def test_users_text_stays_text_in_markdown(cli, runs):
     assert printable(HOSTILE) in texts, "the culprit's cell is whole"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -122,6 +124,7 @@ def test_colour_is_for_terminals_that_have_not_refused_it(cli, runs):
     assert "\x1b" not in cli("report")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [

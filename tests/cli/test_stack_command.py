@@ -60,6 +60,7 @@ def test_a_place_that_cannot_be_a_folder_is_refused(tmp_path, name, reason):
     assert reason in result.output
 
 
+@pytest.mark.slow
 def test_away_from_a_checkout_it_uses_the_bundled_copy(tmp_path):
     package = shutil.copytree(ROOT / "src/otel_tune", tmp_path / "lib/site/otel_tune")
 

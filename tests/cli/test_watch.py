@@ -102,6 +102,7 @@ def test_following_reads_only_what_is_new(runs):
     assert recording.catch_up().now == 11
 
 
+@pytest.mark.slow
 def test_in_a_terminal_it_follows_the_run_to_its_end(runs):
     journal = healthy(start=running_here()).write(runs, until=10)
     ours, theirs = pty.openpty()

@@ -63,6 +63,7 @@ def test_a_winner_that_max_t_cuts_short_counts_with_its_value_there(cli, runs):
     assert "is stopped at iteration 2, and still wins with 0.25." in cli("whatif", "--max-t", 2)
 
 
+@pytest.mark.slow
 def test_a_searchers_limit_is_raised_since_with_none_its_trials_start_one_by_one(cli, runs):
     limited = {"searcher": "OptunaSearch", "max_concurrent": 4, "max_pending": 4}
     story = search([falling(1.0, 5)] * 64, lanes=4, start=5, **limited)
@@ -73,6 +74,7 @@ def test_a_searchers_limit_is_raised_since_with_none_its_trials_start_one_by_one
     assert answer(cli, "--max-concurrent", 0)["seconds"] > 300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "typed",
     ["cpu=6", " CPU = 6 ", "CPU:6", "CPU=6.0", "cpus=6", "CPU=6,", "CPU=6, GPU=0", '{"CPU": 6}'],
@@ -81,6 +83,7 @@ def test_amounts_are_read_as_people_type_them(cli, recorded, typed):
     assert answer(cli, "--cluster", typed)["concurrency"] == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [

@@ -18,6 +18,7 @@ def advice_of(story, kind, until=None):
     return finding.advice
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plan", [{"is_function": True}, {"is_rllib": True}, {}])
 def test_a_short_search_with_a_frameworks_start_up_is_never_warned_of(plan):
     for trials, start, work in product((1, 2, 3, 8), (5, 20), (10, 40)):

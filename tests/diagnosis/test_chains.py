@@ -190,6 +190,7 @@ def test_a_workers_child_is_named_and_a_pools_idle_worker_is_not(story, trial):
     assert "spawn" not in finding.advice
 
 
+@pytest.mark.slow
 def test_the_stall_ends_when_the_worker_goes_on_although_the_trial_still_waits(story, trial):
     worker = WorkerStory(trial).in_a_call(SEEN_AT, **STILL)
     waits(trial, worker)

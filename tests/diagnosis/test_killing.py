@@ -95,6 +95,7 @@ SPARED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("why", SPARED)
 def test_a_trial_is_spared_all_night_if(why):
     story = story_with(5.0)

@@ -96,6 +96,7 @@ HEALTHY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lives", HEALTHY.values(), ids=HEALTHY)
 def test_a_nan_that_is_only_a_gap_is_never_taken_for_divergence(lives):
     assert ever_diverged(search(lives, lanes=3)) == set()
@@ -126,6 +127,7 @@ def test_with_no_objective_a_loss_still_counts():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sound", [{"accuracy": 0.9}, {"loss": 0.1}])
 def test_with_no_objective_neither_a_side_metric_nor_a_part_of_the_loss_counts(sound):
     side = "aux_loss" if "loss" in sound else "precision"

@@ -109,6 +109,7 @@ def test_a_forked_childs_line_is_named():
     assert "spawn" in finding.advice
 
 
+@pytest.mark.slow
 def test_a_thousand_trials_in_one_place_are_one_finding_and_one_line():
     story = Story([{"CPU": 1000.0}], beat=25)
     for _ in range(1000):

@@ -58,6 +58,7 @@ def test_a_probe_that_is_known_to_be_there_and_never_posts_is_silent():
     assert monitor.needs_inspection(100)
 
 
+@pytest.mark.slow
 def test_a_loop_of_waits_costs_the_journal_a_few_records():
     def post(now):
         wait = Wait(has_timeout=bool(now // 5 % 2), repeats=now // 50)

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from otel_tune.inspector.call_monitor import WatchedCall
 from otel_tune.inspector.inspector import MAX_STACKS_REMEMBERED, Inspector, WatchList
 from otel_tune.model import events as e
@@ -17,6 +19,7 @@ def inspector_of(emit, post):
     return Inspector("5eed", read_settings({}, print), emit, time.monotonic, post)
 
 
+@pytest.mark.slow
 def test_a_fault_costs_one_reading(monkeypatch):
     monkeypatch.delenv("OTEL_TUNE_STRICT")
     monkeypatch.setattr("otel_tune.util.guard._said", set())

@@ -146,6 +146,7 @@ def test_a_repacked_journal_is_told_what_was_done_to_it(story, tmp_path, repack,
         read(path)
 
 
+@pytest.mark.slow
 def test_mangled_journals_open_or_are_refused_and_never_crash(story, tmp_path):
     path = story.write(tmp_path, until=80)
     unchecked = [

@@ -21,6 +21,7 @@ def narrowed(report, expected):
     return report
 
 
+@pytest.mark.slow
 @every_journal
 def test_it_opens_to_the_report_that_it_always_had(workspace, journal):
     expected = json.loads(journal.with_suffix(".json").read_text())
@@ -32,6 +33,7 @@ def test_a_recorded_stack_still_leads_to_the_line_that_hung(workspace):
     assert "in next_batch (train.py:33)" in report["findings"][0]["summary"]
 
 
+@pytest.mark.slow
 @every_journal
 def test_it_opens_the_same_after_a_zip(workspace, journal, tmp_path):
     folder = tmp_path / "sent" / "run"

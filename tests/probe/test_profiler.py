@@ -95,6 +95,7 @@ def test_a_call_that_keeps_the_gil_is_credited_with_the_samples_that_it_held_up(
     assert profile.total.seconds > 3 * profile.total.samples * 0.01
 
 
+@pytest.mark.slow
 def test_running_is_told_from_blocked():
     computing, blocked = profile_of(compute), profile_of(lambda: select.select([], [], [], 0.2))
     assert computing.total.blocked < computing.total.seconds / 2
@@ -105,6 +106,7 @@ def test_running_is_told_from_blocked():
     ]
 
 
+@pytest.mark.slow
 def test_the_interpreter_is_left_as_it_was():
     state = (sys.getswitchinterval(), gc.isenabled(), random.getstate(), threading.enumerate())
     descriptors = set(os.listdir("/proc/self/fd"))
@@ -121,6 +123,7 @@ def switch_interval():
     sys.setswitchinterval(usual)
 
 
+@pytest.mark.slow
 def test_a_switch_interval_that_the_user_has_set_is_never_touched(switch_interval):
     sys.setswitchinterval(0.002)
     seen = set()
@@ -165,6 +168,7 @@ def test_nor_does_it_while_it_lets_go_of_the_gil():
     assert models[1] is None
 
 
+@pytest.mark.slow
 def test_a_busy_helper_thread_is_sampled_and_an_idle_one_is_not():
     done = threading.Event()
 
@@ -190,6 +194,7 @@ def augment(done):
         compute()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_is_profiled_without_its_parents_frames():
     context = multiprocessing.get_context("fork")

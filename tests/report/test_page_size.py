@@ -16,6 +16,7 @@ from tests.support.story import Story
 from tests.support.tree_story import train_workers
 
 
+@pytest.mark.slow
 def test_ten_thousand_live_trees_share_one_budget_of_rows():
     story = Story([{"CPU": 10_000.0}])
     for _ in range(10_000):

@@ -44,6 +44,7 @@ def report_of(timeline):
     return json.loads(text, parse_float=lambda number: round(float(number), 9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPECTED)
 def test_the_report_is_the_same(name, tmp_path):
     journal, folded = summed_up(name, tmp_path)

@@ -138,6 +138,7 @@ def test_500_hung_trials_are_one_notice_with_the_reports_keys_and_then_comes_the
     assert "500 RUNNING" in chat.notices[1]["text"]
 
 
+@pytest.mark.slow
 def test_news_beyond_the_rate_waits_in_bounded_memory_and_goes_as_one_notice(monkeypatch):
     monkeypatch.setattr(outbox, "ONE_MORE_EVERY", 3600.0)
     sent = []
@@ -181,6 +182,7 @@ def test_users_text_stays_text(text):
     assert notice.as_json()["finding"]["summary"] == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "arrives"), [(503, True), (429, True), (403, False), (302, False)]
 )
@@ -197,6 +199,7 @@ def test_a_refusal_costs_one_line_and_is_retried_if_that_may_help(status, arrive
     assert KEY not in line + caplog.text
 
 
+@pytest.mark.slow
 def test_receivers_that_hang_or_are_down_hold_up_neither_the_run_nor_the_others(
     chat, capsys, monkeypatch
 ):
@@ -263,6 +266,7 @@ def test_a_bad_address_is_named_by_its_place_and_the_rest_are_used_once(chat, ca
     assert "address 4 in OTEL_TUNE_NOTIFY is not a valid URL" in said
 
 
+@pytest.mark.slow
 def test_listeners_that_raise_or_hang_cost_neither_the_run_nor_the_others(capsys):
     release, heard = threading.Event(), []
     otel_tune.on_finding(lambda finding: release.wait())

@@ -32,6 +32,7 @@ def test_when_it_is_on_the_package_waits_for_ray(workspace, value):
     assert workspace.run(LOADED, OTEL_TUNE=value).output.strip() == "_otel_tune_start"
 
 
+@pytest.mark.slow
 def test_reading_a_recording_needs_neither_ray_nor_the_sdk(workspace):
     source = (
         "import otel_tune.cli.main, otel_tune.report.recording, otel_tune.diagnosis.diagnose\n"

@@ -96,6 +96,7 @@ def test_a_former_leader_stays_up_to_date(timeline):
     assert hotspots(gauges) == {"warm_up": 6, "fit": 5000}
 
 
+@pytest.mark.slow
 def test_ever_new_leaders_and_sections_make_a_bounded_number_of_series(timeline):
     gauges, functions, sections = Gauges(timeline), set(), set()
     for turn in range(200):

@@ -81,6 +81,7 @@ def run_with_a_profile():
     return profiled_search(sections=(SectionRun("load", 0.1, 0.2),))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [run_with_a_stall, run_with_a_profile, high_rates_diverge])
 def test_names_in_use_are_in_the_registry(export, receiver, run):
     export(run(), receiver.variables()).close(60)
@@ -191,6 +192,7 @@ def test_a_silent_collector_is_left_behind_and_the_loss_is_counted(export, recei
     assert shortfall.describe() == f"the collector did not confirm {len(receiver.spans())} spans"
 
 
+@pytest.mark.slow
 def test_a_slow_collector_gets_everything(export, receiver):
     receiver.delay = 0.2
     assert export(run_with_a_stall(), receiver.variables()).close(60) == Shortfall()
@@ -269,6 +271,7 @@ def test_a_standard_port_that_answers_gives_a_parent_if_it_takes_spans(
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [100, 3000])
 def test_a_long_trial_keeps_its_first_slowest_and_failed_steps_and_exact_totals(budget):
     story = Story(beat=1e6, start={"span_budget": budget})
@@ -314,6 +317,7 @@ def steps_in(spans):
     return [(whole[root], merged[root]) for root in whole if whole[root]]
 
 
+@pytest.mark.slow
 def test_a_crowd_of_quick_trials_keeps_first_steps_and_counts_the_rest():
     spans = spans_of(crowd(1))
     steps = steps_in(spans)
@@ -322,6 +326,7 @@ def test_a_crowd_of_quick_trials_keeps_first_steps_and_counts_the_rest():
     assert len(spans) < len(spans_of(crowd(1, budget=10_000))) / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seconds_a_step", "budget"), [(12, 300), (1, 10_000)])
 def test_a_crowd_keeps_every_step_if_they_are_slow_or_the_budget_is_raised(seconds_a_step, budget):
     assert steps_in(spans_of(crowd(seconds_a_step, budget))) == [(40, 0)] * 100
@@ -340,6 +345,7 @@ def test_a_trial_that_was_crowded_out_gets_its_slow_steps_and_later_ones_back():
     assert set(range(1, 22)) - whole == {6, 7, 8}
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None)
 @given(st.lists(st.tuples(st.integers(1, 80), st.sampled_from([0.01, 1, 12])), max_size=30))
 def test_no_mix_of_steps_in_a_crowd_passes_the_budget_or_loses_a_step(stretches):

@@ -113,6 +113,7 @@ happenings = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @given(st.lists(st.tuples(st.floats(0, 20), happenings), max_size=30))
 def test_whatever_happens_phases_never_overlap_and_always_add_up(script):
