@@ -11,9 +11,10 @@ from tests.support.receiver import assert_whole_trees
 
 
 def profile() -> None:
-    for scheduler in ("FIFO", "ASHA"):
-        print(f"Bytecode instructions a result on Tune's thread, with {scheduler}")
-        with running("instructions.py", OTEL_TUNE="1", SCHEDULER=scheduler) as run:
+    for scheduler, unsampled in (("FIFO", ""), ("ASHA", ""), ("FIFO", ", every call timed")):
+        print(f"Bytecode instructions a result on Tune's thread, with {scheduler}{unsampled}")
+        settings = {"OTEL_TUNE": "1", "SCHEDULER": scheduler, "UNSAMPLED": unsampled}
+        with running("instructions.py", **settings) as run:
             for owner, instructions in run.figures():
                 print(f"{instructions:8,.0f} {owner}")
 

@@ -15,14 +15,16 @@ LEAK = "Growth that goes on after the number of live trials has levelled off is 
 def build() -> m.Dashboard:
     share = graph(
         "Busy share by culprit",
-        "The driver is one loop. As this nears 100%, every trial waits for it.",
+        "The driver is one loop. As this nears 100%, every trial waits for it."
+        + measures.ESTIMATES,
         "percentunit",
         {legend(r.CULPRIT): q.by("sum", q.rate(r.DRIVER_BUSY), r.CULPRIT) + " > 0"},
         stacked=True,
     ).axis_soft_max(1)
     totals = bars(
         "Busy time by culprit",
-        "The ten calls that have taken most of the driver's time, less calls made inside them.",
+        "The ten calls that have taken most of the driver's time, less calls made inside them."
+        + measures.ESTIMATES,
         "s",
         legend(r.CULPRIT),
         f"topk(10, {q.by('sum', q.latest(r.DRIVER_BUSY), r.CULPRIT)})",

@@ -58,7 +58,7 @@ def _drivers() -> table.Panel:
     return metric_table(
         "Is the driver backlogged, and by what?",
         "For each run that is going: how many trials wait for its driver, and the call that "
-        "took most of the driver's last minute.",
+        "took most of the driver's last minute." + measures.ESTIMATES,
         RUN | {r.CULPRIT: "Busiest in"},
         [
             Column("Share of its time", "percentunit", busiest, bad_from=0.5),

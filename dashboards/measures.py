@@ -11,6 +11,7 @@ from dashboards.panels import graph, legend
 from dashboards.tables import Column, metric_table, span_table
 from otel_tune.telemetry import registry as r
 
+ESTIMATES = " Above 50 results a second, the split among Tune's own calls is an estimate."
 _LAST_RUNNING = q.by("min", f"last_over_time({q.select(r.RUNNING)}[$__range])")
 STATE = f"({_LAST_RUNNING} == 0) or (2 * {q.IS_RUNNING}) or {_LAST_RUNNING}"
 STATE_NAMES: list[m.ValueMapping] = [

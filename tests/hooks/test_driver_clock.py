@@ -169,6 +169,12 @@ class FastLoop:
             self.loop.leave(0.1)
             self._beat_if_due()
 
+    def spin(self, turns):
+        for _ in range(turns):
+            self.loop.turn(spins=True)
+            self.loop.now += 0.0003
+            self._beat_if_due()
+
     def _beat_if_due(self):
         if self.loop.now - self.beat_at >= 1:
             self.beat_at = self.loop.now
@@ -231,3 +237,27 @@ def test_an_estimate_takes_no_more_than_its_caller_spent(fast):
     fast.turns(400, 0.0)
     spent = 999 * 0.015 + 1399 * 0.002
     assert fast.total("logger")[1] + fast.total("result")[1] == pytest.approx(spent, abs=0.001)
+
+
+@pytest.mark.parametrize("period", [20, 31, 62])
+def test_work_that_comes_every_so_many_results_is_not_always_missed(fast, period):
+    turns = sampling.FIRST_TURNS + period * (sampling.TIMED_TURNS + sampling.UNTIMED_TURNS)
+    for turn in range(turns):
+        fast.turns(1, 0.01 * (turn % period == period // 2))
+    assert fast.total("logger")[1] == pytest.approx(0.01 * turns / period, 0.05)
+
+
+def test_turns_with_no_result_are_credited_with_no_calls(fast):
+    for _ in range(20):
+        fast.turns(1400, 0.0005)
+        fast.spin(700)
+    assert fast.total("logger") == (pytest.approx(28_000, 0.02), pytest.approx(14, 0.02), True)
+
+
+def test_a_slow_call_that_was_timed_is_counted_once(fast):
+    fast.turns(sampling.FIRST_TURNS + sampling.UNTIMED_TURNS + 5, 0.0002)
+    assert not fast.is_lifted
+    fast.turns(1, 0.2)
+    fast.turns(1000, 0.0002)
+    assert fast.total("logger")[1] == pytest.approx(0.2 + 2605 * 0.0002, 0.02)
+    assert not fast.is_lifted

@@ -32,6 +32,9 @@ TRACKERS = """
     from otel_tune.hooks.plugins import _is_tunes_own
 
     assert _is_tunes_own(CSVLoggerCallback())
+    legacy = CSVLoggerCallback()
+    legacy.logger_classes = [object]  # As LegacyLoggerCallback, which the newest Ray lacks.
+    assert not _is_tunes_own(legacy)
     assert not _is_tunes_own(object.__new__(MLflowLoggerCallback))  # Needs no MLflow.
 """
 

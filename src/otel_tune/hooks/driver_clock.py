@@ -166,6 +166,9 @@ class DriverClock:
                 spin_below = SPINNING_CALL if entry else 0.0
             elif type(entry) is Switch:
                 self._estimator.switched(entry)
+                # The driver chose before this thread had read the calls that came just before.
+                if not all(account.may_be_sampled for account in entry.untimed):
+                    self._resume_timing()
             else:
                 notes[len(stack) - 1] = entry
         self._since, self._spin_below = since, spin_below
@@ -185,8 +188,9 @@ class DriverClock:
         self, account: TimeAccount, trial: object, began: float, ended: float
     ) -> None:
         note = self._notes.pop(len(self._open), _NO_NOTE)
-        if ended - began >= NEVER_AGAIN and account.calls > FIRST_CALLS:  # Those open files.
-            account.may_be_sampled = False
+        if ended - began >= NEVER_AGAIN and account.may_be_sampled:
+            self._estimator.leave_out(account, ended - began)
+            account.may_be_sampled = account.calls <= FIRST_CALLS  # Those open files.
         worth_it = note.notable or ended - began >= SLOW_CALL or account.calls <= FIRST_CALLS
         if not (account.is_span and worth_it):
             return

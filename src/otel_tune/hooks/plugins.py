@@ -17,6 +17,7 @@ from otel_tune.ray_compat.plugins import (
     function_inside,
     is_rays,
     layers,
+    loggers_inside,
     scheduler_of,
     searcher_of,
     stoppers_inside,
@@ -165,7 +166,7 @@ def _is_tunes_own(thing: Any) -> bool:
     """The user's code and other libraries' are always timed."""
     if type(thing).__module__.startswith(_MODULES_OF_TRACKERS):
         return False
-    holds_others = stoppers_inside(thing) or function_inside(thing)
+    holds_others = stoppers_inside(thing) or function_inside(thing) or loggers_inside(thing)
     return all(map(is_rays, layers(thing))) and not holds_others
 
 

@@ -3,6 +3,7 @@
 Their callers are always timed, so no time is lost: an estimate only moves it from caller to callee.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
@@ -15,9 +16,9 @@ FAST = 50.0
 FAST_HEARTBEATS = 2
 # A run with fewer turns has exact totals.
 FIRST_TURNS = 1000
-# Primes, so that work which comes every so many results is not always seen, or always missed.
+# Their sum is prime, so that work which comes every so many results is not always seen, or missed.
 TIMED_TURNS = 19
-UNTIMED_TURNS = 601
+UNTIMED_TURNS = 600
 # A method that has, or may have, once taken this long is always timed, so that it gets its blame.
 NEVER_AGAIN = 0.1
 
@@ -78,35 +79,46 @@ class Estimator:
         self._turn = 0
         self._then: dict[TimeAccount, _Usage] = {}
         """The totals at that turn."""
-        self._each_turn: dict[TimeAccount, _Usage] = {}
-        """Of the accounts that are untimed now."""
+        self._untimed: tuple[TimeAccount, ...] = ()
+        self._rates: defaultdict[TimeAccount, _Usage] = defaultdict(lambda: _Usage(0, 0.0))
+        """For each call of the account's caller, when both were last timed."""
 
     def switched(self, switch: Switch) -> None:
         self.catch_up(switch.turn)
-        turns, self._each_turn = max(1, switch.turn - self._turn), {}
+        self._untimed = switch.untimed
         for account in switch.untimed:
             calls, seconds = self._gained(account)
-            self._each_turn[account] = _Usage(calls / turns, seconds / turns)
+            if chances := self._calls_of(account.caller, switch.turn):
+                self._rates[account] = _Usage(calls / chances, max(0.0, seconds) / chances)
         self._note_totals(switch.turn)
 
     def catch_up(self, turn: int) -> None:
-        if not self._each_turn or turn <= self._turn:
+        if not self._untimed or turn <= self._turn:
             return
-        turns = turn - self._turn
-        for caller in filter(None, {account.caller for account in self._each_turn}):
-            inside = {account: self._each_turn[account] for account in self.untimed_inside(caller)}
-            wanted = turns * sum(usage.seconds for usage in inside.values())
+        for caller in filter(None, {account.caller for account in self._untimed}):
+            inside = {account: self._rates[account] for account in self.untimed_inside(caller)}
+            chances = self._calls_of(caller, turn)
+            wanted = chances * sum(usage.seconds for usage in inside.values())
             moved = min(wanted, self._gained(caller).seconds)
             caller.seconds -= moved
             caller.is_estimate = True
             for account, usage in inside.items():
-                account.calls += round(turns * usage.calls)
-                account.seconds += turns * usage.seconds * moved / (wanted or 1.0)
+                account.calls += round(chances * usage.calls)
+                account.seconds += chances * usage.seconds * moved / (wanted or 1.0)
                 account.is_estimate = True
         self._note_totals(turn)
 
     def untimed_inside(self, caller: TimeAccount) -> list[TimeAccount]:
-        return [account for account in self._each_turn if account.caller is caller]
+        return [account for account in self._untimed if account.caller is caller]
+
+    def leave_out(self, account: TimeAccount, slow_seconds: float) -> None:
+        """A slow call that was timed must not stand for the thirty that follow it untimed."""
+        calls, seconds = self._then.get(account, (0, 0.0))
+        self._then[account] = _Usage(calls, seconds + slow_seconds)
+
+    def _calls_of(self, caller: TimeAccount | None, turn: int) -> float:
+        """Not every turn has a result. The loop itself has no caller, and counts in turns."""
+        return self._gained(caller).calls if caller and caller.caller else turn - self._turn
 
     def _gained(self, account: TimeAccount) -> _Usage:
         calls, seconds = self._then.get(account, (0, 0.0))

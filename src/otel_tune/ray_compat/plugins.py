@@ -52,3 +52,8 @@ def stoppers_inside(stopper: Any) -> list[Any]:
 def function_inside(stopper: Any) -> Any:
     """What the user gave as `stop=`, if that was a function."""
     return getattr(stopper, "_fn", None) if is_rays(stopper) else None
+
+
+def loggers_inside(callback: Any) -> Any:
+    """The classes that an older Ray's `LegacyLoggerCallback` runs, which may be the user's."""
+    return getattr(callback, "logger_classes", None) if is_rays(callback) else None

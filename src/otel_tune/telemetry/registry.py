@@ -313,7 +313,13 @@ OLDEST_STEP = _gauge("trial.oldest_step.age", "s", "The age of the oldest open s
 OLDEST_PENDING = _gauge(
     "trial.oldest_pending.age", "s", "The longest that a trial has been PENDING."
 )
-DRIVER_BUSY = _counter("driver.busy.time", "s", "The driver's working time.", CULPRIT, WORK)
+DRIVER_BUSY = _counter(
+    "driver.busy.time",
+    "s",
+    "The driver's working time. In a fast loop, its split among Tune's own calls is an estimate.",
+    CULPRIT,
+    WORK,
+)
 DRIVER_IDLE = _counter("driver.idle.time", "s", "The driver's time spent waiting for trials.")
 BACKLOG_DEPTH = _gauge(
     "driver.backlog.depth", "{trial}", "Trials waiting for the driver, on average."
