@@ -1,7 +1,9 @@
 import bz2
 import codecs
 import contextlib
+import errno
 import gzip
+import json
 import lzma
 import os
 import random
@@ -21,6 +23,7 @@ from otel_tune.diagnosis.diagnose import diagnose
 from otel_tune.journal.format import FILE_NAME, HEADER, MAX_RECORD_BYTES, TYPES, encode_block
 from otel_tune.journal.liveness import is_alive, ran_here, this_driver
 from otel_tune.journal.reader import JournalReader, RecordingError
+from otel_tune.journal.store import write_whole
 from otel_tune.journal.writer import JournalWriter
 from otel_tune.model import events as e
 from otel_tune.model.evidence import CheckpointTransfer, Frame
@@ -235,6 +238,25 @@ def test_a_driver_on_another_host_is_alive_while_its_heartbeat_is_recent():
 def with_lines(journal, *lines):
     block = b"".join(line + b"\n" for line in lines)
     journal.write_bytes(journal.read_bytes() + block + b'["#",%d]\n' % zlib.crc32(block))
+
+
+@pytest.mark.parametrize("option", ["--json", "--markdown", "--html"])
+def test_a_lone_surrogate_of_the_first_release_spoils_no_report(story, tmp_path, cli, option):
+    journal = story.write(tmp_path, until=80)
+    with_lines(journal, rb'["config",81,0,{"path":"caf\udce9"}]')
+    output = cli("report", str(journal), option)
+    if option == "--json":
+        assert json.loads(output)["trials"][0]["config"] == {"path": "caf\udce9"}
+
+
+def test_a_file_that_cannot_be_written_whole_leaves_no_part_behind(tmp_path):
+    def blocks():
+        yield b"half"
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match="No space"):
+        write_whole(tmp_path / "summary.jsonl", blocks(), shared=False)
+    assert not list(tmp_path.glob("summary*"))
 
 
 def test_what_a_later_release_has_added_is_left_out_with_a_note(story, tmp_path, cli):

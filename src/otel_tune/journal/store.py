@@ -48,9 +48,13 @@ def opener(*, shared: bool) -> Callable[[str, int], int]:
 def write_whole(path: Path, data: bytes | Iterable[bytes], *, shared: bool) -> None:
     """Replace a file in a run's folder, so that a reader never finds half of it."""
     partial = path.with_name(path.name + PARTIAL)
-    with open(partial, "wb", opener=opener(shared=shared)) as file:
-        file.writelines([data] if isinstance(data, bytes) else data)
-    partial.replace(path)
+    try:
+        with open(partial, "wb", opener=opener(shared=shared)) as file:
+            file.writelines([data] if isinstance(data, bytes) else data)
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)  # The disk may be full.
+        raise
 
 
 def is_uri(wanted: str | None) -> bool:

@@ -3,6 +3,8 @@
 docs/json.md is generated from these types, so each field is annotated with its meaning.
 """
 
+import contextlib
+import json
 import math
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
@@ -237,6 +239,16 @@ def report_data(timeline: Timeline, findings: Sequence[Finding]) -> dict[str, An
     )
     data: dict[str, Any] = msgspec.to_builtins(report)
     return data
+
+
+def report_json(timeline: Timeline, findings: Sequence[Finding]) -> str:
+    """In ASCII, which is safe in any terminal."""
+    text = json.dumps(report_data(timeline, findings), check_circular=False)
+    # With `indent`, `json` has a fifth of the speed. msgspec refuses the lone surrogates that
+    # release 4a14c61 recorded, so such a report stays on one line.
+    with contextlib.suppress(msgspec.DecodeError):
+        return msgspec.json.format(text)
+    return text
 
 
 def _trial(timeline: Timeline, trial: Trial, diverged: bool) -> TrialJson:

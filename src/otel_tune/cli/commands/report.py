@@ -52,14 +52,10 @@ def report(
     RUN is a run id, an experiment's name, a unique prefix of either, or the path or URI of a
     recording or of an experiment's results. The default is the newest run, ended or not.
     """
-    import json
-
-    import msgspec
-
     from otel_tune.diagnosis.diagnose import diagnose
     from otel_tune.model.events import Severity
     from otel_tune.report.as_html import report_html
-    from otel_tune.report.as_json import report_data
+    from otel_tune.report.as_json import report_json
     from otel_tune.report.as_markdown import report_markdown
     from otel_tune.report.history import RunHistory
     from otel_tune.report.summary_file import read_summary
@@ -81,10 +77,7 @@ def report(
         if browse:
             _browse(path)
     if as_json:
-        # With `indent`, `json` encodes in Python, at a fifth of the speed.
-        click.echo(
-            msgspec.json.format(json.dumps(report_data(timeline, findings), check_circular=False))
-        )
+        click.echo(report_json(timeline, findings))
     elif markdown:
         show(report_markdown(timeline, findings))
     elif not history:
