@@ -108,8 +108,10 @@ def _begin(wrapped: Any, controller: Any, args: Args, kwargs: dict[str, Any]) ->
 def _start_run(
     open_sink: OpenSink, controller: Any, experiments: Any, total_num_samples: int
 ) -> None:
-    prepared = preparation.take_events()
+    prepared, had_framework = preparation.take()
     plan = plan_of(controller, experiments[0], total_num_samples, heaviest_captured)
+    # An RLlib algorithm that is given by its name is imported only once Tune looks it up.
+    plan = plan._replace(loads_framework=had_framework or plan.is_rllib)
     lead = prepared[-1].at if prepared else 0.0
     sink = open_sink(plan, Controller(controller).filesystem, lead)
     for event in prepared:

@@ -9,11 +9,12 @@ import threading
 import time
 from collections import defaultdict
 from types import CodeType
+from typing import NamedTuple
 
 from otel_tune.model.events import Busy, DriverCall, Event, Heartbeat, Kind, Work
 from otel_tune.model.evidence import Stack
 from otel_tune.probe.stacks import Position, current_frames, positions, to_stack, users_part
-from otel_tune.ray_compat.process import STARTS_RAY
+from otel_tune.ray_compat.process import STARTS_RAY, has_loaded_a_framework
 from otel_tune.util.guard import guard, say, warn_once
 from otel_tune.util.run_clock import RunClock
 from otel_tune.util.settings import read_settings
@@ -27,6 +28,13 @@ MAX_CULPRITS = 8
 ALERT_AFTER = 4
 
 
+class Prepared(NamedTuple):
+    events: list[Event]
+    """The last one's time is how long it took."""
+    had_framework: bool
+    """Before Tune made its loggers: tensorboardX loads PyTorch wherever that is installed."""
+
+
 class Preparation:
     """The time that one thread has spent preparing its next run."""
 
@@ -37,6 +45,7 @@ class Preparation:
         self._sampled_at = time.monotonic()
         self._done = threading.Event()
         self._sampler: threading.Thread | None = None
+        self.had_framework = False
 
     @property
     def is_stale(self) -> bool:
@@ -46,6 +55,7 @@ class Preparation:
         """Until the thread leaves that function, or `finish` is called."""
         self._stop()
         self._done.clear()
+        self.had_framework = has_loaded_a_framework()
         self._sampled_at = time.monotonic()
         self._sampler = threading.Thread(
             target=self._run, args=(stage,), name="otel-tune-preparation", daemon=True
@@ -121,7 +131,8 @@ def enter_stage(stage: CodeType) -> None:
     preparation.sample_inside(stage)
 
 
-def take_events() -> list[Event]:
-    """For the run that begins now on this thread. The last one's time is how long it prepared."""
-    preparation = vars(_local).pop("preparation", None)
-    return preparation.finish() if preparation else []
+def take() -> Prepared:
+    """For the run that begins now on this thread."""
+    if preparation := vars(_local).pop("preparation", None):
+        return Prepared(preparation.finish(), preparation.had_framework)
+    return Prepared([], has_loaded_a_framework())

@@ -40,7 +40,6 @@ def plan_of(
         job_id=context.get_job_id(),
         scheme=_SCHEMES.get(storage.storage_filesystem.type_name, ""),
         is_rllib=is_rllib(trainable),
-        loads_framework=any(name in sys.modules for name in ("torch", "tensorflow", "jax")),
         trainable_bytes=_pickled_bytes(spec["run"]),
         trainable_load_seconds=load_seconds,
         max_iterations=whole((spec.get("stop") or {}).get("training_iteration")),

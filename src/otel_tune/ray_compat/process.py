@@ -29,3 +29,8 @@ def before_each_controller(action: Callable[[], None]) -> None:
         original(*args, **kwargs)
 
     module.TuneController.__init__ = act_then_init
+
+
+def has_loaded_a_framework() -> bool:
+    """One that takes a worker many seconds to import."""
+    return any(name in sys.modules for name in ("torch", "tensorflow", "jax"))
