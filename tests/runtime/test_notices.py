@@ -282,6 +282,17 @@ def test_listeners_that_raise_or_hang_cost_neither_the_run_nor_the_others(capsys
     assert "raised ZeroDivisionError" in capsys.readouterr().err
 
 
+def test_a_listeners_error_is_said_once_and_not_while_the_others_may_print(capsys):
+    otel_tune.on_finding(lambda finding: 1 / 0)
+    notifier, _, findings = notify(hang(beat=20), 100)
+    listeners.LISTENERS[0].wait(60, time.monotonic() + 60)
+    assert capsys.readouterr().err == ""
+    notifier.review(findings)
+    assert "raised ZeroDivisionError" in capsys.readouterr().err
+    finish(notifier, findings)
+    assert capsys.readouterr().err == ""
+
+
 def test_what_can_not_be_a_listener_is_refused_at_once():
     async def later(finding):
         pass

@@ -22,6 +22,7 @@ class Listener:
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._call_began = 0.0
+        self._raised: str | None = None
 
     def tell(self, finding: object) -> None:
         with self._lock:
@@ -40,6 +41,11 @@ class Listener:
         if thread := self._thread:
             thread.join(max(0.0, min(self._call_began + patience, deadline) - time.monotonic()))
 
+    def report_error(self) -> None:
+        """Not said as it happens, when it could land inside a line that another listener prints."""
+        if self._raised:
+            warn_once(f"the listener {self._name} raised {self._raised}", f"listener {id(self)}")
+
     def _run(self) -> None:
         while True:
             with self._lock:
@@ -50,8 +56,7 @@ class Listener:
             try:
                 self.function(finding)
             except BaseException as error:
-                what = f"{type(error).__name__}: {clean_text(str(error))}"
-                warn_once(f"the listener {self._name} raised {what}", f"listener {id(self)}")
+                self._raised = self._raised or f"{type(error).__name__}: {clean_text(str(error))}"
 
 
 LISTENERS: list[Listener] = []

@@ -42,6 +42,8 @@ class Notifier:
             outbox.thread.start()
 
     def review(self, findings: Sequence[Finding]) -> None:
+        for listener in LISTENERS:
+            listener.report_error()
         if not (self._outboxes or LISTENERS) or not (news := list(self._desk.review(findings))):
             return
         for each in news:
@@ -69,6 +71,8 @@ class Notifier:
             outbox.wait(max(0.0, deadline - time.monotonic()))
         for listener in LISTENERS:
             listener.wait(LISTENER_PATIENCE, deadline)
+        for listener in LISTENERS:
+            listener.report_error()
 
     def _summary(self, findings: Sequence[Finding]) -> Notice:
         timeline = self._timeline
