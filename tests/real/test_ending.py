@@ -51,7 +51,9 @@ def test_hangs_of_every_kind_are_freed_and_told(workspace, receiver, chat):
     counted = [point for *_, point in receiver.points("ray.tune.actions")]
     assert max(point.as_int or point.as_double for point in counted) == len(ways)
     wait_until(lambda: chat.events()[-1:] == ["ended"], "the summary")
-    assert chat.events()[0] == "raised"
+    # With so short a patience, ten workers that start on few cores may be the first news.
+    raised = [notice["findings"] for notice in chat.notices if notice["event"] == "raised"]
+    assert "trial_stalled" in {finding["kind"] for findings in raised for finding in findings}
     assert "otel-tune ended trial" in chat.notices[-1]["text"]
 
 
