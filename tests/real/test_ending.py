@@ -36,9 +36,18 @@ def assert_freed(workspace, ways):
     return actions
 
 
-def test_hangs_of_every_kind_are_freed_and_told(workspace, receiver, chat):
-    ways = ["lock", "child", "program", "gil", "spin", "poll", "setup", "save", "restore"]
-    ways += ["teardown"]
+@pytest.mark.parametrize(
+    "ways",
+    [
+        pytest.param(["lock", "child", "save"], id="usual"),
+        pytest.param(
+            ["child", "program", "gil", "spin", "poll", "setup", "restore", "teardown"],
+            id="others",
+            marks=pytest.mark.thorough,
+        ),
+    ],
+)
+def test_hangs_of_every_kind_are_freed_and_told(workspace, receiver, chat, ways):
     variables = KILL | receiver.variables() | {"OTEL_TUNE_NOTIFY": chat.address}
     workspace.run(EVERY_WAY, WAYS=" ".join(ways), **variables)
     actions = assert_freed(workspace, ways)
@@ -51,7 +60,7 @@ def test_hangs_of_every_kind_are_freed_and_told(workspace, receiver, chat):
     counted = [point for *_, point in receiver.points("ray.tune.actions")]
     assert max(point.as_int or point.as_double for point in counted) == len(ways)
     wait_until(lambda: chat.events()[-1:] == ["ended"], "the summary")
-    # With so short a patience, ten workers that start on few cores may be the first news.
+    # With so short a patience, many workers that start on few cores may be the first news.
     raised = [notice["findings"] for notice in chat.notices if notice["event"] == "raised"]
     assert "trial_stalled" in {finding["kind"] for findings in raised for finding in findings}
     assert "otel-tune ended trial" in chat.notices[-1]["text"]

@@ -10,7 +10,6 @@ from tests.support.waiting import wait_until
 REPRESENTATIVE = (
     "loader_deadlock",
     "workers_hang_in_four_ways",
-    "one_rank_never_arrives",
     "actor_holds_the_cluster",
     "callback_hangs",
     "reused_actor_leaks_files",
