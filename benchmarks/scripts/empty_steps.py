@@ -52,10 +52,10 @@ def trace_to_file():
 
 
 def overlook_freezes():
-    """A freeze looks like a slow call in a slow loop, and either would end the sampling."""
+    """A freeze looks like a slow call in a slow loop, and either would suspend the sampling."""
     from otel_tune.hooks import driver_clock, sampling
 
-    sampling.FAST, driver_clock.NEVER_AGAIN = 0.0, 1e9
+    sampling.FAST, driver_clock.PAUSE = 0.0, 1e9
 
 
 if __name__ == "__main__":

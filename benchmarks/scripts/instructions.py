@@ -13,7 +13,7 @@ from otel_tune.hooks import driver_clock, sampling
 
 # One cycle of timed and untimed turns, which must go on though counting slows the loop.
 SKIPPED, COUNTED = sampling.FIRST_TURNS, sampling.TIMED_TURNS + sampling.UNTIMED_TURNS
-sampling.FAST, driver_clock.NEVER_AGAIN = 0.0, 1e9
+sampling.FAST, driver_clock.PAUSE = 0.0, 1e9
 if os.environ.get("UNSAMPLED"):
     sampling.FAST = 1e9
 counts, results = Counter(), 0

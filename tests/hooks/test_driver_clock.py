@@ -136,7 +136,7 @@ class FastLoop:
         monkeypatch.setattr(sampling, "monotonic", lambda: loop.now)
         self.loop, self.is_lifted, self.timed = loop, False, 0
         self.logger = loop.clock.account("logger", Work.CALLBACK)
-        self.logger.may_be_sampled = True
+        self.logger.is_routine = True
         loop.clock.sampler = sampler = sampling.Sampler()
         sampler.lift_timers, sampler.replace_timers = self._lift, self._replace
         self.rows, self.beat_at = [], loop.now
@@ -223,6 +223,27 @@ def test_a_call_that_is_slow_only_now_and_then_gets_its_blame_after_the_first_ti
         fast.turns(1, 5.0)
     assert fast.total("logger")[1] == pytest.approx(20 + 9 * 5, abs=0.1)
     assert fast.total("result")[1] == pytest.approx(40 + 5, abs=0.1)
+
+
+@pytest.mark.parametrize("into_period", [300, sampling.UNTIMED_TURNS + 5], ids=["untimed", "timed"])
+def test_sampling_resumes_after_a_single_pause(fast, into_period):
+    fast.turns(sampling.FIRST_TURNS + into_period, 0.001)
+    fast.turns(1, 0.15)
+    fast.turns(6000, 0.001)
+    fast.timed = 0
+    fast.turns(10_000, 0.001)
+    assert fast.timed < 500
+    assert fast.total("logger")[1] == pytest.approx(17.5, 0.02)
+
+
+def test_a_pause_that_comes_seldom_is_always_timed_in_the_end(fast):
+    for _ in range(8):
+        fast.loop.clock.take_calls()
+        fast.turns(9999, 0.001)
+        fast.turns(1, 0.11)
+        last_timed, fast.timed = fast.timed, 0
+    assert last_timed == 10_000
+    assert [call.culprit for call in fast.loop.clock.take_calls()] == ["logger", "result"]
 
 
 def test_a_slow_run_whose_trials_report_together_has_exact_totals(fast):

@@ -9,7 +9,7 @@ SCRIPT = f"""
     from ray.tune.logger import JsonLoggerCallback
     from otel_tune.hooks import driver_clock, sampling
 
-    sampling.FAST, driver_clock.NEVER_AGAIN = 0.0, 1e9  # However busy the machine is.
+    sampling.FAST, driver_clock.PAUSE = 0.0, 1e9  # However busy the machine is.
     original = vars(JsonLoggerCallback.__base__)["on_trial_result"]
 
     class Mine(tune.Callback):

@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from typing import Any, NamedTuple
 
-from otel_tune.hooks.sampling import NEVER_AGAIN, Estimator, Sampler, Switch
+from otel_tune.hooks.sampling import PAUSE, Estimator, Sampler, Switch, forgive, suspect
 from otel_tune.hooks.time_account import TimeAccount
 from otel_tune.model.events import DriverCall, Heartbeat, OpenCall, Work
 from otel_tune.probe.stacks import current_frames, positions, to_stack
@@ -111,6 +111,7 @@ class DriverClock:
         with self._settling:
             self._estimator.catch_up(turn)
             accounts = list(self._accounts.values())
+            forgive(accounts, now)
             totals = {account: account.seconds for account in (self.waiting, *accounts)}
             current, since = self._open[-1][0], self._since
         now = max(now, since)
@@ -147,15 +148,15 @@ class DriverClock:
             if type(entry) is TimeAccount:
                 trial, now = next(unread), run_time(next(unread))
                 (waiting if now - since < spin_below else current).seconds += now - since
-                if now - since >= NEVER_AGAIN:
-                    self._stop_sampling_inside(current)
+                if now - since >= PAUSE:
+                    self._suspect_calls_inside(current, now - since, now)
                 stack.append((entry, trial, now))
                 entry.caller, current, since = current, entry, now
             elif type(entry) is float:
                 now = run_time(entry)
                 (waiting if now - since < spin_below else current).seconds += now - since
-                if now - since >= NEVER_AGAIN:
-                    self._stop_sampling_inside(current)
+                if now - since >= PAUSE:
+                    self._suspect_calls_inside(current, now - since, now)
                 since = now
                 _, trial, began = stack.pop()
                 current.calls += 1
@@ -173,10 +174,10 @@ class DriverClock:
                 notes[len(stack) - 1] = entry
         self._since, self._spin_below = since, spin_below
 
-    def _stop_sampling_inside(self, caller: TimeAccount) -> None:
+    def _suspect_calls_inside(self, caller: TimeAccount, seconds: float, now: float) -> None:
         """Its time was long, and any of the untimed calls inside it may be why."""
         for account in self._estimator.untimed_inside(caller):
-            account.may_be_sampled = False
+            suspect(account, seconds, now)
             self._resume_timing()
 
     def _resume_timing(self) -> None:
@@ -188,9 +189,10 @@ class DriverClock:
         self, account: TimeAccount, trial: object, began: float, ended: float
     ) -> None:
         note = self._notes.pop(len(self._open), _NO_NOTE)
-        if ended - began >= NEVER_AGAIN and account.may_be_sampled:
+        if ended - began >= PAUSE and account.is_routine:
             self._estimator.leave_out(account, ended - began)
-            account.may_be_sampled = account.calls <= FIRST_CALLS  # Those open files.
+            if account.calls > FIRST_CALLS:  # Those open files.
+                suspect(account, ended - began, ended)
         worth_it = note.notable or ended - began >= SLOW_CALL or account.calls <= FIRST_CALLS
         if not (account.is_span and worth_it):
             return

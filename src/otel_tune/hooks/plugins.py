@@ -122,7 +122,7 @@ class PluginTimers:
             claim_package_of(layer)
         for name, shown in names.items():
             account = self._clock.account(f"{label}.{shown}", work)
-            account.may_be_sampled = name in _OF_EVERY_TURN[work] and _is_tunes_own(target)
+            account.is_routine = name in _OF_EVERY_TURN[work] and _is_tunes_own(target)
             self._timers[CallTimer(target, name, partial(self._timed, name, account))] = account
 
     def _timed(self, name: str, account: TimeAccount, method: Any) -> Callable[..., Any]:

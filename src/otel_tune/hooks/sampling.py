@@ -19,8 +19,11 @@ FIRST_TURNS = 1000
 # Their sum is prime, so that work which comes every so many results is not always seen, or missed.
 TIMED_TURNS = 19
 UNTIMED_TURNS = 600
-# A method that has, or may have, once taken this long is always timed, so that it gets its blame.
-NEVER_AGAIN = 0.1
+# A method that has, or may have, taken this long is timed in every turn, to give it its blame.
+PAUSE = 0.1
+# That lasts this many times the sum of its pauses. So one garbage collection is soon forgiven, and
+# a pause that recurs is seen in the end, however seldom it comes.
+PROBATION = 100
 
 
 class Switch(NamedTuple):
@@ -64,6 +67,17 @@ class Sampler:
 
 def _is_fast(since: tuple[int, float], turn: int) -> bool:
     return turn - since[0] >= FAST * (monotonic() - since[1])
+
+
+def suspect(account: TimeAccount, seconds: float, now: float) -> None:
+    account.suspect_seconds += seconds
+    account.timed_until = now + PROBATION * account.suspect_seconds
+
+
+def forgive(accounts: list[TimeAccount], now: float) -> None:
+    for account in accounts:
+        if account.timed_until is not None and now >= account.timed_until:
+            account.timed_until = None
 
 
 class _Usage(NamedTuple):

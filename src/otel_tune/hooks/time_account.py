@@ -16,10 +16,18 @@ class TimeAccount:
     seconds: float = 0.0
     reported_calls: int = 0
     reported_seconds: float = 0.0
-    may_be_sampled: bool = False
+    is_routine: bool = False
+    """One of Tune's own calls that come with every result."""
+    suspect_seconds: float = 0.0
+    """The sum of the pauses that it caused, or may have."""
+    timed_until: float | None = None
     caller: "TimeAccount | None" = None
     """The account of the call around its latest one."""
     is_estimate: bool = False
+
+    @property
+    def may_be_sampled(self) -> bool:
+        return self.is_routine and self.timed_until is None
 
     def report(self, seconds: float) -> Busy:
         """What is new since the last report. `seconds` includes a call that is still open."""
