@@ -53,14 +53,16 @@ def _children() -> Iterator[ChildProcess]:
         with contextlib.suppress(psutil.Error, OSError):
             child = psutil.Process(pid)
             with child.oneshot():
+                usage, name = _usage(child, pid), child.name()
                 # Only to tell its role. A command line may hold a password, so it is not posted.
                 command = " ".join(child.cmdline())
-                if child.status() == psutil.STATUS_ZOMBIE or _BOOKKEEPER in command:
+                # Read last: a dying process loses it with its memory, before it is a zombie.
+                if not command or _BOOKKEEPER in command:
                     continue
                 role = _role_of(command)
-                name = child.name() if role is Role.PROGRAM else ""
                 age = round(max(0.0, time.time() - child.create_time()), 2)
-                yield ChildProcess(pid, child.ppid(), age, role, name, _usage(child, pid))
+                shown = name if role is Role.PROGRAM else ""
+                yield ChildProcess(pid, child.ppid(), age, role, shown, usage)
 
 
 def _role_of(command: str) -> Role:
