@@ -101,6 +101,8 @@ SCRIPT = """
     tune.run(fit, name="nested", config={"name": tune.grid_search(["a", "b"])}, verbose=0)
     print("KEYS", _internal_kv_list(b"", namespace=b"otel_tune"))
 """
+# Ray ends an idle worker after a second, which a crowded test machine may need for its last post.
+SLOWER_TO_END = {"RAY_idle_worker_killing_time_threshold_ms": "2500"}
 
 
 def seen_by_trial(workspace):
@@ -118,7 +120,7 @@ def receiver():
 def traced(tmp_path_factory, receiver):
     with Workspace(tmp_path_factory.mktemp("traced")) as space:
         space.script = space.run(
-            SCRIPT, LINGER="4", OTEL_TUNE_STALL_AFTER="5", **receiver.variables()
+            SCRIPT, LINGER="4", OTEL_TUNE_STALL_AFTER="5", **SLOWER_TO_END, **receiver.variables()
         )
         yield space
 
@@ -168,6 +170,38 @@ def test_every_metric_of_processes_is_sent(traced, receiver):
 
 def test_no_key_is_left_in_the_gcs(traced):
     assert "KEYS []" in traced.script.output
+
+
+@pytest.mark.thorough
+def test_tasks_count_though_ray_ends_their_workers_between_two_posts(workspace):
+    source = """
+        import os, time
+        import ray
+        from ray import tune
+        import psutil
+
+        @ray.remote(num_cpus=0)
+        def shard(seconds):
+            time.sleep(seconds)
+            return os.getpid()
+
+        def fit(config):
+            # By this age a worker posts every 5 s or so, and these end all over that time.
+            pids = ray.get([shard.remote(40 + number) for number in range(6)])
+            while sum(map(psutil.pid_exists, pids)) > 1:
+                time.sleep(0.1)
+            time.sleep(5)
+
+        ray.init(num_cpus=1, include_dashboard=False)
+        tune.run(fit, verbose=0)
+    """
+    with Receiver() as own_receiver:
+        workspace.run(
+            source, OTEL_TUNE_STALL_AFTER="300", **SLOWER_TO_END, **own_receiver.variables()
+        )
+        spans = own_receiver.spans("tune.trial.task")
+    assert sum(span.attributes["ray.tune.task.calls"] for span in spans) == 6
+    assert all(span.attributes["ray.tune.task.seconds"] >= 40 for span in spans)
 
 
 def test_one_setting_turns_it_off(workspace):

@@ -52,6 +52,7 @@ class TaskLog:
         self.running: dict[bytes, RunningTask] = {}
         """Oldest first."""
         self.finished = 0
+        self.finished_seconds = self.last_ended = 0.0
         self.actor_id = ""
         self._totals: dict[object, _Total] = {}
         self._serials = itertools.count()
@@ -136,3 +137,5 @@ class TaskLog:
         total.cpu += time.process_time() - task.cpu_before if is_pooled else 0.0
         total.longest = max(total.longest, seconds)
         total.calls += 1
+        self.finished_seconds += seconds
+        self.last_ended = now

@@ -23,6 +23,7 @@ from otel_tune.probe.kv_store import (
     worker_profiles_prefix,
 )
 from otel_tune.probe.mailbox import Mailbox
+from otel_tune.probe.nested.farewell import Farewell
 from otel_tune.probe.nested.ids import short_id, task_ref
 from otel_tune.probe.nested.open_tasks import OpenTasks
 from otel_tune.probe.nested.planting import WATCHER, plant_in_exports
@@ -94,6 +95,7 @@ class Watcher:
         self._mailbox = None if is_trial else Mailbox()
         self._gpu = GpuMeter()
         self._log = TaskLog(worker, self._task_begins)
+        self._farewell = Farewell(self._log)
         self._profiler: WorkerProfiler | None = None
         self._wants_profile = config.profiles
         self._open = OpenTasks(self._gpu, config.progress_levels, self.submissions.pending)
@@ -141,7 +143,9 @@ class Watcher:
         while True:
             tick = tick_of(self._stall_after)
             is_training = self._is_wanted and rank is not None and rank.thread.is_alive()
-            pause = min(tick, draw(*RANK_SAMPLE_EVERY)) if is_training else tick
+            pause = self._farewell.pause_within(tick)
+            if is_training:
+                pause = min(tick, draw(*RANK_SAMPLE_EVERY))
             time.sleep(pause)
             # A fault shows in the driver as silence, which is a finding of its own.
             with contextlib.suppress(Exception):
@@ -149,7 +153,7 @@ class Watcher:
                 rank = training() if self._role is Role.RANK else None
                 if is_training and rank:
                     self._rank_clock.sample(rank, pause)
-                if now - self._ticked_at >= tick * 0.9:
+                if now - self._ticked_at >= tick * 0.9 or self._farewell.is_due():
                     self._ticked_at = now
                     resumed = clock.suspensions != self._suspensions
                     self._suspensions = clock.suspensions
@@ -178,9 +182,10 @@ class Watcher:
             self._posted_state.values()
         )
         has_changed = state != self._posted_state and since_post >= first_post_after(stall_after)
-        if (since_post >= period or has_turned or has_changed) and (
-            (is_active := self._is_active()) or self._has_promised
-        ):
+        if not (since_post >= period or has_turned or has_changed or self._farewell.is_due()):
+            return
+        self._farewell.posted()
+        if (is_active := self._is_active()) or self._has_promised:
             self._posted_at, self._posted_state = now, state
             if self._ask_if_wanted():
                 next_in = period * 1.125 + 2 * tick_of(stall_after) if is_active else None
