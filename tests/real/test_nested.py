@@ -5,6 +5,9 @@ import re
 
 import pytest
 
+from otel_tune.journal.reader import JournalReader
+from otel_tune.journal.store import find_journal
+from otel_tune.model import events as e
 from otel_tune.telemetry import registry
 from tests.support.receiver import Receiver, assert_whole_trees
 from tests.support.scripts import Workspace
@@ -202,6 +205,38 @@ def test_tasks_count_though_ray_ends_their_workers_between_two_posts(workspace):
         spans = own_receiver.spans("tune.trial.task")
     assert sum(span.attributes["ray.tune.task.calls"] for span in spans) == 6
     assert all(span.attributes["ray.tune.task.seconds"] >= 40 for span in spans)
+
+
+@pytest.mark.thorough
+def test_a_worker_that_rests_after_each_task_is_still_seen_to_run_them(workspace):
+    source = """
+        import time
+        import ray
+        from ray import tune
+
+        @ray.remote(num_cpus=0)
+        def early():
+            time.sleep(2)
+
+        @ray.remote(num_cpus=0)
+        def late():
+            time.sleep(2)
+
+        def fit(config):
+            # By the late ones, the worker rests more often than it is due to post.
+            for task in [early] * 14 + [late] * 10:
+                ray.get(task.remote())
+                time.sleep(0.6)
+            time.sleep(5)
+
+        ray.init(num_cpus=1, include_dashboard=False)
+        tune.run(fit, verbose=0)
+    """
+    workspace.run(source, OTEL_TUNE_STALL_AFTER="300", **SLOWER_TO_END)
+    events = list(JournalReader(find_journal(workspace.runs, None)).read())
+    seen = [event for event in events if isinstance(event, e.ProcessSeen)]
+    assert any(each.is_active and "late" in each.process.name for each in seen)
+    assert sum(event.calls for event in events if isinstance(event, e.TasksRan)) == 24
 
 
 def test_one_setting_turns_it_off(workspace):

@@ -1,5 +1,6 @@
 """Fetch the watchers' posts, and keep the keys that tell them to post."""
 
+import contextlib
 import json
 import time
 from dataclasses import dataclass, field
@@ -8,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 import ray.cloudpickle
 
-from otel_tune.model.nested import TaskTotal, WorkerPost
-from otel_tune.probe.kv_store import NAMESPACE, job_prefix, wanted_key
+from otel_tune.model.nested import Farewell, TaskTotal, WorkerPost
+from otel_tune.probe.kv_store import FAREWELL_SUFFIX, NAMESPACE, job_prefix, wanted_key
 from otel_tune.probe.nested.planting import FUNCTION_TABLE, code_key
 from otel_tune.probe.nested.watcher import FORGET_TOTALS_AFTER, Starter, WatcherConfig
 from otel_tune.probe.ownership import users_packages
@@ -19,6 +20,7 @@ from otel_tune.ray_compat.gcs import Gcs
 GRACE = 2.0
 
 _decoder = msgspec.json.Decoder(WorkerPost)
+_farewell_decoder = msgspec.json.Decoder(Farewell)
 
 
 class Calls(NamedTuple):
@@ -43,10 +45,28 @@ class Poster:
     """The post came with the latest reading."""
     counted: dict[int, TaskTotal] = field(default_factory=dict)
     """By serial, how much of each of its totals has been credited to a trial."""
+    raw_farewell: bytes = b""
 
     def silent_since(self, now: float) -> float | None:
         due = None if self.post.next_in is None else self.posted_at + self.post.next_in
         return due if due is not None and now > due + GRACE else None
+
+    def take_farewell(self, raw: bytes, now: float) -> None:
+        """Bring the post's totals up to date. Their ages stay those at the time of the post."""
+        if raw == self.raw_farewell:
+            return
+        self.raw_farewell = raw
+        post, farewell = self.post, _farewell_decoder.decode(raw)
+        if farewell.follows != post.serial:
+            return
+        later_by = min(farewell.later_by, now - self.posted_at)
+        totals = tuple(
+            each._replace(began_ago=each.began_ago - later_by, ended_ago=each.ended_ago - later_by)
+            for each in farewell.totals
+        )
+        # What was open is now in the totals, and its CPU must not count twice.
+        tasks = tuple(task._replace(cpu_seconds=0.0) for task in post.sample.tasks)
+        self.post = post._replace(totals=totals, sample=post.sample._replace(tasks=tasks))
 
     def take_uncounted(self, total: TaskTotal) -> Calls | None:
         """The calls of one of its totals that have not been credited to any trial."""
@@ -88,7 +108,13 @@ class WorkerPosts:
         for poster in self.by_worker.values():
             poster.is_new = False
         for key, raw in found.items():
-            self._take(key.removeprefix(self._prefix).decode(), raw, now)
+            if not key.endswith(FAREWELL_SUFFIX):
+                worker_id = key.removeprefix(self._prefix).decode()
+                self._take(worker_id, raw, now)
+                farewell = found.get(key + FAREWELL_SUFFIX)
+                if farewell and worker_id in self.by_worker:
+                    with contextlib.suppress(msgspec.DecodeError):
+                        self.by_worker[worker_id].take_farewell(farewell, now)
         self._read_at = now
 
     def forget_all_but(self, needed: set[str], now: float) -> None:
@@ -96,7 +122,10 @@ class WorkerPosts:
         patience = (FORGET_TOTALS_AFTER + 2) * self._config.stall_after
         for worker_id, poster in list(self.by_worker.items()):
             if worker_id not in needed and now - poster.posted_at > patience:
-                self._gcs.delete(self._prefix + worker_id.encode(), NAMESPACE)
+                key = self._prefix + worker_id.encode()
+                if poster.raw_farewell:
+                    self._gcs.delete(key + FAREWELL_SUFFIX, NAMESPACE)
+                self._gcs.delete(key, NAMESPACE)
                 del self.by_worker[worker_id]
 
     def close(self) -> None:

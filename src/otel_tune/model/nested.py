@@ -124,3 +124,15 @@ class WorkerPost(NamedTuple):
     """As in `ProbeSample`, for an inspection if it falls silent. Likewise the next."""
     dump_fd: int | None = None
     sent_unix: float = 0.0
+
+
+class Farewell(NamedTuple):
+    """An idle pooled worker's latest totals, in case Ray ends it before its next post.
+
+    It is no post: one sent after every task would hide that the worker runs any.
+    """
+
+    follows: int
+    """The serial of the post that it adds to."""
+    later_by: float
+    totals: tuple[TaskTotal, ...]

@@ -9,6 +9,8 @@ from typing import Any
 NAMESPACE = b"otel_tune"
 TIMEOUT = 5.0
 MAX_UNREAD_PROFILES = 32
+# After a worker's key.
+FAREWELL_SUFFIX = b"/farewell"
 
 
 def gcs_client() -> Any:

@@ -120,9 +120,10 @@ class TaskLog:
         return task
 
     def _end(self, task: RunningTask) -> None:
+        now, is_pooled = time.monotonic(), not self.actor_id
+        self.last_ended = now
         self.running.pop(task.id, None)
         self.finished += 1
-        now, is_pooled = time.monotonic(), not self.actor_id
         seconds, key = now - task.began, (task.title, task.group)
         if is_pooled and not task.group:
             if seconds < MIN_LONE_TASK:
@@ -138,4 +139,3 @@ class TaskLog:
         total.longest = max(total.longest, seconds)
         total.calls += 1
         self.finished_seconds += seconds
-        self.last_ended = now

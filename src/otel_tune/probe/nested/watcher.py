@@ -11,10 +11,11 @@ import time
 from typing import Any, NamedTuple
 
 from otel_tune.model.evidence import Activity, ProbeSample, Signal, Worker
-from otel_tune.model.nested import Role, Usage, WorkerPost, WorkerSample
+from otel_tune.model.nested import Farewell, Role, Usage, WorkerPost, WorkerSample
 from otel_tune.probe.gpu import GpuMeter
 from otel_tune.probe.hidden_thread import HiddenThread
 from otel_tune.probe.kv_store import (
+    FAREWELL_SUFFIX,
     NAMESPACE,
     TIMEOUT,
     gcs_client,
@@ -23,7 +24,7 @@ from otel_tune.probe.kv_store import (
     worker_profiles_prefix,
 )
 from otel_tune.probe.mailbox import Mailbox
-from otel_tune.probe.nested.farewell import Farewell
+from otel_tune.probe.nested.farewell import FarewellTimer
 from otel_tune.probe.nested.ids import short_id, task_ref
 from otel_tune.probe.nested.open_tasks import OpenTasks
 from otel_tune.probe.nested.planting import WATCHER, plant_in_exports
@@ -95,7 +96,7 @@ class Watcher:
         self._mailbox = None if is_trial else Mailbox()
         self._gpu = GpuMeter()
         self._log = TaskLog(worker, self._task_begins)
-        self._farewell = Farewell(self._log)
+        self._farewell = FarewellTimer(self._log)
         self._profiler: WorkerProfiler | None = None
         self._wants_profile = config.profiles
         self._open = OpenTasks(self._gpu, config.progress_levels, self.submissions.pending)
@@ -140,12 +141,15 @@ class Watcher:
     def _run(self) -> None:
         clock, draw = AwakeClock(), random.Random().uniform
         rank: Training | None = None
+        now = self._ticked_at
         while True:
             tick = tick_of(self._stall_after)
             is_training = self._is_wanted and rank is not None and rank.thread.is_alive()
-            pause = self._farewell.pause_within(tick)
+            pause = max(tick / 10, tick - (now - self._ticked_at))
             if is_training:
                 pause = min(tick, draw(*RANK_SAMPLE_EVERY))
+            elif self._is_wanted:
+                pause = self._farewell.shorten(pause)
             time.sleep(pause)
             # A fault shows in the driver as silence, which is a finding of its own.
             with contextlib.suppress(Exception):
@@ -153,13 +157,15 @@ class Watcher:
                 rank = training() if self._role is Role.RANK else None
                 if is_training and rank:
                     self._rank_clock.sample(rank, pause)
-                if now - self._ticked_at >= tick * 0.9 or self._farewell.is_due():
+                if now - self._ticked_at >= tick * 0.9:
                     self._ticked_at = now
                     resumed = clock.suspensions != self._suspensions
                     self._suspensions = clock.suspensions
                     self._tick(now, rank, resumed)
                     if self._mailbox:
                         self._mailbox.serve()
+                if self._is_wanted and self._farewell.is_due():
+                    self._say_farewell(now)
             clock.read(away_for=0.0)
 
     def _tick(self, now: float, rank: Training | None, resumed: bool) -> None:
@@ -182,15 +188,21 @@ class Watcher:
             self._posted_state.values()
         )
         has_changed = state != self._posted_state and since_post >= first_post_after(stall_after)
-        if not (since_post >= period or has_turned or has_changed or self._farewell.is_due()):
-            return
-        self._farewell.posted()
-        if (is_active := self._is_active()) or self._has_promised:
+        if (since_post >= period or has_turned or has_changed) and (
+            (is_active := self._is_active()) or self._has_promised
+        ):
             self._posted_at, self._posted_state = now, state
+            self._farewell.posted()
             if self._ask_if_wanted():
                 next_in = period * 1.125 + 2 * tick_of(stall_after) if is_active else None
-                self._post(self._describe(now, since_post, next_in, rank))
+                _put(self._key, self._describe(now, since_post, next_in, rank))
             self._has_promised = is_active
+
+    def _say_farewell(self, now: float) -> None:
+        self._farewell.posted()
+        if self._ask_if_wanted():
+            totals = self._log.totals(FORGET_TOTALS_AFTER * self._stall_after)
+            _put(self._key + FAREWELL_SUFFIX, Farewell(self._serial, now - self._posted_at, totals))
 
     def _is_active(self) -> bool:
         """An idle pooled worker posts nothing, and nor does a trial that works alone."""
@@ -259,6 +271,7 @@ class Watcher:
             waited_for_core=round(usage.waited_for_core - self._waited_at_start, 2)
         )
 
-    def _post(self, post: WorkerPost) -> None:
-        value = json.dumps(post).encode()
-        gcs_client().internal_kv_put(self._key, value, True, NAMESPACE, timeout=TIMEOUT)
+
+def _put(key: bytes, message: WorkerPost | Farewell) -> None:
+    value = json.dumps(message).encode()
+    gcs_client().internal_kv_put(key, value, True, NAMESPACE, timeout=TIMEOUT)
