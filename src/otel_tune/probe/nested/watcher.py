@@ -103,6 +103,7 @@ class Watcher:
         self._rank_clock = RankClock()
         self._peaks = {Signal.PROCESS_CPU: Peaks(), Signal.CALL_FINISHED: Peaks()}
         self._born = self._ticked_at = self._posted_at = time.monotonic()
+        self._described_at = self._born  # Unlike the others, on a clock that counts suspensions.
         self._cpu_before: tuple[float, float] | None = None
         self._serial = self._finished = self._finished_at_post = self._suspensions = 0
         self._posted_state: dict[bytes, bool] = {}
@@ -165,7 +166,7 @@ class Watcher:
                     if self._mailbox:
                         self._mailbox.serve()
                 if self._is_wanted and self._farewell.is_due():
-                    self._say_farewell(now)
+                    self._say_farewell()
             clock.read(away_for=0.0)
 
     def _tick(self, now: float, rank: Training | None, resumed: bool) -> None:
@@ -198,11 +199,12 @@ class Watcher:
                 _put(self._key, self._describe(now, since_post, next_in, rank))
             self._has_promised = is_active
 
-    def _say_farewell(self, now: float) -> None:
+    def _say_farewell(self) -> None:
         self._farewell.posted()
-        if self._ask_if_wanted():
+        if self._read_wanted():  # Settings change only with a post.
             totals = self._log.totals(FORGET_TOTALS_AFTER * self._stall_after)
-            _put(self._key + FAREWELL_SUFFIX, Farewell(self._serial, now - self._posted_at, totals))
+            later_by = time.monotonic() - self._described_at
+            _put(self._key + FAREWELL_SUFFIX, Farewell(self._serial, later_by, totals))
 
     def _is_active(self) -> bool:
         """An idle pooled worker posts nothing, and nor does a trial that works alone."""
@@ -214,9 +216,12 @@ class Watcher:
     def _actor(self) -> object:
         return next(iter(self._ray_worker.actors.values()), None)
 
+    def _read_wanted(self) -> Any:
+        return gcs_client().internal_kv_get(self._wanted_key, NAMESPACE, timeout=TIMEOUT)
+
     def _ask_if_wanted(self) -> bool:
         """Workers outlive a run, and the next one may have other settings."""
-        wanted = gcs_client().internal_kv_get(self._wanted_key, NAMESPACE, timeout=TIMEOUT)
+        wanted = self._read_wanted()
         self._is_wanted = bool(wanted)
         if wanted:
             self._stall_after, self._wants_profile, users_packages = json.loads(wanted)
@@ -227,6 +232,7 @@ class Watcher:
         self, now: float, since_post: float, next_in: float | None, rank: Training | None
     ) -> WorkerPost:
         self._serial += 1
+        self._described_at = time.monotonic()
         thread = (rank.thread if rank else threading.main_thread()).native_id or 0
         usage, children = measure(self._gpu, thread, since_post)
         usage = self._without_start_up(usage) if rank is None else usage
