@@ -27,8 +27,12 @@ EXAMPLES = [
     "xgboost_dynamic_resources_example",
     "xgboost_example",
 ]
-# After each pause it starts a new process, for a few steps that take no time.
-ALSO_TRUE = {"bohb_example": "paused_pileup"}
+ALSO_TRUE = {
+    # After each pause it starts a new process, for a few steps that take no time.
+    "bohb_example": "paused_pileup",
+    # Each step writes 9 MB of trees as JSON, which takes a third of it without otel-tune too.
+    "xgboost_dynamic_resources_example": "slow_checkpoint",
+}
 
 
 @pytest.fixture(scope="module")
